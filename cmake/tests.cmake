@@ -1,0 +1,15 @@
+# Each tests/c/test_*.c is one cmocka program, with tests/c/support at hand.
+
+file(GLOB support CONFIGURE_DEPENDS tests/c/support/*.c)
+add_library(ingot_test_support STATIC ${support})
+target_include_directories(ingot_test_support PUBLIC src tests/c)
+target_link_libraries(ingot_test_support PUBLIC ingot_static cmocka)
+
+file(GLOB tests CONFIGURE_DEPENDS tests/c/test_*.c)
+foreach(source ${tests})
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE ingot_test_support)
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY tests)
+  add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+endforeach()

@@ -1,0 +1,263 @@
+/* ingot: build an engine from an ONNX model, and run it.
+ *
+ * An engine is immutable and may be shared between threads. A context holds one caller's memory
+ * and is used by one thread at a time. Paths and names are UTF-8. A pointer that a getter returns
+ * is borrowed from the handle it was asked of. Every `_free` function accepts NULL. */
+#ifndef INGOT_INGOT_H
+#define INGOT_INGOT_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#if defined(__GNUC__)
+#define IG_API __attribute__((visibility("default")))
+#else
+#define IG_API
+#endif
+
+/* The release, as "major.minor.patch". */
+IG_API const char *ig_version(void);
+
+/* ---- Errors ---- */
+
+/* NULL is success. The receiver of any other value frees it with ig_status_free. */
+typedef struct ig_error *ig_status;
+#define IG_OK ((ig_status)0)
+
+typedef enum ig_code {
+    IG_SUCCESS = 0,
+    IG_BAD_ARGUMENT = 1, /* a call's argument, or an input of a run */
+    IG_BAD_MODEL = 2,
+    IG_UNSUPPORTED = 3,
+    IG_BAD_ENGINE = 4,
+    IG_IO_ERROR = 5,
+    IG_NO_MEMORY = 6,
+    IG_CANCELLED = 7
+} ig_code;
+
+IG_API ig_code ig_status_code(ig_status status);
+IG_API const char *ig_status_message(ig_status status);
+IG_API void ig_status_free(ig_status status);
+
+/* ---- Element types and values ---- */
+
+/* The numbers are ONNX's. Types narrower than a byte are packed, lowest bits first. */
+typedef enum ig_dtype {
+    IG_UNDEFINED = 0,
+    IG_FLOAT32 = 1,
+    IG_UINT8 = 2,
+    IG_INT8 = 3,
+    IG_UINT16 = 4,
+    IG_INT16 = 5,
+    IG_INT32 = 6,
+    IG_INT64 = 7,
+    IG_STRING = 8, /* elements are ig_string */
+    IG_BOOL = 9,
+    IG_FLOAT16 = 10,
+    IG_FLOAT64 = 11,
+    IG_UINT32 = 12,
+    IG_UINT64 = 13,
+    IG_COMPLEX64 = 14,
+    IG_COMPLEX128 = 15,
+    IG_BFLOAT16 = 16,
+    IG_FLOAT8E4M3FN = 17,
+    IG_FLOAT8E4M3FNUZ = 18,
+    IG_FLOAT8E5M2 = 19,
+    IG_FLOAT8E5M2FNUZ = 20,
+    IG_UINT4 = 21,
+    IG_INT4 = 22,
+    IG_FLOAT4E2M1 = 23,
+    IG_FLOAT8E8M0 = 24,
+    IG_UINT2 = 25,
+    IG_INT2 = 26,
+    IG_FLOAT6E2M3 = 27,
+    IG_FLOAT6E3M2 = 28
+} ig_dtype;
+
+/* Bytes, usually UTF-8, with no terminator. */
+typedef struct ig_string {
+    const char *data;
+    size_t size;
+} ig_string;
+
+/* "float32", "int64", ...; "undefined" for a number that names no type. */
+IG_API const char *ig_dtype_name(ig_dtype dtype);
+/* The width of one element; 0 for a number that names no type. */
+IG_API int ig_dtype_bits(ig_dtype dtype);
+
+typedef enum ig_kind {
+    IG_TENSOR = 0,
+    IG_SEQUENCE = 1,
+    IG_NONE = 2 /* an optional value that is absent */
+} ig_kind;
+
+/* A result of a run. Elements are dense and row-major. A sequence has rank 1, its one dimension
+ * is its length, and its tensors are reached through ig_tensor_item. */
+typedef struct ig_tensor ig_tensor;
+
+IG_API ig_kind ig_tensor_kind(const ig_tensor *tensor);
+IG_API ig_dtype ig_tensor_dtype(const ig_tensor *tensor);
+IG_API int ig_tensor_rank(const ig_tensor *tensor);
+IG_API const int64_t *ig_tensor_dims(const ig_tensor *tensor);
+IG_API size_t ig_tensor_bytes(const ig_tensor *tensor);
+IG_API const void *ig_tensor_data(const ig_tensor *tensor);
+IG_API const ig_tensor *ig_tensor_item(const ig_tensor *sequence, size_t index);
+
+/* ---- Options, for building and for loading ---- */
+
+typedef struct ig_options ig_options;
+
+typedef enum ig_log_level { IG_LOG_VERBOSE, IG_LOG_INFO, IG_LOG_WARNING } ig_log_level;
+/* May be called for as long as an engine made with it lives, on any thread that uses it. */
+typedef void (*ig_log_fn)(void *user, ig_log_level level, const char *message);
+/* Called on the building thread. Returning false cancels the build. */
+typedef bool (*ig_progress_fn)(void *user, const char *phase, size_t done, size_t total);
+
+typedef enum ig_shape_role { IG_SHAPE_MIN, IG_SHAPE_OPT, IG_SHAPE_MAX } ig_shape_role;
+
+IG_API ig_status ig_options_create(ig_options **options);
+IG_API void ig_options_free(ig_options *options);
+/* "cpu", which is also the default. */
+IG_API ig_status ig_options_set_device(ig_options *options, const char *device);
+/* The most CPU threads that one run uses; 0, the default, means all that the process may use. */
+IG_API ig_status ig_options_set_threads(ig_options *options, int threads);
+/* 0 picks tactics by a cost model and times nothing; 1 to 5 time more and more of them. The
+ * default is 3. */
+IG_API ig_status ig_options_set_optimization_level(ig_options *options, int level);
+/* Runs the model as it was written, on the plain reference kernels: slow, and the yardstick for
+ * an optimised engine. */
+IG_API void ig_options_set_reference(ig_options *options, bool reference);
+/* Steers tuning for an input with dynamic dimensions. Shapes outside the range still run.
+ * `input` may hold one `*`, which matches any run of characters; an exact name wins. */
+IG_API ig_status ig_options_set_shape(ig_options *options, const char *input, ig_shape_role role,
+                                      int rank, const int64_t *dims);
+/* Makes loading fail, rather than rebuild, when an engine has no plan for this machine. */
+IG_API void ig_options_set_strict(ig_options *options, bool strict);
+IG_API void ig_options_set_log(ig_options *options, ig_log_fn log, void *user);
+IG_API void ig_options_set_progress(ig_options *options, ig_progress_fn progress, void *user);
+
+/* ---- Engines ---- */
+
+typedef struct ig_engine ig_engine;
+
+/* `options` may be NULL. Memory that is passed in is not used after the call. `folder` is where
+ * external data is looked for, or NULL to allow none. */
+IG_API ig_status ig_engine_build_file(const char *path, const ig_options *options,
+                                      ig_engine **engine);
+IG_API ig_status ig_engine_build_memory(const void *onnx, size_t size, const char *folder,
+                                        const ig_options *options, ig_engine **engine);
+IG_API ig_status ig_engine_load_file(const char *path, const ig_options *options,
+                                     ig_engine **engine);
+IG_API ig_status ig_engine_load_memory(const void *data, size_t size, const ig_options *options,
+                                       ig_engine **engine);
+/* Whether these bytes, the first 8 or more of a file, begin an engine. */
+IG_API bool ig_is_engine(const void *data, size_t size);
+/* Replaces `path` whole or not at all. */
+IG_API ig_status ig_engine_save(const ig_engine *engine, const char *path);
+/* Free the engine's contexts first. */
+IG_API void ig_engine_free(ig_engine *engine);
+
+/* The model's metadata_props. Keys and values are NULL past the end. */
+IG_API size_t ig_engine_metadata_count(const ig_engine *engine);
+IG_API const char *ig_engine_metadata_key(const ig_engine *engine, size_t index);
+IG_API const char *ig_engine_metadata_value(const ig_engine *engine, size_t index);
+/* "producer_name", "graph_name", "domain", "description", "graph_description" or "version" of
+ * the model; "target" or "threads" of the engine. NULL for any other key. */
+IG_API const char *ig_engine_property(const ig_engine *engine, const char *key);
+
+/* What is known, before a run, of an input or output of an engine or of a layer. */
+typedef struct ig_port ig_port;
+
+IG_API size_t ig_engine_input_count(const ig_engine *engine);
+IG_API size_t ig_engine_output_count(const ig_engine *engine);
+/* NULL past the end. */
+IG_API const ig_port *ig_engine_input(const ig_engine *engine, size_t index);
+IG_API const ig_port *ig_engine_output(const ig_engine *engine, size_t index);
+
+IG_API const char *ig_port_name(const ig_port *port);
+IG_API ig_kind ig_port_kind(const ig_port *port);
+IG_API bool ig_port_is_optional(const ig_port *port);
+/* For a sequence, the type, rank and dimensions are those of its tensors. */
+IG_API ig_dtype ig_port_dtype(const ig_port *port);
+/* -1 if it is not known. */
+IG_API int ig_port_rank(const ig_port *port);
+/* -1 if it is dynamic. */
+IG_API int64_t ig_port_dim(const ig_port *port, int axis);
+/* The model's name for a dynamic dimension, or NULL. */
+IG_API const char *ig_port_dim_name(const ig_port *port, int axis);
+/* The dimensions that an input was tuned with, or NULL if none were given. */
+IG_API const int64_t *ig_port_shape(const ig_port *port, ig_shape_role role);
+
+/* One step of the engine's plan: an ONNX node, or several of them fused. */
+typedef struct ig_layer ig_layer;
+
+IG_API size_t ig_engine_layer_count(const ig_engine *engine);
+/* In the order of execution; NULL past the end. */
+IG_API const ig_layer *ig_engine_layer(const ig_engine *engine, size_t index);
+
+/* Unique within the engine. */
+IG_API const char *ig_layer_name(const ig_layer *layer);
+IG_API const char *ig_layer_type(const ig_layer *layer);
+/* "reference" for a layer that has no fast kernel; "view" for one that moves no data; "shape"
+ * for one that works out sizes. */
+IG_API const char *ig_layer_tactic(const ig_layer *layer);
+IG_API const char *ig_layer_device(const ig_layer *layer);
+IG_API ig_dtype ig_layer_precision(const ig_layer *layer);
+/* Each is NULL past the end. Origins are the names of the ONNX nodes behind the layer; its
+ * inputs leave the weights out. */
+IG_API const char *ig_layer_origin(const ig_layer *layer, size_t index);
+IG_API const ig_port *ig_layer_input(const ig_layer *layer, size_t index);
+IG_API const ig_port *ig_layer_output(const ig_layer *layer, size_t index);
+
+/* ---- Running ---- */
+
+typedef struct ig_context ig_context;
+
+IG_API ig_status ig_context_create(const ig_engine *engine, ig_context **context);
+IG_API void ig_context_free(ig_context *context);
+
+/* Binds an input until it is bound again. `data` is borrowed, never written, and aligned for its
+ * type. An optional input that is not bound is absent. */
+IG_API ig_status ig_context_set_input(ig_context *context, size_t index, ig_dtype dtype, int rank,
+                                      const int64_t *dims, const void *data);
+/* Binds a sequence of `length` tensors, each of which ig_context_set_input_item then gives. */
+IG_API ig_status ig_context_set_input_sequence(ig_context *context, size_t index, size_t length);
+IG_API ig_status ig_context_set_input_item(ig_context *context, size_t index, size_t item,
+                                           ig_dtype dtype, int rank, const int64_t *dims,
+                                           const void *data);
+IG_API ig_status ig_context_unset_input(ig_context *context, size_t index);
+
+/* Has runs write a tensor output into the caller's memory, which overlaps no input or other
+ * output; a run fails if `capacity` bytes are too few. With NULL, the default, the output is the
+ * context's own memory. */
+IG_API ig_status ig_context_set_output(ig_context *context, size_t index, void *data,
+                                       size_t capacity);
+
+/* Plans memory for the bound inputs' shapes. A run does this itself when it must; call it to
+ * learn the outputs' shapes beforehand. */
+IG_API ig_status ig_context_prepare(ig_context *context);
+IG_API ig_status ig_context_run(ig_context *context);
+/* After a run: the output, valid until the next prepare or run. After a prepare: its type and
+ * shape with no data, or NULL if they depend on the inputs' values. */
+IG_API const ig_tensor *ig_context_output(const ig_context *context, size_t index);
+
+/* Makes the run in progress return IG_CANCELLED. Any thread or signal handler may call it. */
+IG_API void ig_context_cancel(ig_context *context);
+/* Runs that need more working memory than this fail with IG_NO_MEMORY; 0 means no limit. */
+IG_API void ig_context_set_memory_limit(ig_context *context, size_t bytes);
+
+/* While on, runs time each layer. */
+IG_API void ig_context_set_profiling(ig_context *context, bool on);
+/* The milliseconds that a layer took in the last profiled run. */
+IG_API double ig_context_layer_ms(const ig_context *context, size_t layer);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,92 @@
+/* What a back end gives the builder and the runtime: memory, streams and tactics. */
+#ifndef IG_BACKEND_BACKEND_H
+#define IG_BACKEND_BACKEND_H
+
+#include "graph/op.h"
+
+typedef struct ig_tactic ig_tactic;
+
+/* One layer at one set of shapes. The shapes have passed the operator's rule. */
+typedef struct ig_launch {
+    const ig_node *node;
+    const ig_tactic *tactic;
+    /* Padded as for a reference kernel. Data is aligned only for its element type, and nothing
+     * past a tensor's last element, or between its rows, may be read or written. No output
+     * overlaps an input. */
+    const ig_tensor *const *in;
+    ig_tensor *const *out;
+    int in_count, out_count;
+    const void *packed; /* aligned to IG_ALIGNMENT */
+    int threads;
+    void *stream;
+    /* Set by `prepare`: */
+    void *state;
+    size_t scratch_bytes;
+    /* For `run`: aligned to IG_ALIGNMENT, holding garbage, and shared with other layers. */
+    void *scratch;
+} ig_launch;
+
+/* One way to run an operator. Its results must not depend on the number of threads.
+ *
+ * It never runs when all outputs are empty; and if it packs nothing, the reference kernel stands
+ * in for it when any input is empty. */
+struct ig_tactic {
+    const char *name;   /* unique in its back end, and stored in plans */
+    const char *op;     /* the operator that it runs */
+    const char *domain; /* NULL is ONNX's own */
+    int variant[4];     /* free for rows that share their functions */
+    /* Inputs, by IG_INPUT, and outputs that may have a row stride. Bit 31 covers all later ones. */
+    uint32_t strided_inputs, strided_outputs;
+    /* The inputs that `pack` replaces: `prepare` and `run` see their shapes but no data. */
+    uint32_t packed_inputs;
+    /* The largest error that it may show against the reference, over the largest output; 0 means
+     * IG_DEFAULT_TOLERANCE. */
+    float tolerance;
+
+    /* Whether it can run the node at every shape that the types of its values allow. */
+    bool (*fits)(const ig_tactic *tactic, const ig_node *node);
+    /* Estimated seconds at the shapes that ig_dim_estimate gives. Level 0 picks by this alone, and
+     * the other levels time only the cheaper tactics. NULL suits one that has no rival. */
+    double (*cost)(const ig_tactic *tactic, const ig_node *node, int threads);
+    /* Optional, as a pair. `in` holds the node's constant inputs, aligned, and NULL for the
+     * others. `packed` is zeroed, and depends on nothing but these inputs and the attributes. */
+    size_t (*packed_bytes)(const ig_tactic *tactic, const ig_node *node);
+    void (*pack)(const ig_tactic *tactic, const ig_node *node, const ig_tensor *const *in,
+                 void *packed);
+    /* Once for each new shape, so it must be quick: reads attributes, and works out blocking. Row
+     * strides are final, but only constants and the operator's value_inputs have data yet, and the
+     * others' may move between runs. The state lives in `arena`. Optional. */
+    void (*prepare)(ig_launch *launch, ig_arena *arena);
+    /* Allocates nothing and looks up no attribute. Fails only for bad data, such as an index. */
+    ig_status (*run)(const ig_launch *launch);
+};
+
+#define IG_DEFAULT_TOLERANCE 2e-5F
+#define IG_ALL_PORTS UINT32_MAX
+
+static inline bool ig_has_port(uint32_t ports, int index) {
+    return ports >> (index < 31 ? index : 31) & 1;
+}
+
+typedef struct ig_backend {
+    const char *device; /* "cpu" */
+    const char *target; /* "cpu-avx2": a plan runs only on the target that it was made for */
+    ig_place place;     /* where its tactics' tensors live */
+    /* Families of tactics, each ended by {0}; the list is ended by NULL. */
+    const ig_tactic *const *families;
+
+    /* Memory at `place`, aligned to IG_ALIGNMENT; NULL on failure. */
+    void *(*allocate)(size_t size);
+    void (*release)(void *memory);
+    /* A context launches on a stream of its own. All three are NULL if `run` is synchronous. */
+    ig_status (*open_stream)(void **stream);
+    ig_status (*synchronize)(void *stream);
+    void (*close_stream)(void *stream);
+} ig_backend;
+
+/* Whether the tactic is for the node's operator, and fits it. */
+bool ig_tactic_fits(const ig_tactic *tactic, const ig_node *node);
+/* NULL if the back end has no such tactic. */
+const ig_tactic *ig_find_tactic(const ig_backend *backend, const char *name);
+
+#endif

@@ -1,0 +1,35 @@
+/* Errors as values. The code that fails says what is wrong; its callers add where. */
+#ifndef IG_BASE_STATUS_H
+#define IG_BASE_STATUS_H
+
+#include <ingot/ingot.h>
+
+#define IG_PRINTF(string, first) __attribute__((format(printf, string, first)))
+#define IG_COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+
+/* Returns from the calling function if `call` fails. */
+#define IG_TRY(call)                                                                               \
+    do {                                                                                           \
+        ig_status ig_tried = (call);                                                               \
+        if (ig_tried) return ig_tried;                                                             \
+    } while (0)
+
+/* Never NULL: if the message cannot be stored, the result is ig_no_memory(). */
+__attribute__((returns_nonnull)) ig_status ig_fail(ig_code code, const char *format, ...)
+    IG_PRINTF(2, 3);
+/* Allocates nothing. */
+__attribute__((returns_nonnull)) ig_status ig_no_memory(void);
+/* Consumes `status` and returns it as "<where>: <message>". Success passes through. */
+ig_status ig_where(ig_status status, const char *format, ...) IG_PRINTF(2, 3);
+/* Changes the code of a status that is `from`. */
+ig_status ig_recode(ig_status status, ig_code from, ig_code to);
+
+typedef struct ig_logger {
+    ig_log_fn write; /* NULL drops messages */
+    void *user;
+} ig_logger;
+
+/* `logger` may be NULL. */
+void ig_log(const ig_logger *logger, ig_log_level level, const char *format, ...) IG_PRINTF(3, 4);
+
+#endif

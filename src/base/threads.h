@@ -1,0 +1,19 @@
+/* The process's one thread pool. */
+#ifndef IG_BASE_THREADS_H
+#define IG_BASE_THREADS_H
+
+#include <stdint.h>
+
+enum { IG_MAX_THREADS = 256 };
+
+/* `worker` is below the call's `threads`, and no two running tasks of a call share it. */
+typedef void (*ig_task_fn)(void *argument, int64_t task, int worker);
+
+/* Runs tasks 0 to count-1 on up to `threads` threads, the caller among them, and returns when all
+ * are done. Each thread starts on its own contiguous share, in order, so that successive calls
+ * keep the same data on the same core; one that runs out steals from the others' ends. When the
+ * pool is serving another call, the caller does all the work: so a task must never block on one
+ * that may not have started, and its result must not depend on which thread runs it. */
+void ig_parallel(int threads, int64_t count, ig_task_fn task, void *argument);
+
+#endif

@@ -1,0 +1,10 @@
+/* The CPU back end: one for each instruction set, all from the same sources. */
+#ifndef IG_CPU_CPU_H
+#define IG_CPU_CPU_H
+
+#include "backend/backend.h"
+
+/* The back ends that this CPU can run, widest first, then NULL. INGOT_ISA caps them. */
+const ig_backend *ig_cpu_backend(size_t index);
+
+#endif

@@ -1,0 +1,37 @@
+/* The operators of the `ingot` domain. Passes write them, tactics run them, and each has a shape
+ * rule and a reference kernel like any other. A model file may not use them.
+ *
+ * Elementwise(operands...) {program, to}
+ *     Runs the program over its broadcast operands, each float32, bool, uint8 or int8. `to` is
+ *     float32, the default, or bool.
+ *
+ * An epilogue is an optional "program" attribute. Its input 0 is the layer's result, bias
+ * included, and its input k is the node's input IG_FIRST_EXTRA + k - 1. Each such extra is float32
+ * and either has the output's shape or is a vector along the output's last axis (all its other
+ * dimensions are 1).
+ *
+ * Conv(X, W, B?, extras...) {ONNX's attributes, program}
+ * ConvTranspose(X, W, B?, extras...) {ONNX's attributes, program}
+ *     X and the output are channels-last, [N, spatial..., C]. W keeps ONNX's layout.
+ * MatMul(A, B, bias?, extras...) {transB, program}
+ *     ONNX's MatMul on ranks of 2 or more. With transB, the last two axes of B are swapped. The
+ *     bias is a vector along the output's last axis.
+ * MaxPool(X), AveragePool(X), InstanceNormalization(X, scale, B),
+ * GroupNormalization(X, scale, B) {ONNX's attributes}
+ *     Channels-last, with one output. A global average is ONNX's ReduceMean over the spatial axes,
+ *     and Resize, Pad, Concat, Split and Slice stay ONNX's, with their axes permuted.
+ * Attention(Q, K, V, mask?) {heads, scale}
+ *     softmax(scale * Q K' + mask) V for each head. Q is [batch, queries, heads * size], K is
+ *     [batch, keys, heads * size] and V is [batch, keys, heads * value size]; the output is
+ *     [batch, queries, heads * value size]. The float32 mask broadcasts to
+ *     [batch, heads, queries, keys].
+ *
+ * Dims(sources...) {code, shape, to}
+ *     An int64, int32 or bool tensor of constant `shape`, whose elements are the size expressions
+ *     in `code` (graph/dim_code.h), over the shapes of the sources. */
+#ifndef IG_OPS_FUSED_FUSED_H
+#define IG_OPS_FUSED_FUSED_H
+
+enum { IG_FIRST_EXTRA = 3 };
+
+#endif
