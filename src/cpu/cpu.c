@@ -1,0 +1,45 @@
+/* Finds the instruction sets that this CPU has. */
+#include "cpu/cpu.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/os.h"
+
+#define BACKEND(isa)                                                                               \
+    {                                                                                              \
+        .device = "cpu", .target = "cpu-" #isa, .place = IG_HOST,                                  \
+        .families = ig_cpu_families_##isa, .allocate = ig_os_alloc, .release = ig_os_free          \
+    }
+
+extern const ig_tactic *const ig_cpu_families_scalar[],
+    *const ig_cpu_families_avx2[], *const ig_cpu_families_avx512[], *const ig_cpu_families_neon[];
+
+/* Widest first: a CPU that can run one can run those after it. */
+static const ig_backend backends[] = {
+#if defined(__x86_64__)
+    BACKEND(avx512),
+    BACKEND(avx2),
+#elif defined(__aarch64__)
+    BACKEND(neon),
+#endif
+    BACKEND(scalar),
+};
+
+static size_t widest_supported(void) {
+#if defined(__x86_64__)
+    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return 2;
+    if (!__builtin_cpu_supports("avx512f") || !__builtin_cpu_supports("avx512bw") ||
+        !__builtin_cpu_supports("avx512dq") || !__builtin_cpu_supports("avx512vl"))
+        return 1;
+#endif
+    return 0;
+}
+
+const ig_backend *ig_cpu_backend(size_t index) {
+    size_t first = widest_supported();
+    const char *cap = getenv("INGOT_ISA");
+    for (size_t i = first; cap && i < IG_COUNT_OF(backends); i++)
+        if (strcmp(backends[i].target + strlen("cpu-"), cap) == 0) first = i;
+    return index < IG_COUNT_OF(backends) - first ? &backends[first + index] : NULL;
+}

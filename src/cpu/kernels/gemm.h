@@ -1,0 +1,72 @@
+/* The matrix product that all the heavy kernels share: C = A B on one thread, with B packed.
+ *
+ * Packed B is a row of panels. A panel holds IG_PANEL columns, [depth][IG_PANEL]. The last holds
+ * what remains, padded to whole vectors, and may be one vector wider than the rest. So the columns
+ * from a panel's first on are themselves a packed matrix, at `packed + column * depth`.
+ *
+ * Each element of C is summed in the order of the depth, so its bits do not depend on how a
+ * caller divides rows and columns among calls. */
+#ifndef IG_CPU_KERNELS_GEMM_H
+#define IG_CPU_KERNELS_GEMM_H
+
+#include "base/sizes.h"
+#include "cpu/vec.h"
+
+enum {
+    IG_PANEL_VECTORS = IG_REGISTERS / 8,
+    IG_PANEL = IG_PANEL_VECTORS * IG_LANES,
+    IG_TILE_ROWS = 6 /* blocks of rows are best a multiple of this */
+};
+
+static inline int64_t ig_packed_floats(int64_t depth, int64_t columns) {
+    return depth * ig_round_up(columns, IG_LANES);
+}
+
+static inline int64_t ig_panel_count(int64_t columns) {
+    return ig_max(1, ig_ceil_div(ig_max(0, columns - IG_LANES), IG_PANEL));
+}
+
+/* The first column of a panel; `columns` for any past the last. */
+static inline int64_t ig_panel_start(int64_t columns, int64_t panel) {
+    return panel < ig_panel_count(columns) ? panel * IG_PANEL : columns;
+}
+
+/* Packs B from `b`, which is [depth][columns], or [columns][depth] for the transposed form, with
+ * `stride` floats between its rows. Writes all of ig_packed_floats. */
+#define ig_pack IG_ISA(ig_pack)
+#define ig_pack_transposed IG_ISA(ig_pack_transposed)
+void ig_pack(float *packed, const float *b, int64_t stride, int64_t depth, int64_t columns);
+void ig_pack_transposed(float *packed, const float *b, int64_t stride, int64_t depth,
+                        int64_t columns);
+
+/* C = clamp(start + A B + addend). Fields left at zero do nothing. Strides are in floats. */
+typedef struct ig_product {
+    int64_t rows, columns, depth;
+    const float *a;
+    int64_t a_stride;
+    /* In place of `a`: each row of A is `segments` equal runs, and run s of row r is at
+     * table[s * rows + r]. */
+    const float *const *table;
+    int64_t segments;
+    const float *b; /* packed */
+    float *c;
+    int64_t c_stride;
+    /* The start is C itself if `accumulate`, else the bias, which has a float for each column. */
+    bool accumulate;
+    const float *bias;
+    const float *addend;
+    int64_t addend_stride;
+    bool clamp;
+    float low, high;
+    /* Whether to prefetch each part of B while the part before is in use, and after the last, the
+     * packed matrix `next_b`, if any. It pays when B is not in the core's own caches. */
+    bool prefetch;
+    const float *next_b;
+} ig_product;
+
+/* Blocks the depth for the L1 cache. A is read once for each panel, so the caller should keep the
+ * rows few enough (a hundred or two) to stay in L2. */
+#define ig_gemm IG_ISA(ig_gemm)
+void ig_gemm(const ig_product *product);
+
+#endif
