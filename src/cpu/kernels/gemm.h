@@ -31,6 +31,17 @@ static inline int64_t ig_panel_start(int64_t columns, int64_t panel) {
     return panel < ig_panel_count(columns) ? panel * IG_PANEL : columns;
 }
 
+/* Where the top of a column of packed B is, and the floats from one of its rows to the next. */
+typedef struct ig_packed_column {
+    int64_t offset, stride;
+} ig_packed_column;
+
+static inline ig_packed_column ig_find_column(int64_t depth, int64_t columns, int64_t column) {
+    int64_t panel = ig_min(column / IG_PANEL, ig_panel_count(columns) - 1);
+    int64_t start = panel * IG_PANEL, width = ig_panel_start(columns, panel + 1) - start;
+    return (ig_packed_column){start * depth + column - start, ig_round_up(width, IG_LANES)};
+}
+
 /* Packs B from `b`, which is [depth][columns], or [columns][depth] for the transposed form, with
  * `stride` floats between its rows. Writes all of ig_packed_floats. */
 #define ig_pack IG_ISA(ig_pack)
@@ -39,15 +50,20 @@ void ig_pack(float *packed, const float *b, int64_t stride, int64_t depth, int64
 void ig_pack_transposed(float *packed, const float *b, int64_t stride, int64_t depth,
                         int64_t columns);
 
+/* From [columns][channels][taps], to a depth of [taps][channels]. */
+#define ig_pack_filters IG_ISA(ig_pack_filters)
+void ig_pack_filters(float *packed, const float *filters, int64_t channels, int64_t taps,
+                     int64_t columns);
+
 /* C = clamp(start + A B + addend). Fields left at zero do nothing. Strides are in floats. */
 typedef struct ig_product {
     int64_t rows, columns, depth;
     const float *a;
     int64_t a_stride;
     /* In place of `a`: each row of A is `segments` equal runs, and run s of row r is at
-     * table[s * rows + r]. */
+     * table[s * rows + r] + table_offset. */
     const float *const *table;
-    int64_t segments;
+    int64_t segments, table_offset;
     const float *b; /* packed */
     float *c;
     int64_t c_stride;
@@ -68,5 +84,10 @@ typedef struct ig_product {
  * rows few enough (a hundred or two) to stay in L2. */
 #define ig_gemm IG_ISA(ig_gemm)
 void ig_gemm(const ig_product *product);
+
+/* The same product for very few columns, with vectors along the depth. B is not packed: it is
+ * [columns][depth]. It never accumulates or prefetches. */
+#define ig_dots IG_ISA(ig_dots)
+void ig_dots(const ig_product *product);
 
 #endif
