@@ -20,11 +20,12 @@
  * GroupNormalization(X, scale, B) {ONNX's attributes}
  *     Channels-last, with one output. A global average is ONNX's ReduceMean over the spatial axes,
  *     and Resize, Pad, Concat, Split and Slice stay ONNX's, with their axes permuted.
- * Attention(Q, K, V, mask?) {heads, scale}
+ * Attention(Q, K, V, mask?) {heads, scale, zero_nan_rows}
  *     softmax(scale * Q K' + mask) V for each head. Q is [batch, queries, heads * size], K is
  *     [batch, keys, heads * size] and V is [batch, keys, heads * value size]; the output is
  *     [batch, queries, heads * value size]. The float32 mask broadcasts to
- *     [batch, heads, queries, keys].
+ *     [batch, heads, queries, keys]. With zero_nan_rows, a row of the softmax that would be NaN
+ * (all its scores are minus infinity, or one is NaN or infinity) is zeros instead.
  *
  * Dims(sources...) {code, shape, to}
  *     An int64, int32 or bool tensor of constant `shape`, whose elements are the size expressions
