@@ -1,0 +1,69 @@
+/* What the files of ingot._native share. Functions fail by returning NULL or false with a Python
+ * exception set. */
+#ifndef IG_PYTHON_EXTENSION_H
+#define IG_PYTHON_EXTENSION_H
+
+#define PY_SSIZE_T_CLEAN
+#define Py_LIMITED_API 0x030A0000
+#include <Python.h>
+
+#define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
+#define PY_ARRAY_UNIQUE_SYMBOL ig_py_numpy_api
+#ifndef IG_PY_IMPORTS_NUMPY
+#define NO_IMPORT_ARRAY
+#endif
+#include <numpy/ndarrayobject.h>
+
+#include <ingot/ingot.h>
+
+/* The GIL guards the idle contexts. */
+typedef struct ig_py_engine {
+    PyObject base;
+    ig_engine *engine;
+    PyObject *input_names; /* a list of str */
+    ig_context **idle;     /* has room for every context made */
+    size_t idle_count, context_count;
+} ig_py_engine;
+
+/* module.c */
+
+/* The module ingot._bridge, which holds the parts of the border that are written in Python. */
+extern PyObject *ig_py_bridge;
+/* Consumes a status, and raises it if it is an error. */
+bool ig_py_check(ig_status status);
+/* Raises an IG_BAD_ARGUMENT with a message formatted as by PyUnicode_FromFormat. */
+bool ig_py_refuse(const char *format, ...);
+/* None for NULL. Bytes that are not UTF-8 become escapes. */
+PyObject *ig_py_text(const char *text);
+
+/* engine.c */
+
+bool ig_py_add_engine_type(PyObject *module);
+/* Takes the engine over, even on failure. */
+PyObject *ig_py_wrap_engine(ig_engine *engine);
+
+/* run.c */
+
+bool ig_py_find_main_thread(void);
+PyObject *ig_py_run(PyObject *self, PyObject *feeds);
+
+/* arrays.c */
+
+/* The dense elements of a value, which last as long as `owner`. */
+typedef struct ig_py_view {
+    PyObject *owner;
+    const void *data;
+    int rank;
+    int64_t dims[NPY_MAXDIMS];
+} ig_py_view;
+
+/* Views a value for the input `name`, converting it only if it must. */
+bool ig_py_view_of(PyObject *value, ig_dtype dtype, PyObject *name, ig_py_view *view);
+/* Whether NumPy and ingot store this tensor's elements in the same way. */
+bool ig_py_is_plain(const ig_tensor *tensor);
+/* An array of the tensor's type and shape, not filled in. */
+PyObject *ig_py_empty_like(const ig_tensor *tensor);
+/* A copy: an array, a list of arrays or None. */
+PyObject *ig_py_value_of(const ig_tensor *tensor);
+
+#endif

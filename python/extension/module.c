@@ -1,0 +1,165 @@
+/* The module ingot._native: building and loading engines, errors, and the library's callbacks. */
+#define IG_PY_IMPORTS_NUMPY
+#include "extension.h"
+
+PyObject *ig_py_bridge;
+
+PyObject *ig_py_text(const char *text) {
+    if (!text) Py_RETURN_NONE;
+    return PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "backslashreplace");
+}
+
+/* Consumes `message`. */
+static void raise_error(ig_code code, PyObject *message) {
+    PyObject *error = PyObject_CallMethod(ig_py_bridge, "error", "iN", (int)code, message);
+    if (!error) return;
+    PyErr_SetObject((PyObject *)Py_TYPE(error), error);
+    Py_DECREF(error);
+}
+
+bool ig_py_check(ig_status status) {
+    if (!status) return true;
+    /* If a callback raised, its exception says more than the cancellation that followed. */
+    if (!PyErr_Occurred())
+        raise_error(ig_status_code(status), ig_py_text(ig_status_message(status)));
+    ig_status_free(status);
+    return false;
+}
+
+bool ig_py_refuse(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    raise_error(IG_BAD_ARGUMENT, PyUnicode_FromFormatV(format, arguments));
+    va_end(arguments);
+    return false;
+}
+
+static void write_log(void *user, ig_log_level level, const char *message) {
+    (void)user;
+    PyGILState_STATE gil = PyGILState_Ensure();
+    if (!PyErr_Occurred()) {
+        Py_XDECREF(PyObject_CallMethod(ig_py_bridge, "log", "iN", (int)level, ig_py_text(message)));
+        if (PyErr_Occurred() && PyErr_ExceptionMatches(PyExc_KeyboardInterrupt)) {
+            /* Nothing can be raised from here, so leave Ctrl-C for the next check. */
+            PyErr_Clear();
+            PyErr_SetInterrupt();
+        } else if (PyErr_Occurred()) {
+            PyErr_WriteUnraisable(ig_py_bridge);
+        }
+    }
+    PyGILState_Release(gil);
+}
+
+/* An exception, from the callback or from Ctrl-C, stays set and cancels the build. */
+static bool report_progress(void *callback, const char *phase, size_t done, size_t total) {
+    PyGILState_STATE gil = PyGILState_Ensure();
+    if (!PyErr_Occurred() && PyErr_CheckSignals() == 0 && callback != Py_None)
+        Py_XDECREF(
+            PyObject_CallFunction(callback, "snn", phase, (Py_ssize_t)done, (Py_ssize_t)total));
+    bool proceed = !PyErr_Occurred();
+    PyGILState_Release(gil);
+    return proceed;
+}
+
+/* `shapes` is a list of (input name, role, int64 array). */
+static bool set_shapes(ig_options *options, PyObject *shapes) {
+    for (Py_ssize_t i = 0; i < PyList_Size(shapes); i++) {
+        const char *name;
+        int role;
+        PyArrayObject *dims;
+        if (!PyArg_ParseTuple(PyList_GetItem(shapes, i), "siO!", &name, &role, &PyArray_Type,
+                              &dims))
+            return false;
+        int rank = (int)PyArray_SIZE(dims);
+        if (!ig_py_check(ig_options_set_shape(options, name, role, rank, PyArray_DATA(dims))))
+            return false;
+    }
+    return true;
+}
+
+typedef struct request {
+    const char *source; /* a path, or the contents of a file */
+    Py_ssize_t size;
+    int is_path, is_engine;
+    const char *device;
+    int threads, level, reference, strict;
+    PyObject *shapes, *progress;
+} request;
+
+static bool configure(ig_options *options, const request *r) {
+    ig_options_set_reference(options, r->reference);
+    ig_options_set_strict(options, r->strict);
+    ig_options_set_log(options, write_log, NULL);
+    ig_options_set_progress(options, report_progress, r->progress);
+    return (!r->device || ig_py_check(ig_options_set_device(options, r->device))) &&
+           ig_py_check(ig_options_set_threads(options, r->threads)) &&
+           ig_py_check(ig_options_set_optimization_level(options, r->level)) &&
+           (!r->shapes || set_shapes(options, r->shapes));
+}
+
+static ig_status make_engine(const request *r, const ig_options *options, ig_engine **engine) {
+    size_t size = (size_t)r->size;
+    if (r->is_engine)
+        return r->is_path ? ig_engine_load_file(r->source, options, engine)
+                          : ig_engine_load_memory(r->source, size, options, engine);
+    return r->is_path ? ig_engine_build_file(r->source, options, engine)
+                      : ig_engine_build_memory(r->source, size, NULL, options, engine);
+}
+
+static PyObject *open_engine(PyObject *module, PyObject *arguments, PyObject *keywords) {
+    (void)module;
+    static char *names[] = {"source",    "is_path", "is_engine", "device",   "threads", "level",
+                            "reference", "strict",  "shapes",    "progress", NULL};
+    request r = {.progress = Py_None};
+    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "y#pp|$ziippO!O", names, &r.source,
+                                     &r.size, &r.is_path, &r.is_engine, &r.device, &r.threads,
+                                     &r.level, &r.reference, &r.strict, &PyList_Type, &r.shapes,
+                                     &r.progress))
+        return NULL;
+    ig_options *options = NULL;
+    ig_engine *engine = NULL;
+    if (ig_py_check(ig_options_create(&options)) && configure(options, &r)) {
+        PyThreadState *thread = PyEval_SaveThread();
+        ig_status status = make_engine(&r, options, &engine);
+        PyEval_RestoreThread(thread);
+        ig_py_check(status);
+    }
+    ig_options_free(options);
+    if (!PyErr_Occurred()) return ig_py_wrap_engine(engine);
+    ig_engine_free(engine);
+    return NULL;
+}
+
+static PyObject *is_engine(PyObject *module, PyObject *head) {
+    (void)module;
+    char *data;
+    Py_ssize_t size;
+    if (PyBytes_AsStringAndSize(head, &data, &size) < 0) return NULL;
+    return PyBool_FromLong(ig_is_engine(data, (size_t)size));
+}
+
+static PyMethodDef functions[] = {
+    {"open", (PyCFunction)(void (*)(void))open_engine, METH_VARARGS | METH_KEYWORDS,
+     "Builds or loads an engine."},
+    {"is_engine", is_engine, METH_O, "Whether these bytes begin an engine."},
+    {0},
+};
+
+static PyModuleDef definition = {
+    PyModuleDef_HEAD_INIT, .m_name = "ingot._native", .m_doc = "The ingot library.",
+    .m_size = -1,          .m_methods = functions,
+};
+
+PyMODINIT_FUNC PyInit__native(void);
+
+PyMODINIT_FUNC PyInit__native(void) {
+    import_array();
+    ig_py_bridge = PyImport_ImportModule("ingot._bridge");
+    if (!ig_py_bridge || !ig_py_find_main_thread()) return NULL;
+    PyObject *module = PyModule_Create(&definition);
+    if (!module) return NULL;
+    if (PyModule_AddStringConstant(module, "version", ig_version()) < 0 ||
+        !ig_py_add_engine_type(module))
+        Py_CLEAR(module);
+    return module;
+}

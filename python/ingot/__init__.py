@@ -1,0 +1,45 @@
+"""ingot: build an engine from an ONNX model, and run it.
+
+>>> engine = ingot.build("model.onnx")
+>>> (scores,) = engine.run({"image": image})
+"""
+
+from . import _native, backend
+from ._engine import Engine, Layer, Port, build
+from ._errors import (
+    ArgumentError,
+    EngineError,
+    Error,
+    FileError,
+    ModelError,
+    OutOfMemoryError,
+    UnsupportedError,
+)
+from ._session import (
+    GraphOptimizationLevel,
+    InferenceSession,
+    SessionOptions,
+    get_available_providers,
+    get_device,
+)
+
+__version__ = _native.version
+__all__ = [
+    "ArgumentError",
+    "Engine",
+    "EngineError",
+    "Error",
+    "FileError",
+    "GraphOptimizationLevel",
+    "InferenceSession",
+    "Layer",
+    "ModelError",
+    "OutOfMemoryError",
+    "Port",
+    "SessionOptions",
+    "UnsupportedError",
+    "backend",
+    "build",
+    "get_available_providers",
+    "get_device",
+]

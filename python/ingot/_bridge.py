@@ -1,0 +1,133 @@
+"""The parts of the border with the library that the extension leaves to Python."""
+
+import logging
+import threading
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from . import _errors
+
+Array = np.ndarray[Any, np.dtype[Any]]
+
+logger = logging.getLogger("ingot")
+
+# ONNX's and NumPy's names, indexed by ig_dtype.
+ELEMENT_TYPES = (
+    ("undefined", "void"),
+    ("float", "float32"),
+    ("uint8", "uint8"),
+    ("int8", "int8"),
+    ("uint16", "uint16"),
+    ("int16", "int16"),
+    ("int32", "int32"),
+    ("int64", "int64"),
+    ("string", "object"),
+    ("bool", "bool"),
+    ("float16", "float16"),
+    ("double", "float64"),
+    ("uint32", "uint32"),
+    ("uint64", "uint64"),
+    ("complex64", "complex64"),
+    ("complex128", "complex128"),
+    ("bfloat16", "bfloat16"),
+    ("float8e4m3fn", "float8_e4m3fn"),
+    ("float8e4m3fnuz", "float8_e4m3fnuz"),
+    ("float8e5m2", "float8_e5m2"),
+    ("float8e5m2fnuz", "float8_e5m2fnuz"),
+    ("uint4", "uint4"),
+    ("int4", "int4"),
+    ("float4e2m1", "float4_e2m1fn"),
+    ("float8e8m0", "float8_e8m0fnu"),
+    ("uint2", "uint2"),
+    ("int2", "int2"),
+    ("float6e2m3", "float6_e2m3fn"),
+    ("float6e3m2", "float6_e3m2fn"),
+)
+_FIRST_NARROW_TYPE = 16
+
+# By ig_code.
+_ERRORS = {
+    1: _errors.ArgumentError,
+    2: _errors.ModelError,
+    3: _errors.UnsupportedError,
+    4: _errors.EngineError,
+    5: _errors.FileError,
+    6: _errors.OutOfMemoryError,
+}
+
+
+def error(code: int, message: str) -> _errors.Error:
+    return _ERRORS.get(code, _errors.Error)(message)
+
+
+def log(level: int, message: str) -> None:
+    logger.log((logging.DEBUG, logging.INFO, logging.WARNING)[level], "%s", message)
+
+
+def main_thread() -> int | None:
+    return threading.main_thread().ident
+
+
+def dtype(element_type: int) -> np.dtype[Any]:
+    name = ELEMENT_TYPES[element_type][1]
+    if element_type < _FIRST_NARROW_TYPE:
+        return np.dtype(name)
+    try:
+        import ml_dtypes  # noqa: PLC0415 - only models with narrow types need it
+    except ImportError as cause:
+        raise _errors.UnsupportedError(f"{name} arrays need: pip install ml_dtypes") from cause
+    scalar: type[np.generic] = getattr(ml_dtypes, name)
+    return np.dtype(scalar)
+
+
+def feeds(mapping: object) -> dict[Any, Any]:
+    if not isinstance(mapping, Mapping):
+        found = type(mapping).__name__
+        raise _errors.ArgumentError(f"the inputs are a {found}, expected a dict of names to arrays")
+    return dict(mapping)
+
+
+def dense(value: Any, wanted: np.dtype[Any], name: str) -> Array:
+    """Returns a row-major, aligned, native array of `wanted`; for strings, of bytes objects."""
+    try:
+        if wanted.kind == "O":
+            array = _encoded(value)
+        elif isinstance(value, np.generic) or not isinstance(value, (list, tuple, int, float)):
+            array = _typed(value, wanted)
+        else:
+            array = _from_numbers(value, wanted)
+    except (TypeError, ValueError, OverflowError) as cause:
+        raise _errors.ArgumentError(f"input {name!r}: {cause}") from None
+    return np.require(array, wanted, ("C", "A"))
+
+
+def _typed(value: Any, wanted: np.dtype[Any]) -> Array:
+    """A value that has an element type of its own is never converted to another."""
+    array = np.asarray(value)
+    if array.dtype.name != wanted.name:
+        raise TypeError(f"the element type is {array.dtype.name}, expected {wanted.name}")
+    return array
+
+
+def _from_numbers(value: Any, wanted: np.dtype[Any]) -> Array:
+    """Python's numbers may round to a float type, but must fit an integer type exactly."""
+    if np.asarray(value).dtype.kind in "OSU":
+        raise TypeError(f"the elements are not all numbers that fit {wanted.name}")
+    array = np.array(value, wanted)
+    exact = wanted.name.startswith(("int", "uint", "bool"))
+    if exact and not np.array_equal(array.astype(object), np.array(value, object)):
+        raise ValueError(f"the elements do not all fit {wanted.name}")
+    return array
+
+
+def _encoded(value: Any) -> Array:
+    strings = np.array(value, object, order="C")
+    flat = strings.reshape(-1)
+    for index, text in enumerate(flat):
+        if isinstance(text, str):
+            flat[index] = text.encode(errors="surrogateescape")
+        elif not isinstance(text, bytes):
+            raise TypeError(f"an element is a {type(text).__name__}, expected str or bytes")
+    return strings

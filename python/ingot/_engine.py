@@ -1,0 +1,177 @@
+"""Building, loading and running engines."""
+
+import operator
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Protocol
+
+import numpy as np
+
+from . import _bridge, _native
+from ._errors import ArgumentError
+
+
+class ModelProto(Protocol):
+    """An onnx.ModelProto, named without importing onnx."""
+
+    def SerializeToString(self) -> bytes: ...  # noqa: N802 - protobuf's name
+
+
+Path = str | os.PathLike[str]
+Source = Path | bytes | bytearray | memoryview | ModelProto
+Shapes = Mapping[str, Sequence[int]]
+
+
+@dataclass(frozen=True)
+class Port:
+    """An input or output of an engine."""
+
+    name: str
+    element_type: int
+    """The number of the type in onnx.TensorProto."""
+    shape: list[int | str | None] | None
+    """A dynamic dimension is its name, or None. The shape is None if the rank is unknown."""
+    is_sequence: bool
+    is_optional: bool
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return _bridge.dtype(self.element_type)
+
+    @property
+    def type(self) -> str:
+        """The type as ONNX writes it, such as "seq(tensor(float))"."""
+        text = f"tensor({_bridge.ELEMENT_TYPES[self.element_type][0]})"
+        text = f"seq({text})" if self.is_sequence else text
+        return f"optional({text})" if self.is_optional else text
+
+
+@dataclass(frozen=True)
+class Layer:
+    """One step of an engine's plan: an ONNX node, or several of them fused."""
+
+    name: str
+    type: str
+    tactic: str
+    origins: list[str]
+    """The names of the ONNX nodes behind the layer."""
+
+
+class Engine:
+    """A model compiled for this machine, from `build` or `Engine.load`. Threads may share it."""
+
+    def __init__(self, native: _native.Engine) -> None:
+        self._native = native
+
+    @classmethod
+    def load(
+        cls,
+        engine: Path | bytes | bytearray | memoryview,
+        *,
+        device: str | None = None,
+        threads: int = 0,
+        strict: bool = False,
+    ) -> "Engine":
+        """Opens an engine file, or its contents.
+
+        An engine with no plan for this machine is rebuilt, with a warning; with `strict`, that
+        is an error instead.
+        """
+        source, is_path = encode_source(engine)
+        return cls(
+            _native.open(
+                source, is_path, is_engine=True, device=device, threads=threads, strict=strict
+            )
+        )
+
+    def save(self, path: Path) -> None:
+        """Writes an engine file, which replaces `path` whole or not at all."""
+        self._native.save(_encode_path(path))
+
+    def run(self, inputs: Mapping[str, Any]) -> list[Any]:
+        """Returns the outputs in order, as new arrays.
+
+        A sequence is a list of arrays, and an absent optional value is None.
+        """
+        return self._native.run(inputs)
+
+    @cached_property
+    def inputs(self) -> list[Port]:
+        return [Port(*fields) for fields in self._native.inputs()]
+
+    @cached_property
+    def outputs(self) -> list[Port]:
+        return [Port(*fields) for fields in self._native.outputs()]
+
+    @cached_property
+    def layers(self) -> list[Layer]:
+        """The plan, in the order of execution."""
+        return [Layer(*fields) for fields in self._native.layers()]
+
+    @cached_property
+    def metadata(self) -> dict[str, str]:
+        """The model's metadata_props."""
+        return dict(self._native.metadata())
+
+
+def build(
+    model: Source,
+    *,
+    device: str | None = None,
+    threads: int = 0,
+    optimization_level: int = 3,
+    reference: bool = False,
+    min_shapes: Shapes | None = None,
+    opt_shapes: Shapes | None = None,
+    max_shapes: Shapes | None = None,
+    progress: Callable[[str, int, int], object] | None = None,
+) -> Engine:
+    """Compiles an ONNX model: a path, a file's contents or an onnx.ModelProto.
+
+    Args:
+        device: "cpu".
+        threads: The most that one run uses; 0 means all that the process may use.
+        optimization_level: 0 picks tactics by a cost model; 1 to 5 time more and more of them.
+        reference: Runs the model as written, on the plain reference kernels.
+        min_shapes, opt_shapes, max_shapes: Input shapes that steer tuning. Others still run.
+        progress: Called with (phase, done, total). An exception from it ends the build.
+    """
+    source, is_path = encode_source(model)
+    shapes = [
+        (name, role, np.array([operator.index(size) for size in shape], np.int64))
+        for role, given in enumerate((min_shapes, opt_shapes, max_shapes))
+        for name, shape in (given or {}).items()
+    ]
+    native = _native.open(
+        source,
+        is_path,
+        is_engine=False,
+        device=device,
+        threads=threads,
+        level=optimization_level,
+        reference=reference,
+        shapes=shapes,
+        progress=progress,
+    )
+    return Engine(native)
+
+
+def encode_source(source: Source) -> tuple[bytes, bool]:
+    """Returns a path or a file's contents, and whether it is a path."""
+    if isinstance(source, (str, os.PathLike)):
+        return _encode_path(source), True
+    if isinstance(source, (bytes, bytearray, memoryview)):
+        return bytes(source), False
+    if not hasattr(source, "SerializeToString"):
+        found = type(source).__name__
+        raise ArgumentError(f"the model is a {found}, expected a path, bytes or a ModelProto")
+    return source.SerializeToString(), False
+
+
+def _encode_path(path: Path) -> bytes:
+    encoded = os.fsencode(path)
+    if b"\0" in encoded:
+        raise ArgumentError("the path holds a null character")
+    return encoded

@@ -1,0 +1,34 @@
+from collections.abc import Callable, Mapping
+from typing import Any, TypeAlias, final
+
+import numpy as np
+from numpy.typing import NDArray
+
+_Port: TypeAlias = tuple[str, int, list[int | str | None] | None, bool, bool]
+
+version: str
+
+@final
+class Engine:
+    def run(self, feeds: Mapping[str, Any], /) -> list[Any]: ...
+    def save(self, path: bytes, /) -> None: ...
+    def inputs(self) -> list[_Port]: ...
+    def outputs(self) -> list[_Port]: ...
+    def layers(self) -> list[tuple[str, str, str, list[str]]]: ...
+    def metadata(self) -> list[tuple[str, str]]: ...
+    def property(self, key: str, /) -> str | None: ...
+
+def open(
+    source: bytes,
+    is_path: bool,
+    is_engine: bool,
+    *,
+    device: str | None = None,
+    threads: int = 0,
+    level: int = 0,
+    reference: bool = False,
+    strict: bool = False,
+    shapes: list[tuple[str, int, NDArray[np.int64]]] = ...,
+    progress: Callable[[str, int, int], object] | None = None,
+) -> Engine: ...
+def is_engine(head: bytes, /) -> bool: ...
