@@ -18,9 +18,16 @@ typedef struct ig_budget {
     size_t limit; /* 0 is none */
 } ig_budget;
 
+typedef struct ig_cleanup {
+    void (*run)(void *);
+    void *argument;
+    struct ig_cleanup *next;
+} ig_cleanup;
+
 typedef struct ig_arena {
-    struct ig_chunk *chunks;
-    struct ig_cleanup *cleanups;
+    struct ig_chunk *chunks, *spare;
+    ig_cleanup *cleanups;
+    bool reused;
     ig_budget *budget; /* may be NULL */
 } ig_arena;
 

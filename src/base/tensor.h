@@ -67,6 +67,11 @@ static inline int64_t ig_row_stride(const ig_tensor *t) {
     return t->rank ? t->dim[t->rank - 1] : 1;
 }
 
+/* The width of one element as it is stored: for a sequence, that of a pointer. */
+int ig_element_bits(const ig_tensor *t);
+/* What the address of an element of this type is a multiple of. */
+size_t ig_dtype_alignment(ig_dtype dtype);
+
 /* Same kind, element type and dimensions. */
 bool ig_same_layout(const ig_tensor *a, const ig_tensor *b);
 /* Row-major strides, in elements. */

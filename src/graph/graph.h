@@ -17,7 +17,8 @@ typedef struct ig_op ig_op;
 
 enum {
     IG_UNKNOWN_RANK = -1,
-    IG_MAX_TRACKED = 32 /* the most elements that a fact follows symbolically */
+    IG_MAX_ORIGINS = 64, /* keeps merging a long chain of nodes linear */
+    IG_MAX_TRACKED = 32  /* the most elements that a fact follows symbolically */
 };
 
 /* While building, the rank and dimensions of a sequence are not tracked (IG_UNKNOWN_RANK), and a
@@ -52,6 +53,7 @@ typedef struct ig_quantization {
 
 /* One reader of a value: input `index` of `node`, or the graph's output `index` if node is NULL. */
 typedef struct ig_use {
+    ig_graph *graph;
     ig_node *node;
     int index;
     struct ig_use *next, *previous;

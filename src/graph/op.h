@@ -115,23 +115,40 @@ enum { IG_VARIADIC = INT32_MAX };
 
 /* .attrs = IG_ATTRS(IG_INT("axis", 1), IG_REQUIRED("to", IG_ATTR_INT), IG_INTS("pads")) */
 #define IG_ATTRS(...) ((const ig_attr[]){__VA_ARGS__, {0}})
-#define IG_INT(name_, fallback) {.name = (name_), .kind = IG_ATTR_INT, .i = (fallback)}
-#define IG_FLOAT(name_, fallback) {.name = (name_), .kind = IG_ATTR_FLOAT, .f = (fallback)}
-#define IG_TEXT(name_, fallback) {.name = (name_), .kind = IG_ATTR_STRING, .s = (fallback)}
-#define IG_INTS(name_) {.name = (name_), .kind = IG_ATTR_INTS}
-#define IG_OPTIONAL(name_, kind_) {.name = (name_), .kind = (kind_)}
-#define IG_REQUIRED(name_, kind_) {.name = (name_), .kind = (kind_), .required = true}
+#define IG_INT(name_, fallback)                                                                    \
+    { .name = (name_), .kind = IG_ATTR_INT, .i = (fallback) }
+#define IG_FLOAT(name_, fallback)                                                                  \
+    { .name = (name_), .kind = IG_ATTR_FLOAT, .f = (fallback) }
+#define IG_TEXT(name_, fallback)                                                                   \
+    { .name = (name_), .kind = IG_ATTR_STRING, .s = (fallback) }
+#define IG_INTS(name_)                                                                             \
+    { .name = (name_), .kind = IG_ATTR_INTS }
+#define IG_OPTIONAL(name_, kind_)                                                                  \
+    { .name = (name_), .kind = (kind_) }
+#define IG_REQUIRED(name_, kind_)                                                                  \
+    { .name = (name_), .kind = (kind_), .required = true }
 
+/* A NULL domain is ONNX's own. */
+bool ig_op_is(const ig_op *op, const char *domain, const char *name);
 /* Whether the node is this operator of ONNX's own domain, or of ingot's. `node` may be NULL. */
 bool ig_is_op(const ig_node *node, const char *name);
 bool ig_is_fused_op(const ig_node *node, const char *name);
 
+/* NULL if the schema has no such attribute. */
+const ig_attr *ig_schema_attr(const ig_op *op, const char *name);
+/* Checks the kinds and element types of a call's inputs against the schema. */
+ig_status ig_check_input_types(const ig_shape_call *s);
 /* Checks the numbers of inputs and outputs, and the attributes, against the schema. Required
  * outputs that the model left unnamed are given values. */
 ig_status ig_check_node(ig_node *node);
 /* How many entries the `in` and `out` arrays of this node's calls must have. */
 int ig_padded_inputs(const ig_node *node);
 int ig_padded_outputs(const ig_node *node);
+
+/* Whether the shape rule reads the contents of this input. */
+static inline bool ig_reads_value(const ig_op *op, int input) {
+    return input < 32 && (op->value_inputs & IG_INPUT(input));
+}
 
 /* ---- For shape rules and kernels ---- */
 
