@@ -1,0 +1,127 @@
+/* Recognises the common epilogues, and applies any epilogue to a finished tile. */
+#include "cpu/kernels/epilogue.h"
+
+#include "ops/fused/fused.h"
+
+static bool is_activation(ig_opcode op) {
+#define IS(candidate) || op == (candidate)
+    return false IG_ACTIVATIONS(IS);
+#undef IS
+}
+
+static bool is_extra(const ig_instruction *step) {
+    return step->op == IG_P_INPUT && step->a > 0;
+}
+
+/* If `step` adds an extra to something, sets `addend` and returns that something; else `step`. */
+static const ig_instruction *peel_addend(const ig_program *program, const ig_extra *extras,
+                                         const ig_instruction *step, ig_extra *addend) {
+    if (step->op != IG_P_ADD) return step;
+    const ig_instruction *a = &program->code[step->a];
+    const ig_instruction *b = &program->code[step->b];
+    if (!is_extra(a) && !is_extra(b)) return step;
+    *addend = extras[is_extra(a) ? a->a : b->a];
+    return is_extra(a) ? b : a;
+}
+
+/* Reads the program from its result back. If it has another form, `e` is left as it was. */
+static bool match_common_form(const ig_program *program, ig_epilogue *e) {
+    ig_epilogue found = *e;
+    const ig_instruction *step = &program->code[program->count - 1];
+    step = peel_addend(program, e->extras, step, &found.late_addend);
+    if (is_activation(step->op)) {
+        bool relu = step->op == IG_P_RELU;
+        found.activation = relu ? IG_P_CLIP : step->op;
+        found.alpha = relu ? 0 : step->alpha;
+        found.beta = relu ? INFINITY : step->beta;
+        step = &program->code[step->a];
+    }
+    step = peel_addend(program, e->extras, step, &found.addend);
+    if (step->op != IG_P_INPUT || step->a != 0) return false;
+    if (found.activation == IG_P_INPUT && !found.addend.tensor) {
+        found.addend = found.late_addend;
+        found.late_addend = (ig_extra){0};
+    }
+    *e = found;
+    return true;
+}
+
+ig_epilogue ig_prepare_epilogue(const ig_launch *launch, ig_arena *arena) {
+    ig_epilogue e = {.activation = IG_P_INPUT};
+    for (int k = 1; k < IG_MAX_OPERANDS && IG_FIRST_EXTRA + k - 1 < launch->in_count; k++) {
+        const ig_tensor *extra = launch->in[IG_FIRST_EXTRA + k - 1];
+        if (!extra) continue;
+        bool vector = ig_count_between(extra, 0, extra->rank - 1) == 1;
+        e.extras[k] = (ig_extra){extra, vector ? 0 : ig_row_stride(extra)};
+    }
+    ig_program program;
+    ig_get_program(launch->node, &program);
+    if (program.count && !match_common_form(&program, &e))
+        e.program = ig_duplicate(arena, &program, sizeof program);
+    e.clamp = e.activation == IG_P_CLIP;
+    e.unfinished = e.program || e.late_addend.tensor || (e.activation != IG_P_INPUT && !e.clamp);
+    return e;
+}
+
+static void interpret(const ig_epilogue *e, ig_tile tile) {
+    ig_operand operands[IG_MAX_OPERANDS] = {{tile.data, tile.stride, 1, IG_FLOAT32}};
+    for (int k = 1; k < IG_MAX_OPERANDS; k++) {
+        const float *data = ig_extra_at(&e->extras[k], tile.row, tile.column);
+        operands[k] = (ig_operand){(void *)data, e->extras[k].row_stride, 1, IG_FLOAT32};
+    }
+    ig_evaluate(e->program, operands, &operands[0], tile.rows, tile.columns);
+}
+
+/* The parts of the common form that a sweep applies, by value so that stores cannot alias them. */
+typedef struct stages {
+    const float *addend, *late_addend; /* at the current row's first column, or NULL */
+    float alpha, beta;
+} stages;
+
+IG_INLINE ig_vec apply_stages(stages s, const ig_opcode activation, const float *row, int64_t at,
+                              int64_t remaining) {
+    ig_vec v = ig_load_upto(row + at, remaining);
+    if (s.addend) v += ig_load_upto(s.addend + at, remaining);
+    v = ig_activate(activation, v, s.alpha, s.beta);
+    return s.late_addend ? v + ig_load_upto(s.late_addend + at, remaining) : v;
+}
+
+IG_INLINE void sweep(const ig_epilogue *e, const ig_opcode activation, bool add, ig_tile tile) {
+    stages s = {.alpha = e->alpha, .beta = e->beta};
+    for (int64_t r = 0; r < tile.rows; r++) {
+        float *row = tile.data + r * tile.stride;
+        s.addend = add ? ig_extra_at(&e->addend, tile.row + r, tile.column) : NULL;
+        s.late_addend = ig_extra_at(&e->late_addend, tile.row + r, tile.column);
+        int64_t at = 0;
+        for (; at + IG_LANES <= tile.columns; at += IG_LANES)
+            ig_store(row + at, apply_stages(s, activation, row, at, IG_LANES));
+        int64_t rest = tile.columns - at;
+        if (rest) ig_store_first(row + at, apply_stages(s, activation, row, at, rest), (int)rest);
+    }
+}
+
+static void sweep_tile(const ig_epilogue *e, ig_opcode activation, bool add, ig_tile tile) {
+#define SWEEP(op)                                                                                  \
+    case op: sweep(e, op, add, tile); break;
+    switch (activation) {
+        IG_ACTIVATIONS(SWEEP)
+    default: sweep(e, IG_P_INPUT, add, tile);
+    }
+#undef SWEEP
+}
+
+void ig_finish_tile(const ig_epilogue *e, ig_tile tile) {
+    if (e->program) {
+        interpret(e, tile);
+    } else if (e->unfinished) {
+        sweep_tile(e, e->clamp ? IG_P_INPUT : e->activation, false, tile);
+    }
+}
+
+void ig_apply_epilogue(const ig_epilogue *e, ig_tile tile) {
+    if (e->program) {
+        interpret(e, tile);
+    } else if (e->unfinished || e->clamp || e->addend.tensor) {
+        sweep_tile(e, e->activation, true, tile);
+    }
+}
