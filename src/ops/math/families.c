@@ -1,3 +1,19 @@
+/* The families of arithmetic operators. */
 #include "ops/registry.h"
 
-const ig_op *const ig_math_families[] = {NULL};
+extern const ig_op ig_activation_ops[];
+extern const ig_op ig_binary_ops[];
+extern const ig_op ig_cast_ops[];
+extern const ig_op ig_cumulative_ops[];
+extern const ig_op ig_normalization_ops[];
+extern const ig_op ig_ranking_ops[];
+extern const ig_op ig_reduce_ops[];
+extern const ig_op ig_softmax_ops[];
+extern const ig_op ig_unary_ops[];
+extern const ig_op ig_where_ops[];
+
+const ig_op *const ig_math_families[] = {
+    ig_activation_ops,    ig_binary_ops,  ig_cast_ops,   ig_cumulative_ops,
+    ig_normalization_ops, ig_ranking_ops, ig_reduce_ops, ig_softmax_ops,
+    ig_unary_ops,         ig_where_ops,   NULL,
+};

@@ -26,11 +26,7 @@ ig_stream ig_broadcast_stream(const ig_tensor *t, const ig_tensor *shape, int64_
     int64_t strides[IG_MAX_RANK];
     ig_broadcast_strides(t, shape->rank, strides);
     ig_stream stream = ig_strided_stream(t, shape->rank, shape->dim, strides);
-    for (int i = stream.rank - 1; i >= 0 && first > 0; i--) {
-        stream.index[i] = first % stream.dim[i];
-        stream.offset += stream.index[i] * stream.stride[i];
-        first /= stream.dim[i];
-    }
+    ig_seek_stream(&stream, first);
     return stream;
 }
 
@@ -53,6 +49,14 @@ int64_t ig_line_length(const ig_tensor *t, uint32_t axes) {
     for (int i = 0; i < t->rank; i++)
         if (axes >> i & 1) length *= t->dim[i];
     return length;
+}
+
+void ig_seek_stream(ig_stream *stream, int64_t steps) {
+    for (int i = stream->rank - 1; i >= 0 && steps > 0; i--) {
+        stream->index[i] = steps % stream->dim[i];
+        stream->offset += stream->index[i] * stream->stride[i];
+        steps /= stream->dim[i];
+    }
 }
 
 ig_span ig_next_span(ig_stream *stream, int64_t most) {
@@ -160,4 +164,20 @@ double *ig_all_reals(ig_arena *arena, const ig_tensor *t) {
     ig_stream stream = ig_flat_stream(t);
     ig_read_reals(&stream, values, ig_count(t));
     return values;
+}
+
+ig_lines ig_lines_of(ig_arena *arena, const ig_tensor *in, ig_tensor *out, uint32_t axes) {
+    ig_lines lines = {ig_line_stream(in, axes), ig_line_stream(out, axes), .index = -1};
+    if (ig_count(in) == 0) return lines;
+    lines.length = ig_line_length(in, axes);
+    lines.count = ig_count(in) / lines.length;
+    lines.values = IG_NEW(arena, double, lines.length);
+    return lines;
+}
+
+bool ig_next_line(ig_lines *lines) {
+    if (lines->index >= 0) ig_write_reals(&lines->out, lines->values, lines->length);
+    if (++lines->index == lines->count) return false;
+    ig_read_reals(&lines->in, lines->values, lines->length);
+    return true;
 }

@@ -41,6 +41,8 @@ ig_stream ig_line_stream(const ig_tensor *t, uint32_t axes);
 /* The number of elements in such a line. */
 int64_t ig_line_length(const ig_tensor *t, uint32_t axes);
 
+/* Moves a new stream on by `steps`. */
+void ig_seek_stream(ig_stream *stream, int64_t steps);
 /* Takes between 1 and `most` steps. */
 ig_span ig_next_span(ig_stream *stream, int64_t most);
 
@@ -51,5 +53,19 @@ void ig_write_integers(ig_stream *stream, const int64_t *values, int64_t count);
 
 /* All of a tensor's elements, in an arena. */
 double *ig_all_reals(ig_arena *arena, const ig_tensor *t);
+
+/* Rewrites the lines of one tensor into another of its shape:
+ *     while (ig_next_line(&lines)) change lines.values in place;
+ * A tensor with no elements has no lines. */
+typedef struct ig_lines {
+    ig_stream in, out;
+    double *values;
+    int64_t length, count;
+    int64_t index; /* of the line in `values` */
+} ig_lines;
+
+ig_lines ig_lines_of(ig_arena *arena, const ig_tensor *in, ig_tensor *out, uint32_t axes);
+/* Writes the line in `values`, if there is one, and reads the next. */
+bool ig_next_line(ig_lines *lines);
 
 #endif

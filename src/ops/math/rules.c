@@ -1,0 +1,86 @@
+/* Checks and shape rules that the math operators share. */
+#include "ops/math/rules.h"
+
+#include <string.h>
+
+ig_status ig_dtype_attribute(const ig_node *node, const char *name, ig_dtypes allowed,
+                             ig_dtype fallback, ig_dtype *dtype) {
+    int64_t number = ig_attr_int(node, name);
+    *dtype = fallback;
+    if (number == 0) return IG_OK;
+    if (number < 0 || number >= IG_DTYPE_COUNT)
+        return IG_INVALID("attribute '%s' is %lld, which is not an element type", name,
+                          (long long)number);
+    *dtype = (ig_dtype)number;
+    if (!ig_dtype_in(*dtype, allowed))
+        return IG_INVALID("attribute '%s' is %s, which this operator does not allow", name,
+                          ig_dtype_name(*dtype));
+    return IG_OK;
+}
+
+ig_status ig_expect_choice(const ig_node *node, const char *name, const char *choices) {
+    const char *text = ig_attr_string(node, name);
+    for (const char *choice = choices; *choice;) {
+        size_t length = strcspn(choice, ",");
+        if (strlen(text) == length && strncmp(text, choice, length) == 0) return IG_OK;
+        choice += length + strspn(choice + length, ", ");
+    }
+    return IG_INVALID("attribute '%s' is '%s', expected one of %s", name, text, choices);
+}
+
+ig_status ig_expect_single(const ig_fact *fact, const char *what) {
+    if (!fact) return IG_OK;
+    ig_dim count = ig_type_count(&fact->type);
+    if (ig_dim_differs(count, ig_dim_of(1)))
+        return IG_INVALID("%s has %lld elements, expected 1", what, (long long)count.value);
+    return IG_OK;
+}
+
+ig_status ig_read_single(const ig_fact *fact, const char *what, int64_t least, ig_dim *value) {
+    int count;
+    *value = IG_DIM_UNKNOWN;
+    IG_TRY(ig_expect_single(fact, what));
+    IG_TRY(ig_read_elements(fact, what, value, 1, &count));
+    if (ig_dim_is_const(*value) && value->value < least)
+        return IG_INVALID("%s is %lld, expected %lld or more", what, (long long)value->value,
+                          (long long)least);
+    return IG_OK;
+}
+
+ig_status ig_add_axis(int64_t axis, int rank, uint32_t *axes) {
+    int resolved;
+    IG_TRY(ig_resolve_axis(axis, rank, &resolved));
+    *axes |= 1u << resolved;
+    return IG_OK;
+}
+
+int ig_own_axis(const ig_call *c) {
+    return ig_axis(ig_attr_int(c->node, "axis"), c->in[0]->rank);
+}
+
+ig_status ig_shape_broadcast(const ig_shape_call *s) {
+    ig_type *type = &s->out[0].type;
+    *type = ig_tensor_type(IG_UNDEFINED, 0, NULL);
+    for (int i = 0; i < s->in_count; i++) IG_TRY(ig_broadcast(type, &s->in[i]->type));
+    type->dtype = s->in[0]->type.dtype;
+    return IG_OK;
+}
+
+ig_status ig_shape_along_axis(const ig_shape_call *s) {
+    int axis;
+    IG_TRY(ig_resolve_axis(ig_attr_int(s->node, "axis"), s->in[0]->type.rank, &axis));
+    return ig_shape_like_input(s);
+}
+
+static bool is_signed(ig_dtype dtype) {
+    return ig_dtype_in(dtype, IG_SIGNED | IG_ONLY(IG_INT4) | IG_ONLY(IG_INT2));
+}
+
+int64_t ig_highest_integer(ig_dtype dtype) {
+    if (dtype == IG_BOOL) return 1;
+    return (int64_t)(UINT64_MAX >> (64 - ig_dtype_bits(dtype) + is_signed(dtype)));
+}
+
+int64_t ig_lowest_integer(ig_dtype dtype) {
+    return is_signed(dtype) ? -ig_highest_integer(dtype) - 1 : 0;
+}
