@@ -1,0 +1,22 @@
+/* Questions that many tactics ask of a node. */
+#ifndef IG_CPU_KERNELS_FITS_H
+#define IG_CPU_KERNELS_FITS_H
+
+#include "backend/backend.h"
+
+static inline bool ig_is_tensor_of(const ig_value *value, ig_dtypes dtypes) {
+    const ig_type *type = &value->fact.type;
+    return type->kind == IG_TENSOR && !type->optional && ig_dtype_in(type->dtype, dtypes);
+}
+
+/* Its inputs are all float32, and only its first output is wanted. */
+static inline bool ig_fits_float32(const ig_tactic *tactic, const ig_node *node) {
+    (void)tactic;
+    for (int i = 0; i < node->in_count; i++)
+        if (node->in[i] && !ig_is_tensor_of(node->in[i], IG_ONLY(IG_FLOAT32))) return false;
+    for (int i = 1; i < node->out_count; i++)
+        if (node->out[i]) return false;
+    return true;
+}
+
+#endif
