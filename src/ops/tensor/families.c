@@ -1,3 +1,15 @@
+/* The families of operators on shapes, positions, sequences, strings and subgraphs. */
 #include "ops/registry.h"
 
-const ig_op *const ig_tensor_families[] = {NULL};
+extern const ig_op ig_concat_ops[];
+extern const ig_op ig_gather_ops[];
+extern const ig_op ig_generate_ops[];
+extern const ig_op ig_pad_ops[];
+extern const ig_op ig_rearrange_ops[];
+extern const ig_op ig_reshape_ops[];
+extern const ig_op ig_slice_ops[];
+
+const ig_op *const ig_tensor_families[] = {
+    ig_concat_ops,    ig_gather_ops,  ig_generate_ops, ig_pad_ops,
+    ig_rearrange_ops, ig_reshape_ops, ig_slice_ops,    NULL,
+};
