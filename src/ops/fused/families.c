@@ -1,3 +1,13 @@
+/* The families of the ingot domain. */
 #include "ops/registry.h"
 
-const ig_op *const ig_fused_families[] = {NULL};
+extern const ig_op ig_fused_attention_ops[];
+extern const ig_op ig_channels_last_ops[];
+extern const ig_op ig_dims_ops[];
+extern const ig_op ig_fused_elementwise_ops[];
+extern const ig_op ig_fused_layer_ops[];
+
+const ig_op *const ig_fused_families[] = {
+    ig_fused_attention_ops,   ig_channels_last_ops, ig_dims_ops,
+    ig_fused_elementwise_ops, ig_fused_layer_ops,   NULL,
+};

@@ -22,4 +22,22 @@ ig_window ig_window_of(const ig_node *node, int rank, const int64_t *input, cons
 ig_window ig_transposed_window_of(const ig_node *node, int rank, const int64_t *input,
                                   const int64_t *output, const int64_t *kernel);
 
+/* ---- For shape rules ---- */
+
+#define IG_WINDOW_ATTRS                                                                            \
+    IG_TEXT("auto_pad", "NOTSET"), IG_INTS("dilations"), IG_INTS("pads"), IG_INTS("strides")
+
+/* These check the node's window attributes, and give the output's spatial dimensions. */
+ig_status ig_window_shape(const ig_node *node, int rank, const ig_dim *input, const ig_dim *kernel,
+                          ig_dim *output);
+ig_status ig_transposed_window_shape(const ig_node *node, int rank, const ig_dim *input,
+                                     const ig_dim *kernel, ig_dim *output);
+
+/* ---- For kernels ---- */
+
+int64_t ig_window_taps(const ig_window *w);
+/* For each kernel position, in row-major order: which element of an input plane the output element
+ * `pixel` reads there, or -1 for none. */
+void ig_window_sources(const ig_window *w, bool transposed, int64_t pixel, int64_t *sources);
+
 #endif

@@ -1,0 +1,125 @@
+/* The fused convolutions and matrix product, with their epilogues. */
+#include "graph/program.h"
+#include "ops/fused/fused.h"
+#include "ops/nn/checks.h"
+#include "ops/nn/conv.h"
+#include "ops/nn/matmul.h"
+
+static int extra_count(int in_count) {
+    return (int)ig_max(0, in_count - IG_FIRST_EXTRA);
+}
+
+static ig_status check_extra(const ig_fact *extra, const ig_type *y) {
+    if (!extra) return IG_INVALID("an input of the epilogue is left out");
+    const ig_type *type = &extra->type;
+    IG_TRY(ig_expect_rank(extra, "an input of the epilogue", 1, IG_MAX_RANK));
+    bool may_be_vector = true;
+    for (int i = 0; i < type->rank - 1; i++)
+        if (ig_dim_differs(type->dim[i], ig_dim_of(1))) may_be_vector = false;
+    if (!may_be_vector) return ig_expect_shape(extra, "an input of the epilogue", y->rank, y->dim);
+    ig_dim length = type->dim[type->rank - 1];
+    return ig_expect_dim(&length, y->dim[y->rank - 1],
+                         "the last dimension of the output and of an input of the epilogue");
+}
+
+static ig_status check_epilogue(const ig_shape_call *s) {
+    int extras = extra_count(s->in_count);
+    if (extras >= IG_MAX_OPERANDS)
+        return IG_INVALID("the epilogue has %d inputs, expected at most %d", extras,
+                          IG_MAX_OPERANDS - 1);
+    for (int i = 0; i < extras; i++)
+        IG_TRY(check_extra(s->in[IG_FIRST_EXTRA + i], &s->out[0].type));
+    return ig_find_attr(s->node, "program") ? ig_check_program(s->node, extras + 1) : IG_OK;
+}
+
+static void run_epilogue(const ig_call *c) {
+    ig_program program;
+    ig_get_program(c->node, &program);
+    if (!program.count || c->first >= c->end) return;
+    /* An extra is as long as the output or as one of its rows, so its position wraps around. */
+    const ig_tensor *const *extras = c->in + IG_FIRST_EXTRA;
+    int count = extra_count(c->in_count);
+    int64_t position[IG_MAX_OPERANDS], length[IG_MAX_OPERANDS];
+    for (int k = 0; k < count; k++) {
+        length[k] = ig_count(extras[k]);
+        position[k] = c->first % length[k];
+    }
+    float *y = c->out[0]->data;
+    for (int64_t i = c->first; i < c->end; i++) {
+        float inputs[IG_MAX_OPERANDS] = {y[i]};
+        for (int k = 0; k < count; k++) {
+            inputs[k + 1] = ((const float *)extras[k]->data)[position[k]];
+            if (++position[k] == length[k]) position[k] = 0;
+        }
+        y[i] = ig_run_program(&program, inputs);
+    }
+}
+
+static ig_status conv_shape(const ig_shape_call *s) {
+    IG_TRY(ig_conv_shape(s->node, s->in[0], s->in[1], s->in[2], &s->out[0].type));
+    return check_epilogue(s);
+}
+
+static ig_status conv_reference(const ig_call *c) {
+    ig_convolve(c->node, c->in[0], c->in[1], c->in[2], c->out[0], (ig_span){c->first, c->end},
+                c->scratch);
+    run_epilogue(c);
+    return IG_OK;
+}
+
+static ig_status matmul_shape(const ig_shape_call *s) {
+    ig_type *y = &s->out[0].type;
+    IG_TRY(ig_expect_rank(s->in[0], "input A", 2, IG_MAX_RANK));
+    IG_TRY(ig_expect_rank(s->in[1], "input B", 2, IG_MAX_RANK));
+    IG_TRY(ig_matmul_shape(s->in[0], s->in[1], false, ig_attr_int(s->node, "transB"), y));
+    if (s->in[2]) {
+        ig_dim length = ig_type_count(&s->in[2]->type);
+        IG_TRY(ig_expect_dim(&length, y->dim[y->rank - 1],
+                             "the length of the bias and of the output's rows"));
+    }
+    return check_epilogue(s);
+}
+
+static ig_status matmul_reference(const ig_call *c) {
+    ig_matmul m = {.a = c->in[0],
+                   .b = c->in[1],
+                   .bias = c->in[2],
+                   .y = c->out[0],
+                   .transpose_b = ig_attr_int(c->node, "transB")};
+    ig_multiply_range(&m, (ig_span){c->first, c->end}, c->scratch);
+    run_epilogue(c);
+    return IG_OK;
+}
+
+const ig_op ig_fused_layer_ops[] = {
+    {.name = "Conv",
+     .domain = IG_INGOT_DOMAIN,
+     .since = 1,
+     .inputs = "T T T? T*",
+     .T = IG_ONLY(IG_FLOAT32),
+     .attrs = IG_ATTRS(IG_CONV_ATTRS, IG_INTS("program")),
+     .flags = IG_OP_RANGED,
+     .variant = IG_CONV_CHANNELS_LAST,
+     .shape = conv_shape,
+     .reference = conv_reference},
+    {.name = "ConvTranspose",
+     .domain = IG_INGOT_DOMAIN,
+     .since = 1,
+     .inputs = "T T T? T*",
+     .T = IG_ONLY(IG_FLOAT32),
+     .attrs = IG_ATTRS(IG_CONV_TRANSPOSE_ATTRS, IG_INTS("program")),
+     .flags = IG_OP_RANGED,
+     .variant = IG_CONV_CHANNELS_LAST | IG_CONV_TRANSPOSED,
+     .shape = conv_shape,
+     .reference = conv_reference},
+    {.name = "MatMul",
+     .domain = IG_INGOT_DOMAIN,
+     .since = 1,
+     .inputs = "T T T? T*",
+     .T = IG_ONLY(IG_FLOAT32),
+     .attrs = IG_ATTRS(IG_INT("transB", 0), IG_INTS("program")),
+     .flags = IG_OP_RANGED,
+     .shape = matmul_shape,
+     .reference = matmul_reference},
+    {0},
+};

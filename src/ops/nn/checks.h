@@ -1,0 +1,30 @@
+/* Checks that the shape rules of layers have in common. */
+#ifndef IG_OPS_NN_CHECKS_H
+#define IG_OPS_NN_CHECKS_H
+
+#include "graph/op.h"
+
+/* IG_DIMS(a, b) is the `rank, dims` pair of arguments. */
+#define IG_DIMS(...)                                                                               \
+    (int)(sizeof((ig_dim[]){__VA_ARGS__}) / sizeof(ig_dim)), (ig_dim[]) {                          \
+        __VA_ARGS__                                                                                \
+    }
+
+/* Fails if the input provably has another shape. `fact` may be NULL, and a dimension unknown. */
+ig_status ig_expect_shape(const ig_fact *fact, const char *what, int rank, const ig_dim *dims);
+/* Fails unless the input has one element. `fact` may be NULL. */
+ig_status ig_expect_single(const ig_fact *fact, const char *what);
+/* Fails if `whole` is provably no multiple of `parts`, which is positive. */
+ig_status ig_divide_evenly(ig_dim whole, int64_t parts, const char *what, ig_dim *part);
+
+/* Reads an integer attribute, and refuses it outside [least, most]. */
+ig_status ig_attr_between(const ig_node *node, const char *name, int64_t least, int64_t most,
+                          int64_t *value);
+/* The same for a count, from 1 up to a bound that keeps products of two in range. */
+ig_status ig_attr_count(const ig_node *node, const char *name, int64_t *value);
+/* `choices` ends with NULL. */
+ig_status ig_check_choice(const ig_node *node, const char *name, const char *const *choices);
+/* The position of a string attribute among `choices`, or -1. */
+int ig_attr_choice(const ig_node *node, const char *name, const char *const *choices);
+
+#endif
