@@ -1,0 +1,12 @@
+# The `ingot` command, and the tools that it is built on.
+
+file(GLOB sources CONFIGURE_DEPENDS src/tools/*.c)
+add_library(ingot_tools STATIC ${sources})
+target_include_directories(ingot_tools PUBLIC src)
+target_compile_definitions(ingot_tools PUBLIC _GNU_SOURCE)
+target_link_libraries(ingot_tools PUBLIC ingot_static)
+
+file(GLOB sources CONFIGURE_DEPENDS cli/*.c)
+add_executable(ingot_cli ${sources})
+target_link_libraries(ingot_cli PRIVATE ingot_tools jansson)
+set_target_properties(ingot_cli PROPERTIES OUTPUT_NAME ingot)

@@ -160,7 +160,7 @@ def print_row(label: str, results: Sequence[Result]) -> None:
 
 
 def print_details(results: dict[Case, Result], shown: Sequence[str]) -> None:
-    """Print the cases whose outcome is `shown`, the tables of counts, and the reasons for refusal."""
+    """Print the cases with an outcome in `shown`, tables of counts, and reasons for refusal."""
     for case, result in results.items():
         if result.outcome in shown:
             print(f"{result.outcome.upper()} {case.name}: {result.detail[:300]}")

@@ -1,0 +1,127 @@
+/* Describes the engine's layers, with the keys of both TensorRT 10 and 11. */
+#include "command.h"
+#include "console.h"
+#include "json.h"
+
+typedef struct type_names {
+    const char *precision, *datatype, *format;
+} type_names;
+
+static type_names names_of(ig_dtype dtype) {
+    static const type_names known[IG_DTYPE_COUNT] = {
+        [IG_FLOAT32] = {"fp32", "Float", "Row major linear FP32"},
+        [IG_FLOAT16] = {"fp16", "Half", "Row major linear FP16 format"},
+        [IG_FLOAT64] = {"fp64", "Double", "Double"},
+        [IG_BFLOAT16] = {"bf16", "BFloat16", "BFloat16"},
+        [IG_FLOAT8E4M3FN] = {"fp8", "FP8", "FP8"},
+        [IG_INT8] = {"int8", "Int8", "Row major Int8 format"},
+        [IG_UINT8] = {"uint8", "UInt8", "UInt8"},
+        [IG_INT32] = {"int32", "Int32", "Int32"},
+        [IG_INT64] = {"int64", "Int64", "Int64"},
+        [IG_BOOL] = {"bool", "Bool", "Bool"},
+    };
+    const char *name = ig_dtype_name(dtype);
+    return known[dtype].precision ? known[dtype] : (type_names){name, name, name};
+}
+
+const char *ig_precision_name(ig_dtype dtype) {
+    return names_of(dtype).precision;
+}
+
+static json_t *dim_json(const void *port, size_t axis) {
+    return json_integer(ig_port_dim(port, (int)axis));
+}
+
+static json_t *dims_json(const ig_port *port) {
+    return ig_json_array(port, (size_t)ig_max(ig_port_rank(port), 0), dim_json);
+}
+
+static json_t *tensor_json(const ig_port *port) {
+    type_names type = names_of(ig_port_dtype(port));
+    return json_pack("{so ss so ss ss ss}", "Name", ig_json_text(ig_port_name(port)), "Location",
+                     "Host", "Dimensions", dims_json(port), "Format/Datatype", type.format,
+                     "Format", "Row major linear", "Datatype", type.datatype);
+}
+
+static json_t *input_json(const void *layer, size_t index) {
+    return tensor_json(ig_layer_input(layer, index));
+}
+
+static json_t *output_json(const void *layer, size_t index) {
+    return tensor_json(ig_layer_output(layer, index));
+}
+
+static json_t *origin_json(const void *layer, size_t index) {
+    return ig_json_text(ig_layer_origin(layer, index));
+}
+
+static json_t *layer_json(const void *engine, size_t index) {
+    const ig_layer *layer = ig_engine_layer(engine, index);
+    size_t inputs = 0, outputs = 0, origins = 0;
+    while (ig_layer_input(layer, inputs)) inputs++;
+    while (ig_layer_output(layer, outputs)) outputs++;
+    while (ig_layer_origin(layer, origins)) origins++;
+    return json_pack(
+        "{so so so so ss ss ss so}", "Name", ig_json_text(ig_layer_name(layer)), "LayerType",
+        ig_json_text(ig_layer_type(layer)), "Inputs", ig_json_array(layer, inputs, input_json),
+        "Outputs", ig_json_array(layer, outputs, output_json), "TacticName", ig_layer_tactic(layer),
+        "Device", ig_layer_device(layer), "Precision", ig_precision_name(ig_layer_precision(layer)),
+        "Origins", ig_json_array(layer, origins, origin_json));
+}
+
+/* Bindings are the inputs and then the outputs. */
+static const ig_port *binding(const ig_engine *engine, size_t index) {
+    size_t inputs = ig_engine_input_count(engine);
+    return index < inputs ? ig_engine_input(engine, index)
+                          : ig_engine_output(engine, index - inputs);
+}
+
+static json_t *binding_name_json(const void *engine, size_t index) {
+    return ig_json_text(ig_port_name(binding(engine, index)));
+}
+
+static json_t *size_json(const void *dims, size_t axis) {
+    return json_integer(((const int64_t *)dims)[axis]);
+}
+
+static json_t *tuned_shape_json(const ig_port *port, ig_shape_role role) {
+    const int64_t *dims = ig_port_shape(port, role);
+    if (!dims || ig_port_rank(port) < 0) return dims_json(port);
+    return ig_json_array(dims, (size_t)ig_port_rank(port), size_json);
+}
+
+static json_t *binding_json(const void *engine, size_t index) {
+    const ig_port *port = binding(engine, index);
+    json_t *profiles =
+        json_pack("[{so so so ss}]", "MinShape", tuned_shape_json(port, IG_SHAPE_MIN), "OptShape",
+                  tuned_shape_json(port, IG_SHAPE_OPT), "MaxShape",
+                  tuned_shape_json(port, IG_SHAPE_MAX), "Format", "Row major linear");
+    return json_pack("{so ss ss so ss so}", "Name", binding_name_json(engine, index), "IOMode",
+                     index < ig_engine_input_count(engine) ? "Input" : "Output", "DataType",
+                     names_of(ig_port_dtype(port)).datatype, "Dimensions", dims_json(port),
+                     "Location", "Host", "ProfileInfo", profiles);
+}
+
+static json_t *engine_json(const ig_engine *engine) {
+    size_t bindings = ig_engine_input_count(engine) + ig_engine_output_count(engine);
+    return json_pack("{so so so}", "Layers",
+                     ig_json_array(engine, ig_engine_layer_count(engine), layer_json), "Bindings",
+                     ig_json_array(engine, bindings, binding_name_json), "I/O Tensors",
+                     ig_json_array(engine, bindings, binding_json));
+}
+
+static void print_layers(const ig_engine *engine) {
+    ig_info("Layer Information:");
+    for (size_t i = 0; i < ig_engine_layer_count(engine); i++) {
+        const ig_layer *layer = ig_engine_layer(engine, i);
+        ig_info("Name: %s, LayerType: %s, TacticName: %s, Device: %s, Precision: %s",
+                ig_layer_name(layer), ig_layer_type(layer), ig_layer_tactic(layer),
+                ig_layer_device(layer), ig_precision_name(ig_layer_precision(layer)));
+    }
+}
+
+ig_status ig_report_layers(const ig_job *job) {
+    if (job->settings->dump_layers) print_layers(job->engine);
+    if (!job->settings->export_layers) return IG_OK;
+    return ig_write_json(job->settings->export_layers, engine_json(job->engine));
+}

@@ -1,0 +1,81 @@
+/* The ingot command. */
+#include "command.h"
+#include "console.h"
+
+#include "tools/handles.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct program {
+    int argc;
+    char **argv;
+    ig_arena arena;
+    ig_settings settings;
+} program;
+
+static void print_banner(const program *p, const char *state) {
+    printf("&&&& %s ingot [ingot v%s] #", state, ig_version());
+    for (int i = 0; i < p->argc; i++) {
+        putchar(' ');
+        ig_print_text(stdout, p->argv[i], strlen(p->argv[i]));
+    }
+    putchar('\n');
+}
+
+static ig_status run(ig_arena *arena, const ig_settings *settings) {
+    ig_job job = {.arena = arena, .settings = settings};
+    IG_TRY(ig_open_engine(&job));
+    IG_TRY(ig_report_layers(&job));
+    if (settings->skip_inference) return IG_OK;
+
+    ig_context **context = ig_context_slot(arena);
+    IG_TRY(ig_context_create(job.engine, context));
+    job.context = *context;
+    IG_TRY(ig_set_inputs(&job));
+    IG_TRY(ig_report_timing(&job));
+    IG_TRY(ig_report_outputs(&job));
+    return ig_report_profile(&job);
+}
+
+static ig_status parse(void *argument) {
+    program *p = argument;
+    return ig_parse_arguments(&p->arena, p->argc - 1, p->argv + 1, &p->settings);
+}
+
+static ig_status dispatch(void *argument) {
+    program *p = argument;
+    for (size_t i = 0; i < p->settings.notes.count; i++) ig_info("%s", p->settings.notes.items[i]);
+    if (p->settings.command == IG_VERIFY_COMMAND) return ig_verify(&p->arena, &p->settings);
+    if (p->argc > 1) return run(&p->arena, &p->settings);
+    ig_print_help();
+    return IG_OK;
+}
+
+static bool execute(program *p) {
+    ig_status status = ig_protect(parse, p);
+    if (!status && p->settings.help) {
+        ig_print_help();
+        return true;
+    }
+    if (!status && p->settings.version) {
+        printf("ingot %s\n", ig_version());
+        return true;
+    }
+    print_banner(p, "RUNNING");
+    if (!status) status = ig_protect(dispatch, p);
+    bool passed = !status;
+    if (status) ig_print_error(status);
+    print_banner(p, passed ? "PASSED" : "FAILED");
+    return passed;
+}
+
+int main(int argc, char **argv) {
+    /* Whole lines, in order, when both streams go to one file. */
+    setvbuf(stdout, NULL, _IOLBF, BUFSIZ);
+    setvbuf(stderr, NULL, _IOLBF, BUFSIZ);
+    program p = {.argc = argc, .argv = argv};
+    bool passed = execute(&p);
+    ig_arena_free(&p.arena);
+    return passed && !ferror(stdout) ? EXIT_SUCCESS : EXIT_FAILURE;
+}

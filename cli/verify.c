@@ -1,0 +1,73 @@
+/* `ingot verify`: runs folders in ONNX's test layout, from the model and from a saved engine. */
+#include "command.h"
+#include "console.h"
+
+#include "tools/handles.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static const ig_tolerance tolerance = {.relative = 1e-4, .absolute = 1e-6};
+
+typedef struct verification {
+    ig_arena arena; /* for one case */
+    const char *folder;
+    const ig_options *options;
+    ig_case_result result;
+} verification;
+
+/* The file is removed at once: a loaded engine keeps it mapped. */
+static ig_status save_and_load(verification *v, const ig_engine *engine, ig_engine **loaded) {
+    const char *folder = getenv("TMPDIR");
+    char *path = ig_format(&v->arena, "%s/ingot-XXXXXX", folder && *folder ? folder : "/tmp");
+    int file = mkstemp(path);
+    if (file < 0) return ig_fail(IG_IO_ERROR, "cannot create %s: %s", path, strerror(errno));
+    close(file);
+    ig_status status = ig_engine_save(engine, path);
+    if (!status) status = ig_engine_load_file(path, v->options, loaded);
+    unlink(path);
+    return status;
+}
+
+static ig_status verify_case(void *argument) {
+    verification *v = argument;
+    ig_engine **built = ig_engine_slot(&v->arena), **loaded = ig_engine_slot(&v->arena);
+    IG_TRY(ig_engine_build_file(ig_case_model(&v->arena, v->folder), v->options, built));
+    IG_TRY(ig_run_case(&v->arena, *built, v->folder, tolerance, &v->result));
+    ig_status status = save_and_load(v, *built, loaded);
+    if (!status) status = ig_run_case(&v->arena, *loaded, v->folder, tolerance, &v->result);
+    return ig_where(status, "from a saved engine");
+}
+
+static bool report_case(const char *folder, const ig_options *options) {
+    verification v = {.folder = folder, .options = options};
+    ig_status status = ig_protect(verify_case, &v);
+    ig_arena_free(&v.arena);
+    bool passed = !status;
+    if (passed)
+        ig_info("PASS %s: %zu data set%s, error %.2g of the tolerance", folder, v.result.data_sets,
+                v.result.data_sets == 1 ? "" : "s", v.result.worst);
+    else
+        ig_info("FAIL %s: %s", folder, ig_status_message(status));
+    ig_status_free(status);
+    return passed;
+}
+
+ig_status ig_verify(ig_arena *arena, const ig_settings *settings) {
+    if (!settings->folders.count) return ig_fail(IG_BAD_ARGUMENT, "verify needs a folder");
+    ig_paths cases = {0};
+    for (size_t i = 0; i < settings->folders.count; i++)
+        IG_TRY(ig_find_cases(arena, settings->folders.items[i], &cases));
+    ig_options *options;
+    IG_TRY(ig_make_options(arena, settings, &options));
+    /* A saved plan that does not load must fail, not be rebuilt. */
+    ig_options_set_strict(options, true);
+
+    size_t passed = 0;
+    for (size_t i = 0; i < cases.count; i++) passed += report_case(cases.items[i], options);
+    ig_info("%zu of %zu cases passed", passed, cases.count);
+    if (passed == cases.count) return IG_OK;
+    return ig_fail(IG_BAD_ARGUMENT, "%zu of %zu cases failed", cases.count - passed, cases.count);
+}

@@ -1,0 +1,14 @@
+/* Made-up inputs, the same on every call. */
+#ifndef IG_TOOLS_RANDOM_INPUTS_H
+#define IG_TOOLS_RANDOM_INPUTS_H
+
+#include "tools/common.h"
+
+typedef IG_LIST(ig_tensor *) ig_tensor_list;
+
+/* Fills tensors that are bound to `context`, beside its other inputs. Floats are uniform between
+ * -1 and 1. Integers may be indices, masks or sizes, so trial runs find, for each tensor, a range
+ * that the model accepts. */
+ig_status ig_randomise_inputs(const ig_engine *engine, ig_context *context, ig_tensor_list tensors);
+
+#endif
