@@ -72,6 +72,18 @@ ig_status ig_shape_along_axis(const ig_shape_call *s) {
     return ig_shape_like_input(s);
 }
 
+ig_status ig_shape_from_attribute(const ig_shape_call *s, const char *dtype_name) {
+    ig_ints dims = ig_attr_ints(s->node, "shape");
+    ig_dtype dtype;
+    IG_TRY(ig_dtype_attribute(s->node, dtype_name, IG_FLOATS, IG_FLOAT32, &dtype));
+    int rank = (int)ig_min((int64_t)dims.count, INT32_MAX);
+    IG_TRY(ig_where(ig_recode(ig_check_dims(rank, dims.items), IG_BAD_ARGUMENT, IG_BAD_MODEL),
+                    "attribute 'shape'"));
+    ig_tensor shape = ig_tensor_of(dtype, rank, dims.items);
+    s->out[0].type = ig_type_of(&shape);
+    return IG_OK;
+}
+
 static bool is_signed(ig_dtype dtype) {
     return ig_dtype_in(dtype, IG_SIGNED | IG_ONLY(IG_INT4) | IG_ONLY(IG_INT2));
 }

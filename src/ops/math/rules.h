@@ -29,6 +29,8 @@ int ig_own_axis(const ig_call *c);
 ig_status ig_shape_broadcast(const ig_shape_call *s);
 /* out[0] is like in[0], which has the axis that the "axis" attribute names. */
 ig_status ig_shape_along_axis(const ig_shape_call *s);
+/* out[0] has the "shape" attribute's dimensions, and the float type that `dtype_name` names. */
+ig_status ig_shape_from_attribute(const ig_shape_call *s, const char *dtype_name);
 
 /* The nearest value of a float type. */
 static inline double ig_round_to(ig_dtype dtype, double value) {
