@@ -1,0 +1,132 @@
+/* Gathering elementwise nodes into the epilogues of layers, and into programs of their own. */
+#include "ops/fused/fused.h"
+#include "passes/group.h"
+#include "passes/rules.h"
+
+/* ---- Epilogues ---- */
+
+/* Updates the first reader of `value` outside the group. False if the value must be stored. */
+static bool find_reader(const ig_group *group, const ig_value *value, ig_node **first) {
+    if (value->use_count > IG_MAX_INSTRUCTIONS) return false;
+    for (const ig_use *use = value->uses; use; use = use->next) {
+        if (!use->node) return false;
+        if (ig_group_has(group, use->node)) continue;
+        if (!*first || use->node->order < (*first)->order) *first = use->node;
+    }
+    return true;
+}
+
+/* Taking readers in execution order means that no extra depends on the layer. */
+static ig_node *next_reader(const ig_group *group, const ig_value *result) {
+    ig_node *first = NULL;
+    if (!find_reader(group, result, &first)) return NULL;
+    for (int i = 0; i < group->count; i++)
+        if (!find_reader(group, group->nodes[i]->out[0], &first)) return NULL;
+    return first;
+}
+
+static bool has_one_float_output(const ig_group *group, const ig_value *result) {
+    for (int i = 0; i + 1 < group->count; i++)
+        if (!ig_group_keeps(group, group->nodes[i]->out[0])) return false;
+    return ig_group_keeps(group, result) && ig_is_float32(group->nodes[group->count - 1]->out[0]);
+}
+
+/* A size of 1 against any other is a broadcast that the model means. */
+static bool assume_same(const ig_patch *p, ig_dim a, ig_dim b) {
+    return ig_dim_is(a, 1) == ig_dim_is(b, 1) && ig_assume_equal(p->graph->symbols, a, b);
+}
+
+static bool is_valid_extra(const ig_patch *p, const ig_value *extra, const ig_value *result) {
+    if (!ig_is_float32(extra) || !ig_has_rank(extra) || !ig_has_rank(result)) return false;
+    if (ig_rank_of(extra) == 0 || ig_rank_of(extra) > ig_rank_of(result)) return false;
+    if (ig_is_row(extra)) return assume_same(p, ig_dim_at(extra, -1), ig_dim_at(result, -1));
+    if (ig_is_stretched(extra, result) || ig_is_stretched(result, extra)) return false;
+    for (int i = 1; i <= ig_rank_of(extra); i++)
+        if (!assume_same(p, ig_dim_at(extra, -i), ig_dim_at(result, -i))) return false;
+    return true;
+}
+
+/* Returns the last node of the longest epilogue, or NULL if there is none. */
+static ig_node *grow_epilogue(const ig_patch *p, ig_value *result, ig_compiled_group *longest) {
+    ig_group group = {0};
+    ig_compiled_group trial;
+    ig_node *reader, *last = NULL;
+    int checked = 1;
+    while ((reader = next_reader(&group, result)) && ig_group_add(&group, reader) &&
+           ig_compile_group(&group, result, &trial)) {
+        for (; checked < trial.operand_count; checked++)
+            if (!is_valid_extra(p, trial.operands[checked], result)) return last;
+        if (!has_one_float_output(&group, result)) continue;
+        *longest = trial;
+        last = reader;
+    }
+    return last;
+}
+
+static void fuse_epilogue(ig_patch *p, ig_node *layer) {
+    if (ig_find_attr(layer, "program")) return;
+    ig_value *result = layer->out[0];
+    ig_compiled_group epilogue;
+    ig_node *last = grow_epilogue(p, result, &epilogue);
+    if (!last) return;
+    p->anchor = last;
+    for (int i = 1; i < epilogue.operand_count; i++) {
+        ig_value *extra = epilogue.operands[i];
+        int missing = ig_is_row(extra) ? 0 : ig_rank_of(result) - ig_rank_of(extra);
+        epilogue.operands[i] = ig_patch_unsqueeze(p, extra, 0, missing);
+    }
+    ig_node *fused = ig_patch_copy(p, layer);
+    for (int i = 1; i < epilogue.operand_count; i++)
+        ig_set_input(fused, IG_FIRST_EXTRA + i - 1, epilogue.operands[i]);
+    ig_set_program(fused, &epilogue.program);
+    ig_patch_replace(p, last->out[0], ig_patch_infer(p, fused));
+}
+
+/* ---- Chains ---- */
+
+/* Adds the producer of one operand, unless others read it too or its work would be repeated. */
+static bool absorb_producer(ig_group *group, ig_compiled_group *compiled) {
+    const ig_value *result = group->nodes[group->count - 1]->out[0];
+    for (int i = 0; i < compiled->operand_count; i++) {
+        const ig_value *operand = compiled->operands[i];
+        if (!ig_is_elementwise(operand->producer) || ig_is_stretched(operand, result)) continue;
+        if (!ig_group_keeps(group, operand)) continue;
+        ig_group larger = *group;
+        ig_compiled_group trial;
+        if (!ig_group_add(&larger, operand->producer)) return false;
+        if (!ig_compile_group(&larger, NULL, &trial)) continue;
+        *group = larger;
+        *compiled = trial;
+        return true;
+    }
+    return false;
+}
+
+/* Conditions steer control flow, and belong with the host. */
+static bool is_condition(const ig_value *value) {
+    return ig_type_at(value)->dtype == IG_BOOL && ig_is_single(value);
+}
+
+static void fuse_chain(ig_patch *p, ig_node *root) {
+    ig_group group = {1, {root}};
+    ig_compiled_group chain;
+    if (!ig_compile_group(&group, NULL, &chain) || is_condition(root->out[0])) return;
+    bool grew = true;
+    while (grew) grew = absorb_producer(&group, &chain);
+    if (group.count == 1 && ig_is_fused_op(root, "Elementwise")) return;
+    ig_node *fused = ig_patch_node(p, "ingot.Elementwise", chain.operands, chain.operand_count);
+    ig_set_program(fused, &chain.program);
+    ig_set_int(fused, "to", ig_type_at(root->out[0])->dtype);
+    ig_patch_replace(p, root->out[0], ig_patch_infer(p, fused));
+}
+
+const ig_rule ig_epilogue_rules[] = {
+    {"epilogue", "ingot.Conv ingot.ConvTranspose ingot.MatMul", fuse_epilogue},
+    {0},
+};
+
+/* Sweeping backward meets the end of each chain first. */
+const ig_rule ig_chain_rules[] = {
+    {"elementwise-chain", NULL, fuse_chain},
+    {0},
+};

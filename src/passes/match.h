@@ -1,0 +1,76 @@
+/* The questions that rules ask of a graph. Any value or node passed in may be NULL, unless it is
+ * dereferenced by nature (a node whose attributes are read).
+ *
+ * `names` lists operators, as in "Add Sub ingot.Conv". */
+#ifndef IG_PASSES_MATCH_H
+#define IG_PASSES_MATCH_H
+
+#include "graph/op.h"
+
+#define IG_RESHAPES "Reshape Flatten Squeeze Unsqueeze"
+
+/* A list of axes. As a permutation, it says which input axis each output axis is. */
+typedef struct ig_axis_list {
+    int count;
+    int axis[IG_MAX_RANK];
+} ig_axis_list;
+
+bool ig_is_any(const ig_node *node, const char *names);
+/* The node that makes `value` as its first output, if it is one of `names` and its shape rule has
+ * accepted it. */
+ig_node *ig_made_by(const ig_value *value, const char *names);
+/* The same, if nothing else reads the value. */
+ig_node *ig_private_producer(const ig_value *value, const char *names);
+/* Whether only the first output is read. */
+bool ig_has_one_result(const ig_node *node);
+bool ig_has_bodies(const ig_node *node);
+/* Whether its one result is a function of the broadcast operands, position by position. */
+bool ig_is_elementwise(const ig_node *node);
+
+/* These two are true only of tensors. */
+bool ig_has_rank(const ig_value *value);
+bool ig_is_float32(const ig_value *value);
+
+static inline const ig_type *ig_type_at(const ig_value *value) {
+    return &value->fact.type;
+}
+
+static inline int ig_rank_of(const ig_value *value) {
+    return value->fact.type.rank;
+}
+
+static inline ig_dim ig_dim_at(const ig_value *value, int axis) {
+    return value->fact.type.dim[ig_axis(axis, ig_rank_of(value))];
+}
+
+/* Whether it provably has one element. */
+bool ig_is_single(const ig_value *value);
+/* Whether every dimension but the last is 1. A scalar is not one. */
+bool ig_is_row(const ig_value *value);
+/* Whether broadcasting `from` to `to` is expected to repeat its elements: for judging cost. */
+bool ig_is_stretched(const ig_value *from, const ig_value *to);
+
+/* Reads a real or bool constant of one element. */
+bool ig_constant_scalar(const ig_value *value, double *scalar);
+/* If an operand of a binary node is such a constant, of a rank that does not show in the result,
+ * returns the other. Only Add and Mul may have the constant first. */
+ig_value *ig_scalar_operand(const ig_node *node, double *scalar);
+/* Reads an integer constant of at most `capacity` elements. */
+bool ig_constant_ints(const ig_value *value, int64_t *items, int capacity, int *count);
+/* Reads constant axes of a tensor of rank `rank`. An input that was left out gives the first
+ * `fallback` axes. */
+bool ig_constant_axes(const ig_value *value, int rank, int fallback, ig_axis_list *axes);
+
+ig_axis_list ig_identity_perm(int rank);
+bool ig_same_axes(const ig_axis_list *a, const ig_axis_list *b);
+bool ig_is_identity_perm(const ig_axis_list *perm);
+ig_axis_list ig_inverse_perm(const ig_axis_list *perm);
+/* The permutation that does `first` and then `second`. */
+ig_axis_list ig_compose_perms(const ig_axis_list *first, const ig_axis_list *second);
+/* The permutation that moves one axis, and keeps the others in order. */
+ig_axis_list ig_moving_perm(int rank, int from, int to);
+ig_type ig_permuted_type(const ig_type *type, const ig_axis_list *perm);
+/* The Transpose that makes `value` from a tensor of known rank, and its permutation. */
+ig_node *ig_transposed_by(const ig_value *value, ig_axis_list *perm);
+
+#endif

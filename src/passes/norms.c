@@ -1,0 +1,105 @@
+/* Recognising normalizations that exporters spell out. The scale and shift that follow are folded
+ * in afterwards, as for any layer. */
+#include "passes/rules.h"
+
+/* Bounds the vectors that are made for a size that the model only declares. */
+enum { MAX_CHANNELS = 1 << 20 };
+
+static bool is_channel_count(ig_dim dim) {
+    return ig_dim_is_const(dim) && dim.value > 0 && dim.value <= MAX_CHANNELS;
+}
+
+/* If `value` is the mean of some x along its last axis, returns x. */
+static ig_value *mean_of(const ig_value *value) {
+    const ig_node *mean = ig_made_by(value, "ReduceMean");
+    if (!mean || !ig_attr_int(mean, "keepdims") || !ig_has_rank(mean->in[0])) return NULL;
+    int rank = ig_rank_of(mean->in[0]);
+    ig_axis_list axes;
+    if (!ig_constant_axes(ig_input(mean, 1), rank, 0, &axes)) return NULL;
+    return axes.count == 1 && axes.axis[0] == rank - 1 ? mean->in[0] : NULL;
+}
+
+static ig_value *base_of_power(const ig_value *value, double exponent) {
+    double found;
+    ig_value *base = ig_scalar_operand(ig_made_by(value, "Pow"), &found);
+    return base && found == exponent ? base : NULL;
+}
+
+static ig_value *square_of(const ig_value *value) {
+    const ig_node *mul = ig_made_by(value, "Mul");
+    return mul && mul->in[0] == mul->in[1] ? mul->in[0] : base_of_power(value, 2);
+}
+
+static ig_value *root_of(const ig_value *value) {
+    const ig_node *root = ig_private_producer(value, "Sqrt");
+    return root ? root->in[0] : base_of_power(value, 0.5);
+}
+
+static ig_value *inverse_root_of(const ig_value *value) {
+    const ig_node *inverse = ig_private_producer(value, "Reciprocal Div");
+    if (!inverse) return base_of_power(value, -0.5);
+    if (ig_is_op(inverse, "Reciprocal")) return root_of(inverse->in[0]);
+    double one;
+    return ig_constant_scalar(inverse->in[0], &one) && one == 1 ? root_of(inverse->in[1]) : NULL;
+}
+
+/* Whether the root is its operand `side` over sqrt(mean(operand^2) + epsilon). */
+static bool divides_by_rms(const ig_node *root, int side, double *epsilon) {
+    const ig_value *other = root->in[!side];
+    const ig_value *sum = ig_is_op(root, "Div") ? root_of(other) : inverse_root_of(other);
+    const ig_value *variance = ig_scalar_operand(ig_made_by(sum, "Add"), epsilon);
+    return square_of(mean_of(variance)) == root->in[side];
+}
+
+static void recognise_layer_norm(ig_patch *p, ig_node *root) {
+    double epsilon;
+    if (!ig_is_float32(root->out[0])) return;
+    int side = ig_is_op(root, "Mul") && divides_by_rms(root, 1, &epsilon);
+    if (!divides_by_rms(root, side, &epsilon)) return;
+    ig_value *x = root->in[side];
+    if (ig_rank_of(x) < 1 || !is_channel_count(ig_dim_at(x, -1))) return;
+    const ig_node *centring = ig_made_by(x, "Sub");
+    bool centred = centring && mean_of(centring->in[1]) == centring->in[0];
+    float *ones;
+    ig_value *scale = ig_patch_vector(p, ig_dim_at(x, -1).value, &ones);
+    for (int64_t i = 0; i < ig_dim_at(x, -1).value; i++) ones[i] = 1;
+    ig_node *norm = ig_patch_node(p, centred ? "LayerNormalization" : "RMSNormalization",
+                                  IG_VALUES(centred ? centring->in[0] : x, scale));
+    ig_set_float(norm, "epsilon", (float)epsilon);
+    ig_patch_replace(p, root->out[0], ig_patch_infer(p, norm));
+}
+
+static ig_value *spread_over_channels(ig_patch *p, const ig_tensor *groups, int64_t channels) {
+    float *elements;
+    ig_value *vector = ig_patch_vector(p, channels, &elements);
+    int64_t width = channels / ig_count(groups);
+    for (int64_t c = 0; c < channels; c++) elements[c] = (float)ig_get(groups, c / width);
+    return vector;
+}
+
+/* PyTorch writes it as an InstanceNormalization of [batch, groups, everything else]. */
+static void recognise_group_norm(ig_patch *p, ig_node *outer) {
+    const ig_node *instance = ig_private_producer(outer->in[0], "InstanceNormalization");
+    const ig_node *inner = instance ? ig_made_by(instance->in[0], "Reshape") : NULL;
+    if (!inner) return;
+    ig_value *x = inner->in[0], *grouped = inner->out[0];
+    const ig_tensor *scale = instance->in[1]->fact.constant, *bias = instance->in[2]->fact.constant;
+    if (!scale || !bias || !ig_is_float32(x) || ig_rank_of(x) < 3 || ig_rank_of(grouped) < 3)
+        return;
+    if (!ig_same_shape(ig_type_at(x), ig_type_at(outer->out[0]))) return;
+    if (!ig_dim_same(ig_dim_at(x, 0), ig_dim_at(grouped, 0))) return;
+    ig_dim channels = ig_dim_at(x, 1), groups = ig_dim_at(grouped, 1);
+    if (!is_channel_count(channels) || !is_channel_count(groups)) return;
+    if (channels.value % groups.value != 0) return;
+    ig_node *norm = ig_patch_like(p, instance, "GroupNormalization",
+                                  IG_VALUES(x, spread_over_channels(p, scale, channels.value),
+                                            spread_over_channels(p, bias, channels.value)));
+    ig_set_int(norm, "num_groups", groups.value);
+    ig_patch_replace(p, outer->out[0], ig_patch_infer(p, norm));
+}
+
+const ig_rule ig_norm_rules[] = {
+    {"layer-normalization", "Div Mul", recognise_layer_norm},
+    {"group-normalization", "Reshape", recognise_group_norm},
+    {0},
+};

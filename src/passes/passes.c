@@ -1,0 +1,135 @@
+/* The driver: sweeps over a graph, offering each node to the rules of a stage. */
+#include "passes/passes.h"
+
+#include "graph/infer.h"
+#include "passes/rules.h"
+
+#define FAMILIES(...) ((const ig_rule *const[]){__VA_ARGS__, NULL})
+#define SIMPLIFY ig_fold_rules, ig_no_op_rules, ig_movement_rules
+
+typedef struct stage {
+    const ig_rule *const *families;
+    bool infers;
+    /* Fusion moves nodes and changes the inputs of those already seen, so it does not merge. */
+    bool merges_repeats;
+    bool backward;
+} stage;
+
+/* Shapes settle first, and the nodes that only read them vanish. Patterns are then recognised as
+ * exporters spell them, before the layout changes; and fusion takes what is left. */
+static const stage stages[] = {
+    {FAMILIES(ig_branch_rules, SIMPLIFY), .infers = true, .merges_repeats = true},
+    {FAMILIES(SIMPLIFY, ig_lowering_rules, ig_einsum_rules, ig_activation_rules, ig_norm_rules,
+              ig_attention_rules, ig_padding_rules),
+     .merges_repeats = true},
+    {FAMILIES(SIMPLIFY, ig_product_rules, ig_layout_rules, ig_follow_rules, ig_padding_rules,
+              ig_affine_rules, ig_norm_rules),
+     .merges_repeats = true},
+    {FAMILIES(SIMPLIFY, ig_trivial_transpose_rules), .merges_repeats = true},
+    {FAMILIES(ig_epilogue_rules), .backward = false},
+    {FAMILIES(ig_chain_rules), .backward = true},
+};
+
+typedef struct sweep {
+    const stage *stage;
+    const ig_logger *log;
+    bool in_body;
+    ig_patch patch;
+    ig_map seen;
+} sweep;
+
+static ig_status run_stage(ig_graph *g, const stage *current, const ig_logger *log, bool in_body);
+
+/* A body may never run, so a node of it that is refused is left to fail if it does. */
+static ig_status infer(const sweep *s, ig_node *node) {
+    ig_status status = ig_infer_node(node);
+    if (!status || !s->in_body || ig_status_code(status) == IG_NO_MEMORY) return status;
+    ig_status_free(status);
+    for (int i = 0; i < node->out_count; i++)
+        if (node->out[i]) node->out[i]->fact = (ig_fact){.type = ig_unknown_type()};
+    return IG_OK;
+}
+
+/* Rules trust the attributes of a node that inference has accepted. An If is the exception: its
+ * branches may differ in type. */
+static bool is_open_to_rules(const ig_node *node) {
+    if (ig_is_op(node, "If")) return true;
+    for (int i = 0; i < node->out_count; i++)
+        if (node->out[i] && ig_type_at(node->out[i])->dtype == IG_UNDEFINED) return false;
+    return true;
+}
+
+static bool finish(sweep *s, const char *rule, const ig_node *root) {
+    if (!ig_finish_patch(&s->patch)) return false;
+    ig_log(s->log, IG_LOG_VERBOSE, "rule %s rewrote node '%s' (%s)", rule, root->name,
+           root->op->name);
+    return true;
+}
+
+/* Applies the first rule that matches. */
+static bool rewrite(sweep *s, ig_node *node) {
+    if (!is_open_to_rules(node)) return false;
+    for (const ig_rule *const *family = s->stage->families; *family; family++) {
+        for (const ig_rule *rule = *family; rule->name; rule++) {
+            if (rule->roots && !ig_is_any(node, rule->roots)) continue;
+            ig_begin_patch(&s->patch, node);
+            rule->propose(&s->patch, node);
+            if (finish(s, rule->name, node)) return true;
+            if (s->patch.out_of_memory) return false;
+        }
+    }
+    if (!s->stage->merges_repeats) return false;
+    ig_begin_patch(&s->patch, node);
+    ig_propose_repeat(&s->patch, node, &s->seen);
+    return finish(s, "repeated-node", node);
+}
+
+static ig_status sweep_bodies(const sweep *s, ig_node *node) {
+    if (!ig_has_bodies(node)) return IG_OK;
+    for (size_t i = 0; i < node->attrs.count; i++) {
+        const ig_attr *attr = &node->attrs.items[i];
+        if (attr->kind == IG_ATTR_GRAPH) IG_TRY(run_stage(attr->graph, s->stage, s->log, true));
+    }
+    ig_drop_unused_captures(node);
+    /* Folding may have told more of the results. */
+    return s->stage->infers ? infer(s, node) : IG_OK;
+}
+
+/* The neighbour that is still in the graph. */
+static ig_node *step(ig_node *node, bool backward) {
+    do node = backward ? node->previous : node->next;
+    while (node && !node->graph);
+    return node;
+}
+
+/* Where to go on after a rewrite: at the nodes that now stand in the root's place. */
+static ig_node *resume(const sweep *s, ig_node *root) {
+    const ig_patch *p = &s->patch;
+    if (!s->stage->backward && p->anchor == root)
+        for (size_t i = 0; i < p->added.count; i++)
+            if (p->added.items[i]->graph) return p->added.items[i];
+    return step(root, s->stage->backward);
+}
+
+static ig_status run_stage(ig_graph *g, const stage *current, const ig_logger *log, bool in_body) {
+    sweep s = {.stage = current, .log = log, .in_body = in_body};
+    ig_remove_dead_nodes(g);
+    ig_node *node = current->backward ? g->last : g->first;
+    while (node) {
+        if (current->infers) {
+            ig_push_constant_captures(node);
+            IG_TRY(infer(&s, node));
+        }
+        bool rewritten = rewrite(&s, node);
+        if (s.patch.out_of_memory) return ig_no_memory();
+        if (!rewritten) IG_TRY(sweep_bodies(&s, node));
+        node = rewritten ? resume(&s, node) : step(node, current->backward);
+    }
+    ig_remove_dead_nodes(g);
+    return IG_OK;
+}
+
+ig_status ig_optimize(ig_graph *g, const ig_logger *log) {
+    for (size_t i = 0; i < IG_COUNT_OF(stages); i++) IG_TRY(run_stage(g, &stages[i], log, false));
+    return IG_OK;
+}

@@ -1,0 +1,56 @@
+/* The rules, a family to a file. */
+#ifndef IG_PASSES_RULES_H
+#define IG_PASSES_RULES_H
+
+#include "passes/patch.h"
+
+/* `propose` is offered each node that is among `roots` (NULL is any) and whose outputs have known
+ * element types. The patch must replace every output of its anchor that is read. The new nodes
+ * are offered to the rules in their turn, so each rule has to make progress. */
+typedef struct ig_rule {
+    const char *name;
+    const char *roots;
+    void (*propose)(ig_patch *p, ig_node *root);
+} ig_rule;
+
+/* Each is ended by {0}. */
+extern const ig_rule ig_fold_rules[];
+extern const ig_rule ig_branch_rules[];
+extern const ig_rule ig_no_op_rules[];
+extern const ig_rule ig_movement_rules[];
+extern const ig_rule ig_trivial_transpose_rules[];
+extern const ig_rule ig_lowering_rules[];
+extern const ig_rule ig_einsum_rules[];
+extern const ig_rule ig_activation_rules[];
+extern const ig_rule ig_norm_rules[];
+extern const ig_rule ig_attention_rules[];
+extern const ig_rule ig_product_rules[];
+extern const ig_rule ig_padding_rules[];
+extern const ig_rule ig_affine_rules[];
+extern const ig_rule ig_layout_rules[];
+extern const ig_rule ig_follow_rules[];
+extern const ig_rule ig_epilogue_rules[];
+extern const ig_rule ig_chain_rules[];
+
+/* ---- repeats.c ---- */
+
+/* Replaces the root with an earlier node that does the same, or else enters it in `seen`. */
+void ig_propose_repeat(ig_patch *p, ig_node *root, ig_map *seen);
+
+/* ---- subgraphs.c ---- */
+
+/* Gives the node's bodies their own copies of the constants that they capture. */
+void ig_push_constant_captures(ig_node *node);
+void ig_drop_unused_captures(ig_node *node);
+
+/* ---- layout.c ---- */
+
+/* A layout Transpose turns a channels-last result back to the model's order. Its readers move
+ * ahead of it even at a price, since it is likely to meet its inverse and vanish. */
+void ig_mark_layout(ig_patch *p, const ig_value *transposed);
+bool ig_is_layout(const ig_patch *p, const ig_value *transposed);
+/* Transposes `x` in the name of the Transpose that makes `like`, and passes on its mark. */
+ig_value *ig_transpose_like(ig_patch *p, ig_value *x, const ig_axis_list *perm,
+                            const ig_value *like);
+
+#endif
