@@ -77,8 +77,7 @@ ig_status ig_shape_from_attribute(const ig_shape_call *s, const char *dtype_name
     ig_dtype dtype;
     IG_TRY(ig_dtype_attribute(s->node, dtype_name, IG_FLOATS, IG_FLOAT32, &dtype));
     int rank = (int)ig_min((int64_t)dims.count, INT32_MAX);
-    IG_TRY(ig_where(ig_recode(ig_check_dims(rank, dims.items), IG_BAD_ARGUMENT, IG_BAD_MODEL),
-                    "attribute 'shape'"));
+    IG_TRY(ig_where(ig_check_dims(rank, dims.items), "attribute 'shape'"));
     ig_tensor shape = ig_tensor_of(dtype, rank, dims.items);
     s->out[0].type = ig_type_of(&shape);
     return IG_OK;
