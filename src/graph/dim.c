@@ -219,6 +219,20 @@ bool ig_dim_at_most(ig_dim d, int64_t bound) {
     return !ig_dim_is_unknown(d) && ig_dim_summary(d).range.most <= bound;
 }
 
+bool ig_dim_predates(ig_dim d, int64_t mark) {
+    if (ig_dim_is_unknown(d)) return false;
+    for (int i = 0; d.expr && i < d.expr->count; i++) {
+        const ig_term *term = &d.expr->terms[i];
+        for (int f = 0; f < ig_factor_count(term); f++) {
+            const ig_atom *atom = term->factors[f];
+            if (atom->id < mark) continue;
+            if (atom->kind == IG_ATOM_SYMBOL) return false;
+            if (!ig_dim_predates(atom->a, mark) || !ig_dim_predates(atom->b, mark)) return false;
+        }
+    }
+    return true;
+}
+
 /* An arbitrary order that is the same in every build, for operations that commute. */
 static bool comes_first(ig_dim a, ig_dim b) {
     if (!a.expr || !b.expr) return !a.expr;

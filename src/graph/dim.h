@@ -79,6 +79,8 @@ ig_dim ig_dim_product(const ig_dim *dims, int count);
 /* Provably so, for every input. */
 bool ig_dim_at_least(ig_dim d, int64_t bound);
 bool ig_dim_at_most(ig_dim d, int64_t bound);
+/* Whether all the symbols of `d` existed when symbols->next_id was `mark`. */
+bool ig_dim_predates(ig_dim d, int64_t mark);
 
 /* True if the claim is provable, or has now been recorded as a guard, which is checked before
  * each new shape runs. False if it is provably wrong or cannot be guarded. `symbols` may be NULL.

@@ -2,19 +2,6 @@
 #include "ops/tensor/copy.h"
 #include "ops/tensor/rules.h"
 
-static ig_status append_shape(ig_type *whole, const ig_type *part, int axis) {
-    if (part->rank != whole->rank)
-        return IG_INVALID("the inputs have ranks %d and %d, expected one rank", whole->rank,
-                          part->rank);
-    for (int i = 0; i < whole->rank; i++) {
-        if (i == axis)
-            whole->dim[i] = ig_dim_add(whole->dim[i], part->dim[i]);
-        else
-            IG_TRY(ig_expect_dim(&whole->dim[i], part->dim[i], "a dimension off the axis"));
-    }
-    return IG_OK;
-}
-
 static ig_status concat_shape(const ig_shape_call *s) {
     ig_type *output = &s->out[0].type;
     int axis = 0;
@@ -27,7 +14,7 @@ static ig_status concat_shape(const ig_shape_call *s) {
             *output = *part;
             IG_TRY(ig_read_axis_attr(s->node, output->rank, &axis));
         } else {
-            IG_TRY(append_shape(output, part, axis));
+            IG_TRY(ig_append_shape(output, part, axis));
         }
     }
     if (!all_ranked) output->dim[axis] = IG_DIM_UNKNOWN;

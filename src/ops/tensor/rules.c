@@ -100,6 +100,19 @@ void ig_remove_dim(ig_type *type, int axis) {
     for (int i = axis; i < type->rank; i++) type->dim[i] = type->dim[i + 1];
 }
 
+ig_status ig_append_shape(ig_type *whole, const ig_type *part, int axis) {
+    if (part->rank != whole->rank)
+        return IG_INVALID("the tensors have ranks %d and %d, expected one rank", whole->rank,
+                          part->rank);
+    for (int i = 0; i < whole->rank; i++) {
+        if (i == axis)
+            whole->dim[i] = ig_dim_add(whole->dim[i], part->dim[i]);
+        else
+            IG_TRY(ig_expect_dim(&whole->dim[i], part->dim[i], "a dimension off the axis"));
+    }
+    return IG_OK;
+}
+
 ig_dim ig_likely_size(ig_symbols *symbols, ig_dim d) {
     return ig_assume_at_least(symbols, d, 0) ? d : ig_dim_max(d, ig_dim_of(0));
 }
@@ -131,4 +144,14 @@ ig_status ig_emit_copy(const ig_call *c, int output, const ig_tensor *value) {
     IG_TRY(ig_allocate(c, output, value));
     if (c->out[output]) ig_copy_tensor(c->out[output], value);
     return IG_OK;
+}
+
+ig_status ig_allocate_sequence(const ig_call *c, int output, ig_dtype dtype, int64_t length) {
+    ig_tensor layout = {.kind = IG_SEQUENCE, .dtype = dtype, .rank = 1, .dim = {length}};
+    return ig_allocate(c, output, &layout);
+}
+
+ig_tensor ig_complex_parts(const ig_tensor *t) {
+    ig_dtype part = t->dtype == IG_COMPLEX64 ? IG_FLOAT32 : IG_FLOAT64;
+    return (ig_tensor){.dtype = part, .rank = 1, .dim = {2 * ig_count(t)}, .data = t->data};
 }

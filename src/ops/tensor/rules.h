@@ -6,6 +6,11 @@
 
 #include <inttypes.h>
 
+#define IG_INDEX_TYPES (IG_ONLY(IG_INT32) | IG_ONLY(IG_INT64))
+/* The flags of an operator that sizes its outputs, and whose rule makes do with whatever it knows.
+ */
+#define IG_OP_DYNAMIC (IG_OP_SIZES_ITSELF | IG_OP_ANY_RANK)
+
 /* An integer input with an entry or two for each axis. */
 typedef struct ig_dim_list {
     int count; /* -1 if not known */
@@ -46,6 +51,8 @@ void ig_set_unknown_dims(ig_type *type, int rank);
 /* Inserts a dimension ahead of `axis`. */
 ig_status ig_insert_dim(ig_type *type, int axis, ig_dim size);
 void ig_remove_dim(ig_type *type, int axis);
+/* Concatenates two shapes of known rank; fails if they provably do not fit. */
+ig_status ig_append_shape(ig_type *whole, const ig_type *part, int axis);
 /* max(d, 0), which is just `d` if that can be assumed. */
 ig_dim ig_likely_size(ig_symbols *symbols, ig_dim d);
 
@@ -65,7 +72,8 @@ ig_status ig_scalar_value(const ig_tensor *value, const char *what, ig_dtypes dt
                           int64_t *scalar);
 /* Allocates an output, if it is wanted, and copies a value of any kind to it. */
 ig_status ig_emit_copy(const ig_call *c, int output, const ig_tensor *value);
-
-#define IG_INDEX_TYPES (IG_ONLY(IG_INT32) | IG_ONLY(IG_INT64))
+ig_status ig_allocate_sequence(const ig_call *c, int output, ig_dtype dtype, int64_t length);
+/* A view of a complex tensor as a vector of real and imaginary parts in turn. */
+ig_tensor ig_complex_parts(const ig_tensor *t);
 
 #endif
