@@ -8,6 +8,8 @@
  *   ig_store_first(p, v, n)  writes no others
  *   ig_splat(x)
  *   ig_fma(a, b, c)          a * b + c, rounded once where the hardware can
+ *   ig_accumulate(sum, a, b) the same in sum's own register; left to choose, GCC moves the sums of
+ *                            an unrolled tile from register to register until it spills them
  *   ig_vmin(a, b)            a < b ? a : b, so b if either is NaN: put the data second
  *   ig_vmax(a, b)            a > b ? a : b, likewise
  *   ig_select(mask, a, b)    mask ? a : b

@@ -51,6 +51,11 @@ IG_INLINE ig_vec ig_vmax(ig_vec a, ig_vec b) {
     return _mm256_max_ps(a, b);
 }
 
+IG_INLINE ig_vec ig_accumulate(ig_vec sum, ig_vec a, ig_vec b) {
+    __asm__("vfmadd231ps %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
+    return sum;
+}
+
 IG_INLINE ig_vec ig_select(ig_ivec mask, ig_vec a, ig_vec b) {
     return _mm256_blendv_ps(b, a, (__m256)mask);
 }

@@ -35,6 +35,11 @@ IG_INLINE ig_vec ig_vmax(ig_vec a, ig_vec b) {
     return _mm512_max_ps(a, b);
 }
 
+IG_INLINE ig_vec ig_accumulate(ig_vec sum, ig_vec a, ig_vec b) {
+    __asm__("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+    return sum;
+}
+
 IG_INLINE ig_vec ig_select(ig_ivec mask, ig_vec a, ig_vec b) {
     return _mm512_mask_blend_ps(_mm512_movepi32_mask((__m512i)mask), b, a);
 }

@@ -28,6 +28,10 @@ IG_INLINE ig_vec ig_fma(ig_vec a, ig_vec b, ig_vec c) {
     return vfmaq_f32(c, a, b);
 }
 
+IG_INLINE ig_vec ig_accumulate(ig_vec sum, ig_vec a, ig_vec b) {
+    return ig_fma(a, b, sum);
+}
+
 IG_INLINE ig_vec ig_select(ig_ivec mask, ig_vec a, ig_vec b) {
     return vbslq_f32((uint32x4_t)mask, a, b);
 }

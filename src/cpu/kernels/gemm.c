@@ -85,7 +85,7 @@ IG_INLINE void multiply(sums sum, const float *const *a, int64_t k, const float 
         weights[j] = ig_load(b + j / across * panel_floats + j % across * IG_LANES);
     IG_EACH (i, height) {
         ig_vec factor = ig_splat(a[i][k]);
-        IG_EACH (j, vectors) sum[i][j] = ig_fma(factor, weights[j], sum[i][j]);
+        IG_EACH (j, vectors) sum[i][j] = ig_accumulate(sum[i][j], factor, weights[j]);
     }
 }
 
