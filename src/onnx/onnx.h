@@ -10,6 +10,9 @@
 
 enum { IG_BLOB_BYTES = 1024 };
 
+/* How an engine file begins; import knows it so as to name the mistake. */
+#define IG_ENGINE_MAGIC "\x89INGOT\r\n"
+
 typedef IG_LIST(ig_bytes) ig_blobs;
 
 typedef struct ig_property {

@@ -1,0 +1,143 @@
+/* Splits a model file into a skeleton and blobs, gathering its external data. */
+#include "base/os.h"
+#include "graph/op.h"
+#include "onnx/tensors.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+typedef struct splitter {
+    ig_arena *arena;
+    const char *folder;
+    ig_map files; /* location -> its ig_bytes */
+    ig_writer skeleton;
+    ig_blobs *blobs;
+} splitter;
+
+/* Judged by the text alone: model hubs link each file of a model to somewhere else. */
+static bool stays_inside_folder(const char *location) {
+    if (strspn(location, "/\\")) return false;
+    while (*location) {
+        size_t length = strcspn(location, "/\\");
+        if (ig_bytes_are((ig_bytes){location, length}, "..")) return false;
+        location += length + (location[length] != '\0');
+    }
+    return true;
+}
+
+static ig_status map_external_file(splitter *s, const char *location, ig_bytes *contents) {
+    ig_bytes *file = ig_map_find(&s->files, location);
+    if (!file) {
+        if (!stays_inside_folder(location))
+            return IG_INVALID("external data '%s' is outside the model's folder", location);
+        if (!s->folder)
+            return IG_INVALID("its data is in the external file '%s', but the model was given "
+                              "with no folder to find that in",
+                              location);
+        file = IG_NEW(s->arena, ig_bytes, 1);
+        const char *path = ig_format(s->arena, "%s/%s", s->folder, location);
+        IG_TRY(ig_where(ig_map_file(s->arena, path, file), "external data"));
+        ig_map_set(s->arena, &s->files, location, file);
+    }
+    *contents = *file;
+    return IG_OK;
+}
+
+/* Leaves `*value` alone if the tensor has no such entry. */
+static ig_status read_external_number(ig_bytes proto, const char *key, uint64_t *value) {
+    ig_bytes text = ig_external_entry(proto, key);
+    if (!text.size || ig_parse_size(text, value)) return IG_OK;
+    return IG_INVALID("the %s of its external data is not a number of bytes", key);
+}
+
+static ig_status find_external_data(splitter *s, ig_bytes proto, size_t size, ig_bytes *data) {
+    ig_bytes named = ig_external_entry(proto, "location");
+    if (!named.size || memchr(named.data, '\0', named.size))
+        return IG_INVALID("its external data has no valid location");
+    const char *location = ig_text(s->arena, named.data, named.size);
+    uint64_t offset = 0, length = 0;
+    IG_TRY(read_external_number(proto, "offset", &offset));
+    IG_TRY(read_external_number(proto, "length", &length));
+    if (length && length != size)
+        return IG_INVALID("its external data is %" PRIu64 " bytes long, but its shape needs %zu",
+                          length, size);
+    if (!size) return IG_OK;
+    ig_bytes file = {0};
+    IG_TRY(map_external_file(s, location, &file));
+    if (offset > file.size || size > file.size - offset)
+        return IG_INVALID("it needs %zu bytes at offset %" PRIu64 " of '%s', which has only %zu; "
+                          "the file may be truncated",
+                          size, offset, location, file.size);
+    *data = (ig_bytes){(const char *)file.data + offset, size};
+    return IG_OK;
+}
+
+static bool is_data_field(uint32_t number) {
+    switch (number) {
+    case IG_TENSOR_FLOATS:
+    case IG_TENSOR_INT32S:
+    case IG_TENSOR_INT64S:
+    case IG_TENSOR_RAW:
+    case IG_TENSOR_DOUBLES:
+    case IG_TENSOR_UINT64S:
+    case IG_TENSOR_EXTERNAL:
+    case IG_TENSOR_LOCATION: return true;
+    default: return false;
+    }
+}
+
+static ig_status split_tensor(splitter *s, ig_bytes proto) {
+    ig_tensor shape = {0};
+    IG_TRY(ig_read_tensor_shape(proto, &shape));
+    size_t size = ig_tensor_bytes(&shape);
+    bool external = ig_is_external(proto);
+    if (shape.dtype == IG_STRING || (!external && size < IG_BLOB_BYTES)) {
+        ig_write_raw(&s->skeleton, proto);
+        return IG_OK;
+    }
+    ig_bytes data = {0};
+    IG_TRY(external ? find_external_data(s, proto, size, &data)
+                    : ig_read_tensor_data(s->arena, proto, &shape, &data));
+    for (ig_field field = ig_fields(proto, 0); ig_next_field(&field);)
+        if (!is_data_field(field.number)) ig_write_raw(&s->skeleton, field.whole);
+    if (size < IG_BLOB_BYTES) {
+        ig_write_bytes(&s->skeleton, IG_TENSOR_RAW, data);
+    } else {
+        ig_write_blob_reference(&s->skeleton, s->blobs->count);
+        IG_PUSH(s->arena, *s->blobs, data);
+    }
+    return IG_OK;
+}
+
+static bool may_hold_tensors(ig_message kind) {
+    return kind != IG_NO_MESSAGE && kind != IG_INFO_PROTO && kind != IG_TYPE_PROTO &&
+           kind != IG_OPSET_PROTO && kind != IG_ENTRY_PROTO;
+}
+
+static ig_status split_message(splitter *s, ig_bytes message, ig_message kind) {
+    if (kind == IG_TENSOR_PROTO) {
+        const char *name = ig_text_field(s->arena, message, IG_TENSOR_NAME);
+        return ig_where(split_tensor(s, message), "tensor '%s'", name);
+    }
+    for (ig_field field = ig_fields(message, 0); ig_next_field(&field);) {
+        ig_message nested = ig_nested_message(kind, field.number);
+        /* Some exporters write every field of an attribute, leaving the unused ones empty. */
+        if (!may_hold_tensors(nested) || !field.bytes.size) {
+            ig_write_raw(&s->skeleton, field.whole);
+            continue;
+        }
+        size_t begun = ig_begin_message(&s->skeleton, field.number);
+        IG_TRY(split_message(s, field.bytes, nested));
+        ig_end_message(&s->skeleton, begun);
+    }
+    return IG_OK;
+}
+
+ig_status ig_onnx_split(ig_arena *arena, ig_bytes file, const char *folder, ig_bytes *skeleton,
+                        ig_blobs *blobs) {
+    IG_TRY(ig_check_model_file(file));
+    splitter s = {.arena = arena, .folder = folder, .skeleton = {.arena = arena}, .blobs = blobs};
+    IG_TRY(split_message(&s, file, IG_MODEL_PROTO));
+    *skeleton = ig_written(&s.skeleton);
+    return IG_OK;
+}

@@ -1,0 +1,31 @@
+/* TensorProto and the messages that hold one. */
+#ifndef IG_ONNX_TENSORS_H
+#define IG_ONNX_TENSORS_H
+
+#include "onnx/onnx.h"
+#include "onnx/schema.h"
+
+/* The element type and dimensions, checked; `shape` gets no data. */
+ig_status ig_read_tensor_shape(ig_bytes proto, ig_tensor *shape);
+/* The elements that a TensorProto holds in itself, laid out as in memory, at any alignment.
+ * Borrowed from the message where it has them in that form. */
+ig_status ig_read_tensor_data(ig_arena *arena, ig_bytes proto, const ig_tensor *shape,
+                              ig_bytes *data);
+bool ig_is_external(ig_bytes proto);
+/* The value under `key` in a tensor's external_data; data is NULL if there is none. */
+ig_bytes ig_external_entry(ig_bytes proto, const char *key);
+
+/* `blobs` is NULL outside a skeleton. An external tensor that names no blob has no data. */
+ig_status ig_read_tensor(ig_arena *arena, ig_bytes proto, const ig_blobs *blobs,
+                         const ig_tensor **tensor);
+/* Makes a SparseTensorProto dense. */
+ig_status ig_read_sparse_tensor(ig_arena *arena, ig_bytes proto, const ig_blobs *blobs,
+                                const ig_tensor **tensor);
+/* An empty sequence comes back with no element type. */
+ig_status ig_read_optional(ig_arena *arena, ig_bytes proto, const ig_blobs *blobs,
+                           ig_tensor **value);
+
+/* Writes the fields that make a tensor's data the blob of that index. */
+void ig_write_blob_reference(ig_writer *writer, size_t index);
+
+#endif
