@@ -9,9 +9,14 @@ endfunction()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} src/*.c)
 list(FILTER sources EXCLUDE REGEX "^src/(tools|cpu/kernels)/")
-ingot_objects(ingot_core ${sources})
+file(GLOB_RECURSE digested CONFIGURE_DEPENDS src/*.c src/*.h)
+set(build_id ${PROJECT_BINARY_DIR}/generated/build_id.h)
+add_custom_command(OUTPUT ${build_id} DEPENDS ${digested} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
+                   COMMAND ${CMAKE_COMMAND} -DOUTPUT=${build_id} -DVERSION=${PROJECT_VERSION}
+                           -P cmake/build_id.cmake)
+ingot_objects(ingot_core ${sources} ${build_id})
 set_source_files_properties(src/base/version.c PROPERTIES
-                            COMPILE_DEFINITIONS IG_VERSION="${PROJECT_VERSION}")
+                            INCLUDE_DIRECTORIES ${PROJECT_BINARY_DIR}/generated)
 
 # Everything under src/cpu/kernels is compiled once for each instruction set.
 set(INGOT_ISAS scalar)
@@ -39,3 +44,5 @@ target_include_directories(ingot PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/
 target_include_directories(ingot_static PUBLIC include)
 target_link_libraries(ingot PRIVATE Threads::Threads m)
 target_link_libraries(ingot_static PUBLIC Threads::Threads m)
+# The pool's threads run until the process ends, so their code must never be unloaded.
+target_link_options(ingot PRIVATE "LINKER:-z,nodelete")

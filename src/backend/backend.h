@@ -29,7 +29,7 @@ typedef struct ig_launch {
 /* One way to run an operator. Its results must not depend on the number of threads.
  *
  * It never runs when all outputs are empty; and if it packs nothing, the reference kernel stands
- * in for it when any input is empty. */
+ * in for it when any input but the operator's value_inputs is empty. */
 struct ig_tactic {
     const char *name;   /* unique in its back end, and stored in plans */
     const char *op;     /* the operator that it runs */
@@ -49,7 +49,8 @@ struct ig_tactic {
      * the other levels time only the cheaper tactics. NULL suits one that has no rival. */
     double (*cost)(const ig_tactic *tactic, const ig_node *node, int threads);
     /* Optional, as a pair. `in` holds the node's constant inputs, aligned, and NULL for the
-     * others. `packed` is zeroed, and depends on nothing but these inputs and the attributes. */
+     * others. `packed` is zeroed, and depends on nothing but these inputs and the attributes,
+     * the epilogue aside. Calls for different nodes may run side by side. */
     size_t (*packed_bytes)(const ig_tactic *tactic, const ig_node *node);
     void (*pack)(const ig_tactic *tactic, const ig_node *node, const ig_tensor *const *in,
                  void *packed);
@@ -78,6 +79,8 @@ typedef struct ig_backend {
     /* Memory at `place`, aligned to IG_ALIGNMENT; NULL on failure. */
     void *(*allocate)(size_t size);
     void (*release)(void *memory);
+    /* Drops memory from the caches, so that a tactic can be timed on cold weights. Optional. */
+    void (*evict)(const void *memory, size_t size);
     /* A context launches on a stream of its own. All three are NULL if `run` is synchronous. */
     ig_status (*open_stream)(void **stream);
     ig_status (*synchronize)(void *stream);

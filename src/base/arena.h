@@ -3,8 +3,9 @@
  * An arena never returns NULL. When memory runs out it unwinds (longjmp) to the innermost
  * ig_protect on this thread, which returns IG_NO_MEMORY. So code that allocates from an arena
  * checks nothing, but while it does, it must own nothing that an arena does not: no malloc'd
- * block, lock, open file or live status. Hand those to ig_arena_defer. Tasks of ig_parallel never
- * allocate. An arena is used by one thread at a time, and starts as {0}. */
+ * block, lock, open file or live status. Hand those to ig_arena_defer. A task of ig_parallel that
+ * allocates needs an ig_protect of its own. An arena is used by one thread at a time, and starts as
+ * {0}. */
 #ifndef IG_BASE_ARENA_H
 #define IG_BASE_ARENA_H
 

@@ -176,3 +176,21 @@ void ig_parallel(int threads, int64_t count, ig_task_fn task, void *argument) {
     }
     callers--;
 }
+
+struct ig_lock {
+    pthread_mutex_t mutex;
+};
+
+ig_lock *ig_new_lock(ig_arena *arena) {
+    ig_lock *lock = IG_NEW(arena, ig_lock, 1);
+    lock->mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    return lock;
+}
+
+void ig_lock_acquire(ig_lock *lock) {
+    pthread_mutex_lock(&lock->mutex);
+}
+
+void ig_lock_release(ig_lock *lock) {
+    pthread_mutex_unlock(&lock->mutex);
+}

@@ -2,7 +2,7 @@
 #ifndef IG_BASE_THREADS_H
 #define IG_BASE_THREADS_H
 
-#include <stdint.h>
+#include "base/arena.h"
 
 enum { IG_MAX_THREADS = 256 };
 
@@ -15,5 +15,12 @@ typedef void (*ig_task_fn)(void *argument, int64_t task, int worker);
  * pool is serving another call, the caller does all the work: so a task must never block on one
  * that may not have started, and its result must not depend on which thread runs it. */
 void ig_parallel(int threads, int64_t count, ig_task_fn task, void *argument);
+
+/* A mutex that lives as long as the arena. */
+typedef struct ig_lock ig_lock;
+
+ig_lock *ig_new_lock(ig_arena *arena);
+void ig_lock_acquire(ig_lock *lock);
+void ig_lock_release(ig_lock *lock);
 
 #endif

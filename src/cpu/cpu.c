@@ -1,15 +1,29 @@
 /* Finds the instruction sets that this CPU has. */
 #include "cpu/cpu.h"
 
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/os.h"
 
+static void evict(const void *memory, size_t size) {
+    enum { CACHE_LINE = 64 };
+    for (size_t at = 0; at < size; at += CACHE_LINE) {
+#if defined(__x86_64__)
+        __builtin_ia32_clflush((const char *)memory + at);
+#elif defined(__aarch64__)
+        __asm__ volatile("dc civac, %0" : : "r"((const char *)memory + at) : "memory");
+#endif
+    }
+    atomic_thread_fence(memory_order_seq_cst);
+}
+
 #define BACKEND(isa)                                                                               \
     {                                                                                              \
         .device = "cpu", .target = "cpu-" #isa, .place = IG_HOST,                                  \
-        .families = ig_cpu_families_##isa, .allocate = ig_os_alloc, .release = ig_os_free          \
+        .families = ig_cpu_families_##isa, .allocate = ig_os_alloc, .release = ig_os_free,         \
+        .evict = evict                                                                             \
     }
 
 extern const ig_tactic *const ig_cpu_families_scalar[],

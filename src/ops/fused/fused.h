@@ -29,7 +29,10 @@
  *
  * Dims(sources...) {code, shape, to}
  *     An int64, int32 or bool tensor of constant `shape`, whose elements are the size expressions
- *     in `code` (graph/dim_code.h), over the shapes of the sources. */
+ *     in `code` (graph/dim_code.h), over the shapes of the sources.
+ * Guard(sources...) {code}
+ *     Has no output. `code` gives pairs of size expressions, and its rule fails unless the first of
+ *     each pair is at least the second. The builder puts one at the head of a plan. */
 #ifndef IG_OPS_FUSED_FUSED_H
 #define IG_OPS_FUSED_FUSED_H
 

@@ -1,0 +1,139 @@
+/* Describing an engine: its properties, inputs, outputs and layers. */
+#include <string.h>
+
+#include "runtime/engine.h"
+
+size_t ig_engine_metadata_count(const ig_engine *engine) {
+    return engine->model->metadata.count;
+}
+
+const char *ig_engine_metadata_key(const ig_engine *engine, size_t index) {
+    return index < engine->model->metadata.count ? engine->model->metadata.items[index].key : NULL;
+}
+
+const char *ig_engine_metadata_value(const ig_engine *engine, size_t index) {
+    return index < engine->model->metadata.count ? engine->model->metadata.items[index].value
+                                                 : NULL;
+}
+
+const char *ig_engine_property(const ig_engine *engine, const char *key) {
+    const ig_model *model = engine->model;
+    const ig_property properties[] = {
+        {"producer_name", model->producer_name},
+        {"graph_name", model->graph->name},
+        {"domain", model->domain},
+        {"description", model->description},
+        {"graph_description", model->graph_description},
+        {"version", engine->version_text},
+        {"target", engine->backend->target},
+        {"threads", engine->threads_text},
+    };
+    for (size_t i = 0; i < IG_COUNT_OF(properties); i++)
+        if (!strcmp(properties[i].key, key)) return properties[i].value;
+    return NULL;
+}
+
+/* ---- Ports ---- */
+
+static const ig_port *port_at(const ig_ports *ports, size_t index) {
+    return index < ports->count ? &ports->items[index] : NULL;
+}
+
+size_t ig_engine_input_count(const ig_engine *engine) {
+    return engine->inputs.count;
+}
+
+size_t ig_engine_output_count(const ig_engine *engine) {
+    return engine->outputs.count;
+}
+
+const ig_port *ig_engine_input(const ig_engine *engine, size_t index) {
+    return port_at(&engine->inputs, index);
+}
+
+const ig_port *ig_engine_output(const ig_engine *engine, size_t index) {
+    return port_at(&engine->outputs, index);
+}
+
+const char *ig_port_name(const ig_port *port) {
+    return port->name;
+}
+
+ig_kind ig_port_kind(const ig_port *port) {
+    return port->type.kind;
+}
+
+bool ig_port_is_optional(const ig_port *port) {
+    return port->type.optional;
+}
+
+ig_dtype ig_port_dtype(const ig_port *port) {
+    return port->type.dtype;
+}
+
+int ig_port_rank(const ig_port *port) {
+    return port->type.rank;
+}
+
+static ig_dim dim_at(const ig_port *port, int axis) {
+    return axis >= 0 && axis < port->type.rank ? port->type.dim[axis] : IG_DIM_UNKNOWN;
+}
+
+int64_t ig_port_dim(const ig_port *port, int axis) {
+    ig_dim dim = dim_at(port, axis);
+    return ig_dim_is_const(dim) ? dim.value : -1;
+}
+
+const char *ig_port_dim_name(const ig_port *port, int axis) {
+    return ig_dim_name(dim_at(port, axis));
+}
+
+const int64_t *ig_port_shape(const ig_port *port, ig_shape_role role) {
+    return (unsigned)role < IG_SHAPE_ROLES ? port->shapes[role] : NULL;
+}
+
+/* ---- Layers ---- */
+
+size_t ig_engine_layer_count(const ig_engine *engine) {
+    return (size_t)engine->plan->step_count;
+}
+
+const ig_layer *ig_engine_layer(const ig_engine *engine, size_t index) {
+    return index < ig_engine_layer_count(engine) ? &engine->layers[index] : NULL;
+}
+
+const char *ig_layer_name(const ig_layer *layer) {
+    return layer->name;
+}
+
+const char *ig_layer_type(const ig_layer *layer) {
+    return layer->step->node->op->name;
+}
+
+const char *ig_layer_tactic(const ig_layer *layer) {
+    unsigned flags = layer->step->node->op->flags;
+    if (layer->step->tactic) return layer->step->tactic->name;
+    if (flags & IG_OP_VIEW) return "view";
+    return flags & IG_OP_READS_SHAPES ? "shape" : "reference";
+}
+
+const char *ig_layer_device(const ig_layer *layer) {
+    return layer->device;
+}
+
+ig_dtype ig_layer_precision(const ig_layer *layer) {
+    return layer->outputs.count ? layer->outputs.items[0].type.dtype : IG_UNDEFINED;
+}
+
+const char *ig_layer_origin(const ig_layer *layer, size_t index) {
+    const ig_node *node = layer->step->node;
+    return index < node->origins.count ? node->origins.items[index] : NULL;
+}
+
+const ig_port *ig_layer_input(const ig_layer *layer, size_t index) {
+    return port_at(&layer->inputs, index);
+}
+
+const ig_port *ig_layer_output(const ig_layer *layer, size_t index) {
+    return port_at(&layer->outputs, index);
+}

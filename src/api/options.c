@@ -1,0 +1,84 @@
+/* Options for building and loading. */
+#include "api/options.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/threads.h"
+
+const ig_options ig_default_options = {.settings.level = 3};
+
+ig_status ig_options_create(ig_options **options) {
+    *options = malloc(sizeof **options);
+    if (!*options) return ig_no_memory();
+    **options = ig_default_options;
+    return IG_OK;
+}
+
+void ig_options_free(ig_options *options) {
+    if (!options) return;
+    ig_arena_free(&options->arena);
+    free(options);
+}
+
+ig_status ig_options_set_device(ig_options *options, const char *device) {
+    (void)options;
+    if (device && !strcmp(device, "cpu")) return IG_OK;
+    return ig_fail(IG_UNSUPPORTED, "there is no device '%s': this release runs on 'cpu' only",
+                   device ? device : "");
+}
+
+static ig_status set_number(int *setting, const char *what, int value, int most) {
+    if (value < 0 || value > most)
+        return ig_fail(IG_BAD_ARGUMENT, "%s is %d, expected 0 to %d", what, value, most);
+    *setting = value;
+    return IG_OK;
+}
+
+ig_status ig_options_set_threads(ig_options *options, int threads) {
+    return set_number(&options->threads, "the number of threads", threads, IG_MAX_THREADS);
+}
+
+ig_status ig_options_set_optimization_level(ig_options *options, int level) {
+    return set_number(&options->settings.level, "the optimization level", level, IG_HIGHEST_LEVEL);
+}
+
+void ig_options_set_reference(ig_options *options, bool reference) {
+    options->settings.reference = reference;
+}
+
+typedef struct addition {
+    ig_options *options;
+    ig_shape_hint hint;
+} addition;
+
+static ig_status add_shape(void *argument) {
+    addition *a = argument;
+    ig_arena *arena = &a->options->arena;
+    a->hint.input = ig_text(arena, a->hint.input, strlen(a->hint.input));
+    IG_PUSH(arena, a->options->settings.shapes, a->hint);
+    return IG_OK;
+}
+
+ig_status ig_options_set_shape(ig_options *options, const char *input, ig_shape_role role, int rank,
+                               const int64_t *dims) {
+    if (!input || (unsigned)role >= IG_SHAPE_ROLES || (rank > 0 && !dims))
+        return ig_fail(IG_BAD_ARGUMENT, "a shape needs an input's name, a role and dimensions");
+    ig_status status = ig_recode(ig_check_dims(rank, dims), IG_BAD_MODEL, IG_BAD_ARGUMENT);
+    if (status) return ig_where(status, "input '%s'", input);
+    addition a = {options, {.input = input, .role = role, .rank = rank}};
+    for (int i = 0; i < rank; i++) a.hint.dim[i] = dims[i];
+    return ig_protect(add_shape, &a);
+}
+
+void ig_options_set_strict(ig_options *options, bool strict) {
+    options->strict = strict;
+}
+
+void ig_options_set_log(ig_options *options, ig_log_fn log, void *user) {
+    options->log = (ig_logger){log, user};
+}
+
+void ig_options_set_progress(ig_options *options, ig_progress_fn progress, void *user) {
+    options->progress = (ig_progress){progress, user};
+}

@@ -1,0 +1,18 @@
+/* What an ig_options holds. */
+#ifndef IG_API_OPTIONS_H
+#define IG_API_OPTIONS_H
+
+#include "builder/builder.h"
+
+struct ig_options {
+    ig_arena arena;
+    ig_settings settings;
+    int threads;
+    bool strict;
+    ig_logger log;
+    ig_progress progress;
+};
+
+extern const ig_options ig_default_options;
+
+#endif

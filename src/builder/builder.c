@@ -1,0 +1,109 @@
+/* The stages of a build, in order. */
+#include "builder/builder.h"
+
+#include <string.h>
+
+#include "base/os.h"
+#include "base/version.h"
+#include "graph/infer.h"
+#include "passes/passes.h"
+
+typedef struct session {
+    const ig_build *build;
+    ig_arena scratch; /* the graph, and all that ends with the build */
+    ig_arena *arena;
+    ig_plan_image *plan;
+} session;
+
+ig_status ig_report_progress(const ig_build *build, const char *phase, size_t done, size_t total) {
+    const ig_progress *progress = &build->progress;
+    if (!progress->report || progress->report(progress->user, phase, done, total)) return IG_OK;
+    return ig_fail(IG_CANCELLED, "the build was cancelled");
+}
+
+static ig_status make_graph(session *s, bool may_assume, ig_model **model) {
+    const ig_build *build = s->build;
+    IG_TRY(ig_report_progress(build, "import", 0, 1));
+    IG_TRY(ig_onnx_import(&s->scratch, build->source, build->source_blobs, may_assume, model));
+    ig_graph *g = (*model)->graph;
+    IG_TRY(ig_estimate_inputs(&build->settings, g));
+    IG_TRY(ig_report_progress(build, "optimize", 0, 1));
+    IG_TRY(build->settings.reference ? ig_infer_graph(g) : ig_optimize(g, &build->log));
+    if (!may_assume || ig_add_guard(g)) return IG_OK;
+    ig_arena_reset(&s->scratch);
+    return make_graph(s, false, model);
+}
+
+static void list_nodes(ig_arena *arena, const ig_graph *g, ig_nodes *nodes) {
+    for (ig_node *node = g->first; node; node = node->next) {
+        IG_PUSH(arena, *nodes, node);
+        for (size_t i = 0; i < node->attrs.count; i++)
+            if (node->attrs.items[i].kind == IG_ATTR_GRAPH)
+                list_nodes(arena, node->attrs.items[i].graph, nodes);
+    }
+}
+
+/* The addresses of the blobs that outlive the build as they are. */
+static ig_map lasting_blobs(session *s, const ig_nodes *nodes) {
+    const ig_blobs *source = s->build->source_blobs;
+    ig_map lasting = {0};
+    for (size_t i = 0; i < nodes->count; i++) {
+        ig_bytes *packed = &nodes->items[i]->packed;
+        ig_map_put(&s->scratch, &lasting, &packed->data, sizeof packed->data, packed);
+    }
+    for (size_t i = 0; !s->build->mapped_by && i < source->count; i++) {
+        ig_bytes *blob = &source->items[i];
+        if ((uintptr_t)blob->data % IG_ALIGNMENT == 0)
+            ig_map_put(&s->scratch, &lasting, &blob->data, sizeof blob->data, blob);
+    }
+    return lasting;
+}
+
+/* Piece by piece, so that a large weight is not in memory twice. */
+static const void *copy_blob(const session *s, ig_bytes blob) {
+    enum { PIECE = 8 << 20 };
+    char *copy = ig_alloc_data(s->arena, blob.size);
+    for (size_t at = 0; at < blob.size; at += PIECE) {
+        ig_bytes piece = {(const char *)blob.data + at,
+                          (size_t)ig_min(PIECE, (int64_t)(blob.size - at))};
+        memcpy(copy + at, piece.data, piece.size);
+        if (s->build->mapped_by) ig_release_mapped_pages(s->build->mapped_by, piece);
+    }
+    return copy;
+}
+
+static void write_plan(session *s, const ig_model *model, const ig_nodes *nodes) {
+    ig_bytes skeleton;
+    ig_blobs blobs = {0};
+    ig_onnx_write_plan(&s->scratch, model, &skeleton, &blobs);
+    skeleton.data = ig_duplicate(s->arena, skeleton.data, skeleton.size);
+    *s->plan = (ig_plan_image){
+        .target = s->build->backend->target, .release = ig_build_id(), .skeleton = skeleton};
+    ig_map lasting = lasting_blobs(s, nodes);
+    for (size_t i = 0; i < blobs.count; i++) {
+        ig_bytes blob = blobs.items[i];
+        if (!ig_map_get(&lasting, &blob.data, sizeof blob.data)) blob.data = copy_blob(s, blob);
+        IG_PUSH(s->arena, s->plan->blobs, blob);
+    }
+}
+
+static ig_status run_stages(void *argument) {
+    session *s = argument;
+    const ig_build *build = s->build;
+    ig_model *model;
+    IG_TRY(make_graph(s, build->may_assume && !build->settings.reference, &model));
+    ig_nodes nodes = {0};
+    list_nodes(&s->scratch, model->graph, &nodes);
+    if (!build->settings.reference) IG_TRY(ig_choose_tactics(build, &s->scratch, &nodes));
+    IG_TRY(ig_report_progress(build, "pack", 0, 1));
+    IG_TRY(ig_pack_weights(build, &s->scratch, &nodes, s->arena));
+    write_plan(s, model, &nodes);
+    return ig_report_progress(build, "pack", 1, 1);
+}
+
+ig_status ig_build_plan(const ig_build *build, ig_arena *arena, ig_plan_image *plan) {
+    session s = {.build = build, .arena = arena, .plan = plan};
+    ig_status status = ig_protect(run_stages, &s);
+    ig_arena_free(&s.scratch);
+    return status;
+}

@@ -1,0 +1,54 @@
+/* Building a plan from a model's source. */
+#ifndef IG_BUILDER_BUILDER_H
+#define IG_BUILDER_BUILDER_H
+
+#include "backend/backend.h"
+#include "runtime/engine_file.h"
+#include "runtime/settings.h"
+
+typedef struct ig_progress {
+    ig_progress_fn report; /* may be NULL */
+    void *user;
+} ig_progress;
+
+typedef struct ig_build {
+    ig_bytes source;
+    const ig_blobs *source_blobs;
+    /* The arena that maps the model's files, or NULL if the blobs are in memory that will not
+     * change. A plan copies what it needs from a model's files, so that they may be rewritten. */
+    const ig_arena *mapped_by;
+    ig_settings settings;
+    bool may_assume;
+    const ig_backend *backend;
+    int threads;
+    ig_logger log;
+    ig_progress progress;
+} ig_build;
+
+/* The plan lives in `arena`, and may borrow the source's blobs. */
+ig_status ig_build_plan(const ig_build *build, ig_arena *arena, ig_plan_image *plan);
+
+/* ---- The stages ---- */
+
+/* The nodes of a graph and of all its subgraphs. */
+typedef IG_LIST(ig_node *) ig_nodes;
+
+/* Fails if the user cancels. */
+ig_status ig_report_progress(const ig_build *build, const char *phase, size_t done, size_t total);
+/* Checks the settings' shapes against the inputs, and makes them the symbols' estimates. */
+ig_status ig_estimate_inputs(const ig_settings *settings, ig_graph *g);
+/* Puts what was assumed at the head of the graph. False if the inputs' shapes cannot tell it. */
+bool ig_add_guard(ig_graph *g);
+/* Sets each node's `tactic`. */
+ig_status ig_choose_tactics(const ig_build *build, ig_arena *scratch, const ig_nodes *nodes);
+/* Sets each node's `packed`, in `arena`, and drops the data of weights that nothing else reads. */
+ig_status ig_pack_weights(const ig_build *build, ig_arena *scratch, const ig_nodes *nodes,
+                          ig_arena *arena);
+
+/* Padded as for a call, aligned, and NULL where an input is no constant. */
+const ig_tensor **ig_constant_inputs(ig_arena *arena, const ig_node *node);
+/* Equal for nodes that a tactic cannot tell apart: with `weights`, by what they hold, and
+ * otherwise by their types and estimated shapes. */
+ig_bytes ig_layer_signature(ig_arena *arena, const ig_node *node, bool weights);
+
+#endif

@@ -1,0 +1,109 @@
+/* What a build expects and assumes of its inputs' shapes. */
+#include "builder/builder.h"
+#include "graph/dim_code.h"
+#include "ops/registry.h"
+
+/* ---- Estimates ---- */
+
+/* With no shape from the user: a batch of one, of texts, images or volumes. */
+static int64_t usual_size(int rank, int axis) {
+    if (axis == 0) return 1;
+    return rank <= 3 ? 128 : rank == 4 ? 224 : 32;
+}
+
+static ig_status check_hint(ig_arena *arena, const ig_value *input, const ig_shape_hint *hint) {
+    const ig_type *type = &input->fact.type;
+    bool fits = type->rank == hint->rank || type->rank == IG_UNKNOWN_RANK;
+    for (int i = 0; fits && i < type->rank; i++)
+        fits = !ig_dim_differs(type->dim[i], ig_dim_of(hint->dim[i]));
+    if (fits) return IG_OK;
+    return ig_fail(IG_BAD_ARGUMENT, "shape %s does not fit input '%s', which is %s",
+                   IG_SHAPE_TEXT(hint), input->name, ig_type_text(arena, type));
+}
+
+static ig_status check_order(const char *input, const ig_shape_hint *low,
+                             const ig_shape_hint *high) {
+    for (int i = 0; i < low->rank && i < high->rank; i++)
+        if (low->dim[i] > high->dim[i])
+            return ig_fail(IG_BAD_ARGUMENT,
+                           "the shapes for input '%s' must go min <= opt <= max, but %s is larger "
+                           "than %s",
+                           input, IG_SHAPE_TEXT(low), IG_SHAPE_TEXT(high));
+    return IG_OK;
+}
+
+static ig_status apply_hints(const ig_settings *settings, ig_arena *arena, const ig_value *input) {
+    const ig_shape_hint *hints[IG_SHAPE_ROLES];
+    for (int role = 0; role < IG_SHAPE_ROLES; role++) {
+        hints[role] = ig_find_shape(settings, input->name, (ig_shape_role)role);
+        if (!hints[role]) return IG_OK;
+        IG_TRY(check_hint(arena, input, hints[role]));
+        if (role) IG_TRY(check_order(input->name, hints[role - 1], hints[role]));
+    }
+    for (int i = 0; i < input->fact.type.rank; i++)
+        ig_dim_set_estimate(input->fact.type.dim[i], hints[IG_SHAPE_OPT]->dim[i]);
+    return IG_OK;
+}
+
+static ig_status check_name(const ig_graph *g, const ig_shape_hint *hint) {
+    for (size_t i = 0; i < g->inputs.count; i++)
+        if (ig_hint_matches(hint, g->inputs.items[i]->name)) return IG_OK;
+    const char *names = "";
+    for (size_t i = 0; i < g->inputs.count; i++)
+        names = ig_format(g->arena, "%s%s'%s'", names, i ? ", " : "", g->inputs.items[i]->name);
+    return ig_fail(IG_BAD_ARGUMENT, "a shape is given for '%s', but the model's inputs are %s",
+                   hint->input, *names ? names : "none");
+}
+
+ig_status ig_estimate_inputs(const ig_settings *settings, ig_graph *g) {
+    for (size_t i = 0; i < settings->shapes.count; i++)
+        IG_TRY(check_name(g, &settings->shapes.items[i]));
+    for (size_t i = 0; i < g->inputs.count; i++) {
+        const ig_type *type = &g->inputs.items[i]->fact.type;
+        for (int axis = 0; axis < type->rank; axis++)
+            ig_dim_set_estimate(type->dim[axis], usual_size(type->rank, axis));
+    }
+    for (size_t i = 0; i < g->inputs.count; i++)
+        IG_TRY(apply_hints(settings, g->arena, g->inputs.items[i]));
+    return IG_OK;
+}
+
+/* ---- The guard ---- */
+
+/* Dimensions of one name were given one symbol, so each must equal the first that has it. */
+static bool guard_shared_symbols(ig_graph *g, ig_dim_code *code) {
+    ig_map seen = {0};
+    for (size_t i = 0; i < g->inputs.count; i++) {
+        ig_value *input = g->inputs.items[i];
+        ig_type *type = &input->fact.type;
+        for (int axis = 0; type->kind == IG_TENSOR && axis < type->rank; axis++) {
+            ig_dim *dim = &type->dim[axis];
+            if (ig_dim_is_const(*dim)) continue;
+            ig_value *first = ig_map_get(&seen, dim, sizeof *dim);
+            if (!first) {
+                ig_map_put(g->arena, &seen, dim, sizeof *dim, input);
+                continue;
+            }
+            if (type->optional || first->fact.type.optional) return false;
+            ig_compile_input_dim(code, g, input, axis);
+            if (!ig_compile_dim(code, g, *dim) || !ig_compile_dim(code, g, *dim)) return false;
+            ig_compile_input_dim(code, g, input, axis);
+        }
+    }
+    return true;
+}
+
+bool ig_add_guard(ig_graph *g) {
+    ig_dim_code code = {0};
+    if (!guard_shared_symbols(g, &code)) return false;
+    for (size_t i = 0; i < g->symbols->guards.count; i++)
+        if (!ig_compile_dim(&code, g, g->symbols->guards.items[i]) ||
+            !ig_compile_dim(&code, g, ig_dim_of(0)))
+            return false;
+    if (!code.words.count) return true;
+    ig_node *guard =
+        ig_add_node(g, NULL, ig_fused_op("Guard"), code.sources.items, (int)code.sources.count, 0);
+    ig_set_ints(guard, "code", code.words.items, code.words.count);
+    ig_move_node(guard, g->first);
+    return true;
+}

@@ -1,0 +1,161 @@
+/* Choosing each layer's tactic: by the cost model, and then by timing the closest rivals. */
+#include <math.h>
+
+#include "builder/trial.h"
+
+/* Weights beyond this do not stay in cache from one run to the next. */
+#define CACHED_WEIGHT_BYTES ((size_t)12 << 20)
+/* A tactic must beat the cost model's favourite by more than timing's noise. */
+#define FAVOURITE_MARGIN 0.98
+/* One that is this much slower than the leader after two rounds is not run again. */
+#define HOPELESS 1.4
+
+static const struct {
+    double cost_ratio; /* to the cheapest, up to which a tactic is timed */
+    size_t contenders;
+    int rounds;
+} effort[IG_HIGHEST_LEVEL + 1] = {
+    {1, 1, 0}, {1.15, 2, 3}, {1.3, 3, 4}, {1.7, 5, 6}, {3, 10, 10}, {INFINITY, SIZE_MAX, 20},
+};
+
+typedef struct chooser {
+    const ig_build *build;
+    ig_arena *scratch;
+    ig_arena trial_arena; /* reset for each layer */
+    ig_buffer trial_scratch;
+    bool cold_weights;
+    ig_map winners; /* by signature */
+    IG_LIST(ig_contender) field;
+} chooser;
+
+static void free_chooser(void *argument) {
+    chooser *c = argument;
+    ig_arena_free(&c->trial_arena);
+    ig_buffer_free(&c->trial_scratch, NULL);
+}
+
+/* Keeps the field sorted by cost, and ties in the back end's order. */
+static void add_contender(chooser *c, const ig_tactic *tactic, double cost) {
+    ig_contender added = {.tactic = tactic, .cost = cost};
+    IG_PUSH(c->scratch, c->field, added);
+    size_t at = c->field.count - 1;
+    for (; at && c->field.items[at - 1].cost > cost; at--)
+        c->field.items[at] = c->field.items[at - 1];
+    c->field.items[at] = added;
+}
+
+static void find_contenders(chooser *c, const ig_node *node) {
+    c->field.count = 0;
+    for (const ig_tactic *const *family = c->build->backend->families; *family; family++)
+        for (const ig_tactic *t = *family; t->name; t++)
+            if (ig_tactic_fits(t, node))
+                add_contender(c, t, t->cost ? t->cost(t, node, c->build->threads) : 0);
+}
+
+static size_t count_worth_timing(const chooser *c) {
+    int level = c->build->settings.level;
+    const ig_contender *field = c->field.items;
+    size_t count = 1;
+    while (count < c->field.count && count < effort[level].contenders &&
+           field[count].cost <= field[0].cost * effort[level].cost_ratio)
+        count++;
+    return count;
+}
+
+static ig_contender *leader(ig_contender *field, size_t count) {
+    ig_contender *best = field;
+    for (size_t i = 1; i < count; i++)
+        if (field[i].seconds < best->seconds * (best == field ? FAVOURITE_MARGIN : 1))
+            best = &field[i];
+    return best;
+}
+
+/* They take turns, so that a noisy moment hits all alike. */
+static ig_status race(const ig_trial *trial, ig_contender *field, size_t count) {
+    for (int round = 0; round < effort[trial->build->settings.level].rounds; round++) {
+        double limit = round < 2 ? INFINITY : HOPELESS * leader(field, count)->seconds;
+        for (size_t i = 0; i < count; i++)
+            if (field[i].seconds <= limit) IG_TRY(ig_time_contender(trial, &field[i]));
+    }
+    for (size_t i = 0; i < count; i++)
+        ig_log(&trial->build->log, IG_LOG_VERBOSE, "%s: %s took %.1f us (estimated %.1f)",
+               trial->node->name, field[i].tactic->name, 1e6 * field[i].seconds,
+               1e6 * field[i].cost);
+    return IG_OK;
+}
+
+/* The fastest that is accurate; the untimed ones come last, by cost. NULL if none is. */
+static ig_status pick_accurate(chooser *c, ig_trial *trial, size_t timed,
+                               const ig_tactic **winner) {
+    ig_contender *field = c->field.items;
+    for (size_t tried = 0; tried < c->field.count; tried++) {
+        ig_contender *next = tried < timed ? leader(field, timed) : &field[tried];
+        if (tried >= timed) ig_enter_trial(trial, next);
+        bool agrees;
+        IG_TRY(ig_check_contender(trial, next, &agrees));
+        *winner = next->tactic;
+        if (agrees) return IG_OK;
+        ig_log(&c->build->log, IG_LOG_VERBOSE, "%s: %s is not accurate enough", trial->node->name,
+               next->tactic->name);
+        next->seconds = INFINITY;
+    }
+    ig_log(&c->build->log, IG_LOG_WARNING,
+           "No fast kernel is accurate enough for node '%s', so it runs on the reference kernel",
+           trial->node->name);
+    *winner = NULL;
+    return IG_OK;
+}
+
+static ig_status hold_trial(chooser *c, const ig_node *node, const ig_tactic **winner) {
+    ig_arena_reset(&c->trial_arena);
+    ig_trial trial = {.build = c->build,
+                      .arena = &c->trial_arena,
+                      .node = node,
+                      .cold_weights = c->cold_weights,
+                      .scratch = &c->trial_scratch};
+    if (!ig_begin_trial(&trial)) return IG_OK;
+    size_t count = count_worth_timing(c);
+    for (size_t i = 0; i < count; i++) ig_enter_trial(&trial, &c->field.items[i]);
+    if (count > 1) IG_TRY(race(&trial, c->field.items, count));
+    if (count == 1) c->field.items[0].seconds = 0;
+    return pick_accurate(c, &trial, count, winner);
+}
+
+static bool is_contender(const chooser *c, const ig_tactic *tactic) {
+    for (size_t i = 0; i < c->field.count; i++)
+        if (c->field.items[i].tactic == tactic) return true;
+    return false;
+}
+
+static ig_status choose(chooser *c, ig_node *node) {
+    find_contenders(c, node);
+    if (!c->field.count) return IG_OK;
+    const ig_tactic *winner = c->field.items[0].tactic;
+    if (c->field.count > 1 && c->build->settings.level > 0) {
+        ig_bytes key = ig_layer_signature(c->scratch, node, false);
+        const ig_tactic *earlier = ig_map_get(&c->winners, key.data, key.size);
+        if (is_contender(c, earlier))
+            winner = earlier;
+        else
+            IG_TRY(ig_at_node(hold_trial(c, node, &winner), node));
+        ig_map_put(c->scratch, &c->winners, key.data, key.size, (void *)winner);
+    }
+    node->tactic = winner ? winner->name : NULL;
+    return IG_OK;
+}
+
+ig_status ig_choose_tactics(const ig_build *build, ig_arena *scratch, const ig_nodes *nodes) {
+    chooser *c = IG_NEW(scratch, chooser, 1);
+    *c = (chooser){.build = build, .scratch = scratch};
+    ig_arena_defer(scratch, free_chooser, c);
+    size_t weight_bytes = 0;
+    for (size_t i = 0; i < build->source_blobs->count; i++)
+        weight_bytes += build->source_blobs->items[i].size;
+    c->cold_weights = weight_bytes > CACHED_WEIGHT_BYTES;
+    for (size_t i = 0; i < nodes->count; i++) {
+        IG_TRY(ig_report_progress(build, "tactics", i, nodes->count));
+        IG_TRY(choose(c, nodes->items[i]));
+    }
+    free_chooser(c);
+    return IG_OK;
+}

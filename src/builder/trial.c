@@ -1,0 +1,184 @@
+/* Timing and checking tactics on one layer. */
+#include "builder/trial.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "base/os.h"
+#include "graph/infer.h"
+#include "ops/fused/fused.h"
+
+enum { SAMPLES = 24, SAMPLE_LENGTH = 2 };
+#define LARGEST_TRIAL_TENSOR ((size_t)1 << 30)
+
+static uint32_t next_random(uint32_t *state) {
+    return *state = *state * 1664525U + 1013904223U;
+}
+
+/* Floats lie in [-1, 1). Anything else is zero, which is also a valid index. */
+static void fill(ig_tensor *t, uint32_t seed) {
+    if (t->dtype != IG_FLOAT32) {
+        ig_zero_tensor(t);
+        return;
+    }
+    float *values = t->data;
+    for (int64_t i = 0, count = ig_count(t); i < count; i++)
+        values[i] = (float)(next_random(&seed) >> 8) * 0x1p-23F - 1;
+}
+
+static bool give_memory(ig_arena *arena, ig_tensor *t) {
+    ig_status status = ig_check_dims(t->rank, t->dim);
+    bool usable = !status && ig_count(t) && ig_tensor_bytes(t) <= LARGEST_TRIAL_TENSOR;
+    ig_status_free(status);
+    if (usable) t->data = ig_alloc_data(arena, ig_tensor_bytes(t));
+    return usable;
+}
+
+static const ig_tensor *make_input(ig_arena *arena, const ig_fact *fact, uint32_t seed) {
+    if (fact->type.rank == IG_UNKNOWN_RANK) return NULL;
+    ig_tensor *t = IG_NEW(arena, ig_tensor, 1);
+    *t = (ig_tensor){.dtype = fact->type.dtype, .rank = fact->type.rank};
+    for (int i = 0; i < t->rank; i++) t->dim[i] = ig_dim_estimate(fact->type.dim[i]);
+    if (!give_memory(arena, t)) return NULL;
+    fill(t, seed);
+    for (int64_t i = 0; fact->elements && i < ig_count(t); i++)
+        ig_put_int(t, i, ig_dim_estimate(fact->elements[i]));
+    return t;
+}
+
+bool ig_begin_trial(ig_trial *trial) {
+    const ig_node *node = trial->node;
+    ig_arena *arena = trial->arena;
+    trial->in = ig_constant_inputs(arena, node);
+    for (int i = 0; i < node->in_count; i++) {
+        if (!node->in[i] || trial->in[i]) continue;
+        trial->in[i] = make_input(arena, &node->in[i]->fact, (uint32_t)i + 1);
+        if (!trial->in[i]) return false;
+    }
+    ig_tensor *shapes = IG_NEW(arena, ig_tensor, ig_padded_outputs(node));
+    trial->out = IG_NEW(arena, ig_tensor *, ig_padded_outputs(node));
+    bool known;
+    ig_status status = ig_infer_shapes(node, trial->in, shapes, arena, &known);
+    bool usable = !status && known;
+    ig_status_free(status);
+    for (int i = 0; usable && i < node->out_count; i++)
+        if (node->out[i]) usable = give_memory(arena, trial->out[i] = &shapes[i]);
+    return usable;
+}
+
+static void prepare(const ig_trial *trial, ig_launch *launch) {
+    launch->scratch_bytes = 0;
+    if (launch->tactic->prepare) launch->tactic->prepare(launch, trial->arena);
+    ig_buffer_reserve(trial->scratch, launch->scratch_bytes, NULL);
+}
+
+void ig_enter_trial(ig_trial *trial, ig_contender *contender) {
+    const ig_node *node = trial->node;
+    const ig_tactic *tactic = contender->tactic;
+    contender->seconds = INFINITY;
+    contender->launch = (ig_launch){.node = node,
+                                    .tactic = tactic,
+                                    .in = trial->in,
+                                    .out = trial->out,
+                                    .in_count = node->in_count,
+                                    .out_count = node->out_count,
+                                    .threads = trial->build->threads};
+    if (tactic->pack) {
+        const ig_tensor **constants =
+            IG_NEW(trial->arena, const ig_tensor *, ig_padded_inputs(node));
+        for (int i = 0; i < node->in_count; i++)
+            if (node->in[i] && node->in[i]->fact.constant) constants[i] = trial->in[i];
+        contender->packed_bytes = tactic->packed_bytes(tactic, node);
+        void *packed = ig_alloc_data(trial->arena, contender->packed_bytes);
+        tactic->pack(tactic, node, constants, memset(packed, 0, contender->packed_bytes));
+        contender->launch.packed = packed;
+    }
+    prepare(trial, &contender->launch);
+}
+
+static ig_status run(const ig_trial *trial, ig_launch *launch) {
+    const ig_backend *backend = trial->build->backend;
+    launch->scratch = trial->scratch->data;
+    IG_TRY(launch->tactic->run(launch));
+    return backend->synchronize ? backend->synchronize(launch->stream) : IG_OK;
+}
+
+ig_status ig_time_contender(const ig_trial *trial, ig_contender *contender) {
+    const ig_backend *backend = trial->build->backend;
+    if (trial->cold_weights && backend->evict)
+        backend->evict(contender->launch.packed, contender->packed_bytes);
+    double start = ig_seconds();
+    IG_TRY(run(trial, &contender->launch));
+    contender->seconds = fmin(contender->seconds, ig_seconds() - start);
+    return IG_OK;
+}
+
+/* ---- Checking ---- */
+
+/* An epilogue can magnify rounding without bound, as a division or a comparison does, and is the
+ * same code in every tactic. So the check leaves it out. */
+static void remove_epilogue(ig_arena *arena, ig_launch *launch) {
+    if (!ig_find_attr(launch->node, "program") || ig_is_fused_op(launch->node, "Elementwise"))
+        return;
+    ig_node *bare = ig_duplicate(arena, launch->node, sizeof *bare);
+    bare->attrs.items = ig_duplicate(arena, bare->attrs.items, bare->attrs.count * sizeof(ig_attr));
+    ig_remove_attr(bare, "program");
+    launch->in_count = bare->in_count = (int)ig_min(bare->in_count, IG_FIRST_EXTRA);
+    launch->node = bare;
+}
+
+static double largest_magnitude(const ig_tensor *t) {
+    double largest = 0;
+    for (int64_t i = 0, count = ig_count(t), step = count / 4096 | 1; i < count; i += step)
+        if (isfinite(ig_get(t, i))) largest = fmax(largest, fabs(ig_get(t, i)));
+    return largest;
+}
+
+static bool range_agrees(const ig_call *call, const ig_tensor *got, double allowed) {
+    for (int64_t i = call->first; i < call->end; i++) {
+        double want = ig_get(call->out[0], i);
+        if (isfinite(want) && !(fabs(ig_get(got, i) - want) <= allowed)) return false;
+    }
+    return true;
+}
+
+static ig_call reference_call(ig_arena *arena, const ig_launch *launch) {
+    ig_tensor **out = IG_NEW(arena, ig_tensor *, ig_padded_outputs(launch->node));
+    for (int i = 0; i < launch->out_count; i++) {
+        if (!launch->out[i]) continue;
+        out[i] = ig_duplicate(arena, launch->out[i], sizeof(ig_tensor));
+        give_memory(arena, out[i]);
+    }
+    return (ig_call){.node = launch->node,
+                     .in = launch->in,
+                     .out = out,
+                     .in_count = launch->in_count,
+                     .out_count = launch->out_count,
+                     .scratch = arena,
+                     .lasting = arena};
+}
+
+ig_status ig_check_contender(ig_trial *trial, const ig_contender *contender, bool *agrees) {
+    const ig_tensor *got = trial->out[0];
+    *agrees = true;
+    if (!got || !ig_is_float(got->dtype)) return IG_OK;
+    ig_launch launch = contender->launch;
+    remove_epilogue(trial->arena, &launch);
+    prepare(trial, &launch);
+    IG_TRY(run(trial, &launch));
+    double tolerance = launch.tactic->tolerance ? launch.tactic->tolerance : IG_DEFAULT_TOLERANCE;
+    double allowed = tolerance * largest_magnitude(got);
+    ig_call call = reference_call(trial->arena, &launch);
+    int64_t count = ig_count(got);
+    bool ranged = launch.node->op->flags & IG_OP_RANGED;
+    uint32_t random = 1;
+    for (int sample = 0; *agrees && sample < (ranged ? SAMPLES : 1); sample++) {
+        /* The ends are where padding and ragged tiles are. */
+        int64_t anywhere = (int64_t)(next_random(&random) * 0x1p-32 * (double)count);
+        call.first = sample == 0 ? 0 : sample == 1 ? count - 1 : anywhere;
+        call.end = ranged ? ig_min(call.first + SAMPLE_LENGTH, count) : count;
+        IG_TRY(launch.node->op->reference(&call));
+        *agrees = range_agrees(&call, got, allowed);
+    }
+    return IG_OK;
+}

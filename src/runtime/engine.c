@@ -1,0 +1,111 @@
+/* Opening an engine's plans. */
+#include "runtime/engine.h"
+
+#include <inttypes.h>
+
+static ig_status read_plan(ig_arena *arena, const ig_backend *backend, const ig_plan_image *image,
+                           ig_model **model, ig_plan **plan) {
+    IG_TRY(ig_onnx_read_plan(arena, image->skeleton, &image->blobs, model));
+    return ig_make_plan(arena, (*model)->graph, backend, plan);
+}
+
+/* ---- Descriptions ---- */
+
+static ig_port input_port(const ig_engine *engine, const ig_value *input) {
+    ig_port port = {.name = input->name ? input->name : "", .type = input->fact.type};
+    for (int role = 0; role < IG_SHAPE_ROLES; role++) {
+        const ig_shape_hint *hint =
+            ig_find_shape(&engine->settings, port.name, (ig_shape_role)role);
+        if (hint && hint->rank == port.type.rank) port.shapes[role] = hint->dim;
+    }
+    return port;
+}
+
+/* What was inferred, with the model's own word for what could not be. */
+static ig_port output_port(const ig_output *output) {
+    const ig_type *declared = &output->declared;
+    ig_type type = output->value->fact.type;
+    if (type.dtype == IG_UNDEFINED) {
+        type = *declared;
+        type.rank = IG_UNKNOWN_RANK;
+    }
+    for (int i = 0; type.rank == declared->rank && i < type.rank; i++)
+        if (!ig_dim_is_const(type.dim[i]) && ig_dim_name(declared->dim[i]))
+            type.dim[i] = declared->dim[i];
+    return (ig_port){.name = output->name, .type = type};
+}
+
+static ig_ports layer_ports(ig_arena *arena, ig_value *const *values, int count) {
+    ig_ports ports = {.items = IG_NEW(arena, ig_port, count)};
+    for (int i = 0; i < count; i++) {
+        const ig_value *value = values[i];
+        if (!value || value->fact.constant) continue;
+        const char *name = value->name ? value->name : ig_format(arena, "value_%d", value->id);
+        ports.items[ports.count++] = (ig_port){.name = name, .type = value->fact.type};
+    }
+    return ports;
+}
+
+/* `taken` counts how often each name has been wanted. */
+static const char *unique_name(ig_arena *arena, ig_map *taken, const char *wanted) {
+    int *repeats = ig_map_find(taken, wanted);
+    const char *name = wanted;
+    while (ig_map_find(taken, name)) name = ig_format(arena, "%s #%d", wanted, ++*repeats + 1);
+    ig_map_set(arena, taken, name, IG_NEW(arena, int, 1));
+    return name;
+}
+
+static void describe_layers(ig_engine *engine) {
+    ig_arena *arena = &engine->arena;
+    ig_map taken = {0};
+    engine->layers = IG_NEW(arena, ig_layer, engine->plan->step_count);
+    for (int i = 0; i < engine->plan->step_count; i++) {
+        const ig_step *step = &engine->plan->steps[i];
+        const ig_node *node = step->node;
+        engine->layers[i] = (ig_layer){.name = unique_name(arena, &taken, node->name),
+                                       .device = step->tactic ? engine->backend->device : "cpu",
+                                       .step = step,
+                                       .inputs = layer_ports(arena, node->in, node->in_count),
+                                       .outputs = layer_ports(arena, node->out, node->out_count)};
+    }
+}
+
+ig_status ig_open_plan(ig_engine *engine, const ig_plan_image *image) {
+    ig_arena *arena = &engine->arena;
+    IG_TRY(read_plan(arena, engine->backend, image, &engine->model, &engine->plan));
+    const ig_graph *graph = engine->model->graph;
+    for (size_t i = 0; i < graph->inputs.count; i++)
+        IG_PUSH(arena, engine->inputs, input_port(engine, graph->inputs.items[i]));
+    for (size_t i = 0; i < graph->outputs.count; i++)
+        IG_PUSH(arena, engine->outputs, output_port(&graph->outputs.items[i]));
+    describe_layers(engine);
+    engine->threads_text = ig_format(arena, "%d", engine->threads);
+    engine->version_text = ig_format(arena, "%" PRId64, engine->model->version);
+    return IG_OK;
+}
+
+/* ---- The plan without assumptions ---- */
+
+static ig_status make_fallback(void *argument) {
+    const ig_engine *engine = argument;
+    ig_fallback *fallback = engine->fallback;
+    ig_plan_image image;
+    ig_model *model;
+    ig_plan *plan;
+    ig_log(&engine->log, IG_LOG_INFO,
+           "These input shapes are unlike those that the plan assumes: building a general plan");
+    IG_TRY(fallback->build(engine, &fallback->arena, &image));
+    IG_TRY(read_plan(&fallback->arena, engine->backend, &image, &model, &plan));
+    fallback->plan = plan;
+    return IG_OK;
+}
+
+ig_status ig_fallback_plan(const ig_engine *engine, const ig_plan **plan) {
+    ig_fallback *fallback = engine->fallback;
+    ig_lock_acquire(fallback->lock);
+    ig_status status = fallback->plan ? IG_OK : ig_protect(make_fallback, (void *)engine);
+    if (status) ig_arena_free(&fallback->arena);
+    *plan = fallback->plan;
+    ig_lock_release(fallback->lock);
+    return status;
+}

@@ -1,0 +1,56 @@
+/* An engine: a model's source, the plan that runs it here, and their descriptions. */
+#ifndef IG_RUNTIME_ENGINE_H
+#define IG_RUNTIME_ENGINE_H
+
+#include "base/threads.h"
+#include "runtime/engine_file.h"
+#include "runtime/plan.h"
+#include "runtime/settings.h"
+
+struct ig_port {
+    const char *name;
+    ig_type type;
+    const int64_t *shapes[IG_SHAPE_ROLES];
+};
+
+typedef IG_LIST(ig_port) ig_ports;
+
+struct ig_layer {
+    const char *name, *device;
+    const ig_step *step;
+    ig_ports inputs, outputs;
+};
+
+/* The plan made without assumptions, which is built when a guard first fails. It is the one part
+ * of an engine that changes. */
+typedef struct ig_fallback {
+    /* The runtime cannot build, so whoever makes the engine supplies this. */
+    ig_status (*build)(const ig_engine *engine, ig_arena *arena, ig_plan_image *image);
+    ig_lock *lock;
+    ig_arena arena;
+    ig_plan *plan;
+} ig_fallback;
+
+struct ig_engine {
+    ig_arena arena;
+    ig_engine_image image;
+    bool maps_model; /* the source's blobs lie in the model's own files */
+    ig_settings settings;
+    const ig_backend *backend;
+    int threads;
+    ig_logger log;
+    ig_fallback *fallback;
+    /* Set by ig_open_plan: */
+    ig_model *model;
+    ig_plan *plan;
+    ig_ports inputs, outputs;
+    ig_layer *layers; /* one for each step */
+    const char *threads_text, *version_text;
+};
+
+/* Completes an engine from one of its image's plans, which has been verified. */
+ig_status ig_open_plan(ig_engine *engine, const ig_plan_image *image);
+/* Any thread may call it. */
+ig_status ig_fallback_plan(const ig_engine *engine, const ig_plan **plan);
+
+#endif

@@ -1,0 +1,65 @@
+/* Turning a fused graph into a plan. */
+#include "runtime/plan.h"
+
+/* Only a tactic that holds a weight packed can do without its data. */
+static ig_status check_weights(const ig_step *step) {
+    for (int i = 0; i < step->node->in_count; i++) {
+        const ig_tensor *weight = step->node->in[i] ? step->node->in[i]->fact.constant : NULL;
+        if (!weight || weight->data || !ig_tensor_bytes(weight)) continue;
+        if (!step->tactic || !ig_has_port(step->tactic->packed_inputs, i))
+            return ig_fail(IG_BAD_ENGINE, "input %d has no data", i);
+    }
+    return IG_OK;
+}
+
+static ig_status find_tactic(const ig_backend *backend, ig_step *step) {
+    const ig_node *node = step->node;
+    if (!node->tactic) return IG_OK;
+    step->tactic = ig_find_tactic(backend, node->tactic);
+    if (step->tactic && ig_op_is(node->op, step->tactic->domain, step->tactic->op)) return IG_OK;
+    return ig_fail(IG_BAD_ENGINE, "%s has no tactic '%s' for it", backend->target, node->tactic);
+}
+
+static ig_status make_step(ig_arena *arena, const ig_backend *backend, ig_step *step) {
+    const ig_node *node = step->node;
+    IG_TRY(find_tactic(backend, step));
+    IG_TRY(check_weights(step));
+    for (size_t i = 0; i < node->attrs.count; i++) {
+        const ig_attr *attr = &node->attrs.items[i];
+        if (attr->kind != IG_ATTR_GRAPH) continue;
+        if (!step->bodies) step->bodies = IG_NEW(arena, ig_plan *, node->attrs.count);
+        IG_TRY(ig_make_plan(arena, attr->graph, backend, &step->bodies[step->body_count++]));
+    }
+    return IG_OK;
+}
+
+static void find_last_uses(ig_plan *plan) {
+    for (int s = 0; s < plan->step_count; s++) {
+        const ig_node *node = plan->steps[s].node;
+        for (int i = 0; i < node->in_count; i++)
+            if (node->in[i]) plan->last_use[node->in[i]->id] = s;
+        for (int i = 0; i < node->out_count; i++)
+            if (node->out[i]) plan->last_use[node->out[i]->id] = s;
+    }
+    for (size_t i = 0; i < plan->graph->outputs.count; i++)
+        plan->last_use[plan->graph->outputs.items[i].value->id] = plan->step_count;
+}
+
+ig_status ig_make_plan(ig_arena *arena, const ig_graph *graph, const ig_backend *backend,
+                       ig_plan **plan) {
+    ig_plan *p = *plan = IG_NEW(arena, ig_plan, 1);
+    p->graph = graph;
+    p->steps = IG_NEW(arena, ig_step, graph->node_count);
+    p->last_use = IG_NEW(arena, int, graph->value_count);
+    for (const ig_node *node = graph->first; node; node = node->next) {
+        if (ig_is_fused_op(node, "Guard")) {
+            p->guard = node;
+            continue;
+        }
+        ig_step *step = &p->steps[p->step_count++];
+        step->node = node;
+        IG_TRY(ig_at_node(make_step(arena, backend, step), node));
+    }
+    find_last_uses(p);
+    return IG_OK;
+}

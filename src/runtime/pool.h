@@ -1,0 +1,26 @@
+/* Memory for tensors whose sizes are known only while running. Blocks are kept when they are
+ * released, so a run that repeats allocates nothing. */
+#ifndef IG_RUNTIME_POOL_H
+#define IG_RUNTIME_POOL_H
+
+#include "base/arena.h"
+
+typedef struct ig_block {
+    ig_buffer buffer;
+    int users; /* a tensor and its views; 0 if it is free */
+    struct ig_block *next;
+} ig_block;
+
+/* Starts as {0}, with an arena that outlives it and whose budget it shares. */
+typedef struct ig_pool {
+    ig_arena *arena;
+    ig_block *blocks;
+} ig_pool;
+
+/* A block of at least `size` bytes, with one user. Unwinds like an arena. */
+ig_block *ig_pool_take(ig_pool *pool, size_t size);
+/* Makes every block free. */
+void ig_pool_reclaim(ig_pool *pool);
+void ig_pool_free(ig_pool *pool);
+
+#endif

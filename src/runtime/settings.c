@@ -1,0 +1,103 @@
+/* Build settings. They are stored as records of 64-bit words: a tag, the number of words that
+ * follow, and those words. A reader skips the tags that it does not know. */
+#include "runtime/settings.h"
+
+#include <string.h>
+
+enum {
+    TAG_LEVEL = 1,
+    TAG_REFERENCE = 2,
+    TAG_SHAPE = 3 /* role, rank, the dimensions, then the name, padded with zeros */
+};
+
+bool ig_hint_matches(const ig_shape_hint *hint, const char *input) {
+    const char *star = strchr(hint->input, '*');
+    if (!star) return !strcmp(hint->input, input);
+    size_t head = (size_t)(star - hint->input), tail = strlen(star + 1), length = strlen(input);
+    return length >= head + tail && !strncmp(hint->input, input, head) &&
+           !strcmp(star + 1, input + length - tail);
+}
+
+/* An exact name wins over a pattern, and a later hint over an earlier. */
+static const ig_shape_hint *given_shape(const ig_settings *settings, const char *input,
+                                        ig_shape_role role) {
+    const ig_shape_hint *pattern = NULL;
+    for (size_t i = settings->shapes.count; i-- > 0;) {
+        const ig_shape_hint *hint = &settings->shapes.items[i];
+        if (hint->role != role) continue;
+        if (!strcmp(hint->input, input)) return hint;
+        if (!pattern && ig_hint_matches(hint, input)) pattern = hint;
+    }
+    return pattern;
+}
+
+const ig_shape_hint *ig_find_shape(const ig_settings *settings, const char *input,
+                                   ig_shape_role role) {
+    const ig_shape_role order[] = {role, IG_SHAPE_OPT, IG_SHAPE_MAX, IG_SHAPE_MIN};
+    const ig_shape_hint *hint = NULL;
+    for (size_t i = 0; !hint && i < IG_COUNT_OF(order); i++)
+        hint = given_shape(settings, input, order[i]);
+    return hint;
+}
+
+typedef IG_LIST(int64_t) word_list;
+
+/* Returns the record's words, zeroed. */
+static int64_t *add_record(ig_arena *arena, word_list *words, int64_t tag, size_t count) {
+    IG_PUSH(arena, *words, tag);
+    IG_PUSH(arena, *words, (int64_t)count);
+    for (size_t i = 0; i < count; i++) IG_PUSH(arena, *words, 0);
+    return words->items + words->count - count;
+}
+
+ig_bytes ig_encode_settings(ig_arena *arena, const ig_settings *settings) {
+    word_list words = {0};
+    *add_record(arena, &words, TAG_LEVEL, 1) = settings->level;
+    *add_record(arena, &words, TAG_REFERENCE, 1) = settings->reference;
+    for (size_t i = 0; i < settings->shapes.count; i++) {
+        const ig_shape_hint *hint = &settings->shapes.items[i];
+        size_t rank = (size_t)hint->rank, length = strlen(hint->input);
+        int64_t *record = add_record(arena, &words, TAG_SHAPE, 2 + rank + length / 8 + 1);
+        record[0] = hint->role;
+        record[1] = hint->rank;
+        memcpy(record + 2, hint->dim, rank * sizeof *record);
+        memcpy(record + 2 + rank, hint->input, length + 1);
+    }
+    return (ig_bytes){words.items, words.count * sizeof(int64_t)};
+}
+
+static bool decode_shape(ig_arena *arena, const int64_t *record, int64_t count,
+                         ig_settings *settings) {
+    if (count < 3) return false;
+    int64_t role = record[0], rank = record[1];
+    if (role < 0 || role >= IG_SHAPE_ROLES || rank < 0 || rank > ig_min(IG_MAX_RANK, count - 3))
+        return false;
+    ig_shape_hint hint = {.role = (ig_shape_role)role, .rank = (int)rank};
+    memcpy(hint.dim, record + 2, (size_t)rank * sizeof *record);
+    hint.input = ig_text(arena, record + 2 + rank, (size_t)(count - 2 - rank) * sizeof *record);
+    IG_PUSH(arena, settings->shapes, hint);
+    return true;
+}
+
+static bool decode_record(ig_arena *arena, int64_t tag, const int64_t *record, int64_t count,
+                          ig_settings *settings) {
+    if (tag == TAG_SHAPE) return decode_shape(arena, record, count, settings);
+    if (tag != TAG_LEVEL && tag != TAG_REFERENCE) return true;
+    if (count != 1 || record[0] < 0 || record[0] > IG_HIGHEST_LEVEL) return false;
+    if (tag == TAG_LEVEL) settings->level = (int)record[0];
+    if (tag == TAG_REFERENCE) settings->reference = record[0];
+    return true;
+}
+
+ig_status ig_decode_settings(ig_arena *arena, ig_bytes bytes, ig_settings *settings) {
+    const int64_t *words = ig_duplicate(arena, bytes.data, bytes.size);
+    *settings = (ig_settings){0};
+    for (int64_t left = (int64_t)(bytes.size / sizeof *words); left;) {
+        if (left < 2 || words[1] < 0 || words[1] > left - 2 ||
+            !decode_record(arena, words[0], words + 2, words[1], settings))
+            return ig_fail(IG_BAD_ENGINE, "its build options are malformed");
+        left -= 2 + words[1];
+        words += 2 + words[1];
+    }
+    return IG_OK;
+}

@@ -1,0 +1,31 @@
+/* The choices that shape a build, and their form inside an engine file. */
+#ifndef IG_RUNTIME_SETTINGS_H
+#define IG_RUNTIME_SETTINGS_H
+
+#include "base/tensor.h"
+
+enum { IG_SHAPE_ROLES = IG_SHAPE_MAX + 1, IG_HIGHEST_LEVEL = 5 };
+
+typedef struct ig_shape_hint {
+    const char *input; /* a name, or a pattern with one `*` */
+    ig_shape_role role;
+    int rank;
+    int64_t dim[IG_MAX_RANK];
+} ig_shape_hint;
+
+typedef struct ig_settings {
+    int level;
+    bool reference;
+    IG_LIST(ig_shape_hint) shapes;
+} ig_settings;
+
+bool ig_hint_matches(const ig_shape_hint *hint, const char *input);
+/* The shape for an input in a role, or NULL if it has none in any. A role that was not given
+ * borrows from its neighbours: min and max from opt first, and opt from max first. */
+const ig_shape_hint *ig_find_shape(const ig_settings *settings, const char *input,
+                                   ig_shape_role role);
+
+ig_bytes ig_encode_settings(ig_arena *arena, const ig_settings *settings);
+ig_status ig_decode_settings(ig_arena *arena, ig_bytes bytes, ig_settings *settings);
+
+#endif
