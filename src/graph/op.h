@@ -164,6 +164,8 @@ static inline int ig_axis(int64_t axis, int rank) {
 ig_status ig_expect_rank(const ig_fact *fact, const char *what, int least, int most);
 /* Fails if the two provably differ. Else `*dim` becomes the simpler of them. */
 ig_status ig_expect_dim(ig_dim *dim, ig_dim other, const char *what);
+/* Fails if an input, which may have been left out, provably has other than one element. */
+ig_status ig_expect_single(const ig_fact *fact, const char *what);
 /* Broadcasts the shape of `into` with that of `other`, NumPy's way. Either rank may be unknown. */
 ig_status ig_broadcast(ig_type *into, const ig_type *other);
 /* Fails unless `from` can be broadcast to `to` without changing it. */

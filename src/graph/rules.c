@@ -30,6 +30,12 @@ ig_status ig_expect_dim(ig_dim *dim, ig_dim other, const char *what) {
                       other.value);
 }
 
+ig_status ig_expect_single(const ig_fact *fact, const char *what) {
+    ig_dim count = fact ? ig_type_count(&fact->type) : ig_dim_of(1);
+    if (!ig_dim_differs(count, ig_dim_of(1))) return IG_OK;
+    return IG_INVALID("%s has %" PRId64 " elements, expected 1", what, count.value);
+}
+
 /* Like ig_dims_text, with "?" for a dimension that is not a constant. */
 static ig_shape_text shape_text(const ig_type *type) {
     ig_shape_text shape = {"["};

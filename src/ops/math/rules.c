@@ -28,14 +28,6 @@ ig_status ig_expect_choice(const ig_node *node, const char *name, const char *ch
     return IG_INVALID("attribute '%s' is '%s', expected one of %s", name, text, choices);
 }
 
-ig_status ig_expect_single(const ig_fact *fact, const char *what) {
-    if (!fact) return IG_OK;
-    ig_dim count = ig_type_count(&fact->type);
-    if (ig_dim_differs(count, ig_dim_of(1)))
-        return IG_INVALID("%s has %lld elements, expected 1", what, (long long)count.value);
-    return IG_OK;
-}
-
 ig_status ig_read_single(const ig_fact *fact, const char *what, int64_t least, ig_dim *value) {
     int count;
     *value = IG_DIM_UNKNOWN;

@@ -15,8 +15,6 @@ ig_status ig_dtype_attribute(const ig_node *node, const char *name, ig_dtypes al
                              ig_dtype fallback, ig_dtype *dtype);
 /* Fails unless a text attribute is among `choices`, written as "up, down, nearest". */
 ig_status ig_expect_choice(const ig_node *node, const char *name, const char *choices);
-/* Fails if the input, which may be NULL, provably has any other number of elements than one. */
-ig_status ig_expect_single(const ig_fact *fact, const char *what);
 /* The value of an integer input with one element, which may be unknown. Fails if it is provably
  * below `least`. */
 ig_status ig_read_single(const ig_fact *fact, const char *what, int64_t least, ig_dim *value);

@@ -17,12 +17,6 @@ ig_status ig_expect_shape(const ig_fact *fact, const char *what, int rank, const
     return IG_OK;
 }
 
-ig_status ig_expect_single(const ig_fact *fact, const char *what) {
-    ig_dim count = fact ? ig_type_count(&fact->type) : ig_dim_of(1);
-    if (!ig_dim_differs(count, ig_dim_of(1))) return IG_OK;
-    return IG_INVALID("%s has %" PRId64 " elements, expected 1", what, count.value);
-}
-
 ig_status ig_divide_evenly(ig_dim whole, int64_t parts, const char *what, ig_dim *part) {
     if (ig_dim_is_const(whole) && whole.value % parts)
         return IG_INVALID("%s is %" PRId64 ", expected a multiple of %" PRId64, what, whole.value,

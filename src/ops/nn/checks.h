@@ -12,8 +12,6 @@
 
 /* Fails if the input provably has another shape. `fact` may be NULL, and a dimension unknown. */
 ig_status ig_expect_shape(const ig_fact *fact, const char *what, int rank, const ig_dim *dims);
-/* Fails unless the input has one element. `fact` may be NULL. */
-ig_status ig_expect_single(const ig_fact *fact, const char *what);
 /* Fails if `whole` is provably no multiple of `parts`, which is positive. */
 ig_status ig_divide_evenly(ig_dim whole, int64_t parts, const char *what, ig_dim *part);
 
