@@ -60,6 +60,15 @@ IG_INLINE double ig_long_sum(const ig_fold fold, const float *p, int64_t count, 
     return sum;
 }
 
+/* out = (in - centre) * factor + shift. `out` may be `in`. */
+IG_INLINE void ig_rescale(float *out, const float *in, int64_t count, float centre, float factor,
+                          float shift) {
+    for (int64_t i = 0; i < count; i += IG_LANES) {
+        ig_vec v = ig_load_upto(in + i, count - i) - centre;
+        ig_store_upto(out + i, ig_fma(v, ig_splat(factor), ig_splat(shift)), count - i);
+    }
+}
+
 /* A grid of runs, `outer` by `inner`, with strides in floats. */
 typedef struct ig_runs {
     const float *first;

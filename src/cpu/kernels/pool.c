@@ -1,0 +1,139 @@
+/* Maximum and average pools over channels-last tensors of up to three spatial axes. */
+#include "cpu/kernels/fits.h"
+#include "cpu/kernels/folds.h"
+#include "cpu/loops.h"
+#include "ops/nn/window.h"
+
+enum { DEPTH, HEIGHT, WIDTH, AXES };
+
+/* The taps of one output position that fall inside the input, along one axis. */
+typedef struct span {
+    int64_t first, count;
+    float share; /* 1 over the number that an average counts */
+} span;
+
+typedef struct pool_axis {
+    int64_t input, output, dilation;
+    const span *spans;
+} pool_axis;
+
+typedef struct pool {
+    pool_axis axis[AXES];
+    int64_t channels, window;
+    /* If not 0, each worker has this many floats, and first folds the window's rows into them. */
+    int64_t line_floats;
+} pool;
+
+static bool fits_pool(const ig_tactic *tactic, const ig_node *node) {
+    return ig_fits_float32(tactic, node) && ig_attr_ints(node, "kernel_shape").count <= AXES;
+}
+
+static pool_axis plan_axis(ig_arena *arena, const ig_window *w, int axis, bool count_padding) {
+    static const span whole = {0, 1, 1};
+    if (axis < 0) return (pool_axis){1, 1, 1, &whole};
+    span *spans = IG_NEW(arena, span, w->output[axis]);
+    int64_t step = w->dilation[axis];
+    for (int64_t o = 0; o < w->output[axis]; o++) {
+        int64_t start = o * w->stride[axis] - w->pad_begin[axis];
+        int64_t room = w->input[axis] - start;
+        int64_t first = ig_ceil_div(ig_max(0, -start), step);
+        int64_t count = ig_min(w->kernel[axis], ig_ceil_div(ig_max(0, room), step)) - first;
+        int64_t padded = ig_min(w->kernel[axis], ig_ceil_div(room + w->pad_end[axis], step));
+        if (count > 0) spans[o] = (span){.first = start + first * step, .count = count};
+        spans[o].share = 1 / (float)(count_padding ? padded : spans[o].count);
+    }
+    return (pool_axis){w->input[axis], w->output[axis], ig_min(step, w->input[axis]), spans};
+}
+
+static void prepare_pool(ig_launch *launch, ig_arena *arena) {
+    const ig_tensor *x = launch->in[0];
+    int rank = x->rank - 2;
+    ig_window w = ig_window_of(launch->node, rank, x->dim + 1, launch->out[0]->dim + 1, NULL);
+    bool count_padding = ig_attr_int(launch->node, "count_include_pad");
+    pool *p = launch->state = IG_NEW(arena, pool, 1);
+    p->channels = x->dim[x->rank - 1];
+    for (int i = 0; i < AXES; i++) p->axis[i] = plan_axis(arena, &w, i - (AXES - rank), count_padding);
+    int64_t rows = 1;
+    for (int i = 0; i < rank - 1; i++) rows *= ig_min(w.kernel[i], w.input[i]);
+    const pool_axis *across = &p->axis[WIDTH];
+    int64_t columns = ig_min(w.kernel[rank - 1], across->input);
+    p->window = rows * columns;
+    /* Two passes pay if they need under half the loads. */
+    double separate = (double)rows * (double)across->input / (double)across->output + (double)columns;
+    if (rank == AXES || 2 * separate < (double)p->window) {
+        p->line_floats = ig_round_up(across->input * p->channels, IG_ALIGNMENT / sizeof(float));
+        launch->scratch_bytes = (size_t)(p->line_floats * launch->threads) * sizeof(float);
+    }
+}
+
+/* `lines` are the input rows under one row of the output, whose pixels are `stride` apart. */
+IG_INLINE void fold_lines(const ig_fold fold, const pool *p, float *line, ig_runs lines,
+                          int64_t stride) {
+    int64_t pixels = stride == p->channels ? 1 : p->axis[WIDTH].input;
+    int64_t length = p->axis[WIDTH].input * p->channels / pixels;
+    for (int64_t x = 0; x < pixels; x++) {
+        ig_runs runs = lines;
+        runs.first += x * stride;
+        ig_fold_across(fold, line + x * length, runs, length, 1);
+    }
+}
+
+IG_INLINE void pool_row(const ig_fold fold, const ig_launch *launch, int64_t row, int worker) {
+    const pool *p = launch->state;
+    const pool_axis *depth = &p->axis[DEPTH], *height = &p->axis[HEIGHT], *width = &p->axis[WIDTH];
+    int64_t plane = row / height->output;
+    span zs = depth->spans[plane % depth->output];
+    span ys = height->spans[row % height->output];
+    int64_t stride = ig_row_stride(launch->in[0]);
+    int64_t pitch = width->input * stride;
+    int64_t source = (plane / depth->output * depth->input + zs.first) * height->input + ys.first;
+    const float *in = (const float *)launch->in[0]->data + source * pitch;
+    ig_runs runs = {.outer = ys.count, .outer_stride = height->dilation * pitch};
+    if (p->line_floats) {
+        float *line = (float *)launch->scratch + worker * p->line_floats;
+        ig_runs lines = {.first = in, .outer = zs.count,
+                         .outer_stride = depth->dilation * height->input * pitch,
+                         .inner = ys.count, .inner_stride = runs.outer_stride};
+        fold_lines(fold, p, line, lines, stride);
+        in = line;
+        stride = p->channels;
+        runs.outer = 1;
+    }
+    int64_t out_stride = ig_row_stride(launch->out[0]);
+    float *out = (float *)launch->out[0]->data + row * width->output * out_stride;
+    runs.inner_stride = width->dilation * stride;
+    for (int64_t x = 0; x < width->output; x++) {
+        span xs = width->spans[x];
+        runs.first = in + xs.first * stride;
+        runs.inner = xs.count;
+        ig_fold_across(fold, out + x * out_stride, runs, p->channels, zs.share * ys.share * xs.share);
+    }
+}
+
+static void max_rows(const void *launch, int64_t first, int64_t end, int worker) {
+    for (int64_t row = first; row < end; row++) pool_row(IG_FOLD_MAX_OR_NAN, launch, row, worker);
+}
+
+static void average_rows(const void *launch, int64_t first, int64_t end, int worker) {
+    for (int64_t row = first; row < end; row++) pool_row(IG_FOLD_SUM, launch, row, worker);
+}
+
+static ig_status run_pool(const ig_launch *launch) {
+    const pool *p = launch->state;
+    int64_t rows = launch->out[0]->dim[0] * p->axis[DEPTH].output * p->axis[HEIGHT].output;
+    int64_t cost = ig_saturating_mul(p->axis[WIDTH].output * p->channels, p->window);
+    bool sums = launch->tactic->variant[0] == IG_FOLD_SUM;
+    ig_parallel_ranges(launch->threads, rows, cost, sums ? average_rows : max_rows, launch);
+    return IG_OK;
+}
+
+#define POOL(name_, op_, fold)                                                                     \
+    {.name = (name_), .op = (op_), .domain = IG_INGOT_DOMAIN, .variant = {fold},                   \
+     .strided_inputs = IG_INPUT(0), .strided_outputs = IG_ALL_PORTS, .fits = fits_pool,            \
+     .prepare = prepare_pool, .run = run_pool}
+
+const ig_tactic IG_ISA(ig_pool_tactics)[] = {
+    POOL("max_pool", "MaxPool", IG_FOLD_MAX_OR_NAN),
+    POOL("average_pool", "AveragePool", IG_FOLD_SUM),
+    {0},
+};
