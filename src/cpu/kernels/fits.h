@@ -9,6 +9,13 @@ static inline bool ig_is_tensor_of(const ig_value *value, ig_dtypes dtypes) {
     return type->kind == IG_TENSOR && !type->optional && ig_dtype_in(type->dtype, dtypes);
 }
 
+/* Its first input has elements of whole bytes, which may be copied without being understood. */
+static inline bool ig_fits_bytes(const ig_tactic *tactic, const ig_node *node) {
+    (void)tactic;
+    return ig_is_tensor_of(node->in[0], IG_ALL_TYPES & ~IG_ONLY(IG_STRING)) &&
+           ig_dtype_bits(node->in[0]->fact.type.dtype) % 8 == 0;
+}
+
 /* Its inputs are all float32, and only its first output is wanted. */
 static inline bool ig_fits_float32(const ig_tactic *tactic, const ig_node *node) {
     (void)tactic;
