@@ -14,11 +14,15 @@ static inline ig_status resolve_index(const ig_tensor *indices, int64_t at, int6
     return IG_OK;
 }
 
-ig_status ig_axis_positions(const ig_call *c, int64_t size, int64_t **positions) {
-    int64_t count = ig_count(c->in[1]);
-    *positions = IG_NEW(c->scratch, int64_t, count);
-    for (int64_t i = 0; i < count; i++) IG_TRY(resolve_index(c->in[1], i, size, *positions + i));
+ig_status ig_resolve_indices(const ig_tensor *indices, int64_t size, int64_t *positions) {
+    for (int64_t i = 0, count = ig_count(indices); i < count; i++)
+        IG_TRY(resolve_index(indices, i, size, positions + i));
     return IG_OK;
+}
+
+ig_status ig_axis_positions(const ig_call *c, int64_t size, int64_t **positions) {
+    *positions = IG_NEW(c->scratch, int64_t, ig_count(c->in[1]));
+    return ig_resolve_indices(c->in[1], size, *positions);
 }
 
 ig_status ig_check_element_indices(const ig_shape_call *s) {

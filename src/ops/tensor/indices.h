@@ -10,6 +10,9 @@ typedef struct ig_addresses {
     int64_t count, run;
 } ig_addresses;
 
+/* Counts each index from the start of an axis of this size, and refuses one out of range. */
+ig_status ig_resolve_indices(const ig_tensor *indices, int64_t size, int64_t *positions);
+
 /* The kernels take data and indices from in[0] and in[1], allocate from the call's scratch, and
  * refuse an index that is out of range. */
 

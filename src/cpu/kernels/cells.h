@@ -1,0 +1,52 @@
+/* One time step of an LSTM or a GRU, for some sequences and some of the hidden units.
+ *
+ * Units go in blocks of IG_LANES. A step has one stage, or two for a GRU that applies its reset
+ * gate before the recurrent product. Each stage multiplies the state by a matrix, packed as
+ * [block][depth][gate][lane], and then applies its gates. */
+#ifndef IG_CPU_KERNELS_CELLS_H
+#define IG_CPU_KERNELS_CELLS_H
+
+#include "cpu/vec.h"
+
+typedef enum ig_stage {
+    IG_STAGE_LSTM,
+    IG_STAGE_GRU,          /* with linear_before_reset */
+    IG_STAGE_GRU_GATES,    /* without: update and reset, */
+    IG_STAGE_GRU_CANDIDATE /* and then the rest */
+} ig_stage;
+
+enum { IG_CELL_ROWS = IG_REGISTERS == 16 ? 3 : 6 }; /* the most sequences in one call */
+
+static inline int ig_stage_gates(ig_stage stage) {
+    return 4 - (int)stage;
+}
+
+/* The depth is padded with zeros to an even number. */
+static inline int64_t ig_cell_depth(int64_t hidden) {
+    return hidden + hidden % 2;
+}
+
+/* One sequence. All but `inputs` are padded with zeros to whole blocks. */
+typedef struct ig_cell {
+    const float *inputs; /* [gate][unit]: the biases and the input's share */
+    const float *h;
+    float *next_h;
+    float *memory;  /* an LSTM's c; between a GRU's stages, its update gate */
+    float *reset_h; /* between a GRU's stages */
+} ig_cell;
+
+typedef struct ig_cell_step {
+    ig_stage stage;
+    int64_t hidden;
+    const float *matrix;
+    const float *candidate_bias; /* for IG_STAGE_GRU: the part that the reset gate scales */
+    int64_t first_block, end_block;
+    bool backward; /* the order of the blocks, which does not change the result */
+    int rows;
+    ig_cell cells[IG_CELL_ROWS];
+} ig_cell_step;
+
+#define ig_step_cells IG_ISA(ig_step_cells)
+void ig_step_cells(const ig_cell_step *step);
+
+#endif
