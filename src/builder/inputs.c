@@ -32,11 +32,18 @@ static ig_status check_order(const char *input, const ig_shape_hint *low,
     return IG_OK;
 }
 
+/* For an integer scalar or vector that holds sizes, trtexec's "shape" is its values. */
+static bool gives_values(const ig_type *type, const ig_shape_hint *hint) {
+    if (!ig_is_integer(type->dtype)) return false;
+    if (type->rank == 0) return hint->rank == 1;
+    return type->rank == 1 && ig_dim_is_const(type->dim[0]) && type->dim[0].value == hint->rank;
+}
+
 static ig_status apply_hints(const ig_settings *settings, ig_arena *arena, const ig_value *input) {
     const ig_shape_hint *hints[IG_SHAPE_ROLES];
     for (int role = 0; role < IG_SHAPE_ROLES; role++) {
         hints[role] = ig_find_shape(settings, input->name, (ig_shape_role)role);
-        if (!hints[role]) return IG_OK;
+        if (!hints[role] || gives_values(&input->fact.type, hints[role])) return IG_OK;
         IG_TRY(check_hint(arena, input, hints[role]));
         if (role) IG_TRY(check_order(input->name, hints[role - 1], hints[role]));
     }

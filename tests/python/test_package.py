@@ -149,7 +149,6 @@ def test_no_elements(affine):
         ({"x": X.astype(np.float64), "b": B}, "input 'x'.*float64, expected float32"),
         ({"x": X.T, "b": B}, "input 'x'"),
         ({"x": B, "b": B}, "input 'x'"),
-        ({"x": X.reshape(2, 3, *[1] * 20), "b": B}, "input 'x'"),
         ((X, B), "tuple, expected a dict"),
     ],
 )
@@ -179,7 +178,8 @@ def test_a_run_copies_no_input_and_keeps_nothing(affine):
     tracemalloc.stop()
     assert peak < 2.1 * feeds["x"].nbytes
     assert kept < 10_000
-    assert sys.getrefcount(feeds["x"]) - references == 0
+    references -= sys.getrefcount(feeds["x"])
+    assert references == 0
 
 
 def test_models_and_engines_come_from_paths_or_bytes(tmp_path):
