@@ -70,8 +70,7 @@ static ig_status read_model_input_type(ig_importer *importer, ig_bytes proto, ig
     int64_t least[IG_MAX_RANK] = {0};
     for (int i = 0; i < type->rank; i++)
         least[i] = ig_dim_is_const(type->dim[i]) ? type->dim[i].value : 1;
-    return ig_recode(ig_check_dims((int)ig_max(type->rank, 0), least), IG_BAD_ARGUMENT,
-                     IG_BAD_MODEL);
+    return ig_check_dims((int)ig_max(type->rank, 0), least);
 }
 
 static ig_status import_input(ig_scope *scope, ig_bytes info) {

@@ -42,6 +42,7 @@ typedef struct ig_captures {
 
 typedef struct ig_frame {
     ig_graph *graph;
+    ig_node *checked; /* the last node that has been checked against its schema */
     /* These three are for a subgraph. */
     struct ig_frame *parent;
     ig_captures *captures;

@@ -115,7 +115,6 @@ static ig_node *add_node(ig_graph *g, const ig_source_node *source, const ig_op 
     ig_node *node =
         ig_add_node(g, NULL, op, inputs.items, (int)inputs.count, output_count(source, op));
     node->name = source->name;
-    node->origins.count = 0;
     IG_PUSH(g->arena, node->origins, source->name);
     node->captures = (int)read->captures.values.count;
     for (size_t i = 0; i < read->list.count; i++) ig_set_attr(node, read->list.items[i]);
@@ -128,14 +127,11 @@ static ig_status import_operator(ig_scope *scope, const ig_source_node *source, 
     ig_graph *g = scope->frame->graph;
     attributes read = {0};
     IG_TRY(read_attributes(scope, source->proto, op, &read));
-    ig_node *previous = g->last;
     ig_node *node = add_node(g, source, op, &read);
     int count = node->out_count;
     ig_value **results = IG_NEW(g->arena, ig_value *, count);
     for (int i = 0; i < count; i++) results[i] = node->out[i];
     if (!*source->domain) IG_TRY(ig_upgrade_node(node, source->op, scope->opset, results));
-    for (node = previous ? previous->next : g->first; node; node = node->next)
-        IG_TRY(ig_check_node(node));
     for (int i = 0; i < count; i++) {
         ig_bytes name = source->outputs.items[i];
         if (results[i]) {
@@ -215,6 +211,23 @@ static ig_source_node read_names(ig_scope *scope, ig_bytes proto) {
     return source;
 }
 
+static ig_status check_new_nodes(ig_frame *frame) {
+    while (frame->checked != frame->graph->last) {
+        frame->checked = frame->checked ? frame->checked->next : frame->graph->first;
+        IG_TRY(ig_check_node(frame->checked));
+    }
+    return IG_OK;
+}
+
+static ig_status at_source_node(ig_status status, const ig_scope *scope,
+                                const ig_source_node *source) {
+    /* Past a limit, the outermost call says more than a long chain of them. */
+    bool past_limit = scope->importer->depth > IG_MAX_IMPORT_DEPTH ||
+                      scope->importer->inlined_count > IG_MAX_INLINED_NODES;
+    if (past_limit && scope->call) return status;
+    return ig_where(status, "node '%s' (%s)", source->name, source->op);
+}
+
 ig_status ig_import_nodes(ig_scope *scope, const ig_protos *nodes) {
     ig_importer *importer = scope->importer;
     if (importer->inlining) importer->inlined_count += nodes->count;
@@ -223,13 +236,8 @@ ig_status ig_import_nodes(ig_scope *scope, const ig_protos *nodes) {
                        IG_MAX_INLINED_NODES);
     for (size_t i = 0; i < nodes->count; i++) {
         ig_source_node source = read_names(scope, nodes->items[i]);
-        ig_status status = import_node(scope, &source);
-        if (!status) continue;
-        /* Past a limit, the outermost node says more than a long chain of them. */
-        bool past_limit =
-            importer->depth > IG_MAX_IMPORT_DEPTH || importer->inlined_count > IG_MAX_INLINED_NODES;
-        if (past_limit && scope->call) return status;
-        return ig_where(status, "node '%s' (%s)", source.name, source.op);
+        IG_TRY(at_source_node(import_node(scope, &source), scope, &source));
+        IG_TRY(check_new_nodes(scope->frame));
     }
     return IG_OK;
 }

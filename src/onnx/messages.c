@@ -2,7 +2,6 @@
 #include "onnx/messages.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 static ig_dim read_dim(ig_bytes dimension, const ig_dim_reader *dims) {
     int64_t size = ig_int_field(dimension, IG_DIM_VALUE);
@@ -69,9 +68,8 @@ static int64_t type_of_attribute(ig_bytes proto, const char *name, const ig_op *
     if (type) return type;
     for (size_t i = 0; i < IG_COUNT_OF(forms); i++)
         if (ig_has_field(proto, forms[i].field)) return forms[i].type;
-    for (const ig_attr *known = op ? op->attrs : NULL; known && known->name; known++)
-        if (!strcmp(known->name, name)) return ig_attribute_type(known->kind);
-    return ig_attribute_type(IG_ATTR_INTS);
+    const ig_attr *known = op ? ig_schema_attr(op, name) : NULL;
+    return ig_attribute_type(known ? known->kind : IG_ATTR_INTS);
 }
 
 static ig_ints read_ints(ig_arena *arena, ig_bytes proto) {

@@ -15,7 +15,7 @@ static ig_status read_dims(ig_bytes proto, uint32_t number, ig_dtype dtype, ig_t
         return ig_fail(IG_UNSUPPORTED, "its rank is %zu, and ingot allows %d", rank, IG_MAX_RANK);
     int64_t dims[IG_MAX_RANK] = {0};
     for (int i = 0; ig_next_scalar(&dim); i++) dims[i] = (int64_t)dim.value;
-    IG_TRY(ig_recode(ig_check_dims((int)rank, dims), IG_BAD_ARGUMENT, IG_BAD_MODEL));
+    IG_TRY(ig_check_dims((int)rank, dims));
     *shape = ig_tensor_of(dtype, (int)rank, dims);
     return IG_OK;
 }

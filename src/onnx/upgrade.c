@@ -33,6 +33,8 @@ ig_attr ig_take_attr(ig_upgrade *u, const char *name, ig_attr_kind kind) {
     ig_attr attr = {.ints = {NULL, 0}};
     if (found && found->kind == kind)
         attr = *found;
+    else if (found && found->kind == IG_ATTR_INT && kind == IG_ATTR_FLOAT)
+        attr = (ig_attr)IG_FLOAT(name, (float)found->i);
     else if (found)
         u->problem = ig_format(u->g->arena, "attribute '%s' has the wrong type for opset %lld",
                                name, (long long)u->opset);
