@@ -14,9 +14,12 @@ extern const ig_op ig_scatter_ops[];
 extern const ig_op ig_select_ops[];
 extern const ig_op ig_sequence_ops[];
 extern const ig_op ig_slice_ops[];
+extern const ig_op ig_string_ops[];
+extern const ig_op ig_tfidf_ops[];
 
 const ig_op *const ig_tensor_families[] = {
-    ig_concat_ops, ig_gather_ops,    ig_generate_ops, ig_if_ops,   ig_loop_ops,
-    ig_pad_ops,    ig_rearrange_ops, ig_reshape_ops,  ig_scan_ops, ig_scatter_ops,
-    ig_select_ops, ig_sequence_ops,  ig_slice_ops,    NULL,
+    ig_concat_ops, ig_gather_ops,  ig_generate_ops,  ig_if_ops,
+    ig_loop_ops,   ig_pad_ops,     ig_rearrange_ops, ig_reshape_ops,
+    ig_scan_ops,   ig_scatter_ops, ig_select_ops,    ig_sequence_ops,
+    ig_slice_ops,  ig_string_ops,  ig_tfidf_ops,     NULL,
 };
