@@ -2,7 +2,7 @@
 #ifndef IG_OPS_NN_CHECKS_H
 #define IG_OPS_NN_CHECKS_H
 
-#include "graph/op.h"
+#include "ops/math/rules.h"
 
 /* IG_DIMS(a, b) is the `rank, dims` pair of arguments. */
 #define IG_DIMS(...)                                                                               \

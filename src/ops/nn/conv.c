@@ -89,10 +89,11 @@ static void write_output(void *self, int64_t pixel, int64_t filter, ig_number su
     ig_put_number(v->y, image + filter * v->out.channel_step + pixel * v->out.pixel_step, sum);
 }
 
-static void convolve_groups(convolution *v, const ig_product *p, ig_span pixels, ig_span filters) {
+static void convolve_groups(convolution *v, const ig_contraction *p, ig_span pixels,
+                            ig_span filters) {
     for (v->group = filters.first / v->group_filters; filters.first < filters.end; v->group++) {
         int64_t end = ig_min(filters.end, (v->group + 1) * v->group_filters);
-        ig_run_product(p, pixels, (ig_span){filters.first, end});
+        ig_contract(p, pixels, (ig_span){filters.first, end});
         filters.first = end;
     }
 }
@@ -114,17 +115,17 @@ void ig_convolve(const ig_node *node, const ig_tensor *x, const ig_tensor *w, co
     v.sources = IG_NEW(scratch, int64_t, v.taps);
 
     /* Most taps of a strided transposed convolution read nothing, so each is a segment. */
-    ig_product p = {.integer = v.integer,
-                    .segments = v.transposed ? v.taps : 1,
-                    .length = v.transposed ? v.group_channels : v.group_channels * v.taps,
-                    .self = &v,
-                    .read_row = read_patch,
-                    .read_column = read_filter,
-                    .write = write_output};
-    ig_reserve_product(&p, ig_min(v.out.pixels, range.end - range.first), scratch);
+    ig_contraction p = {.integer = v.integer,
+                        .segments = v.transposed ? v.taps : 1,
+                        .length = v.transposed ? v.group_channels : v.group_channels * v.taps,
+                        .self = &v,
+                        .read_row = read_patch,
+                        .read_column = read_filter,
+                        .write = write_output};
+    ig_reserve_contraction(&p, ig_min(v.out.pixels, range.end - range.first), scratch);
     int64_t rows = channels_last ? v.out.pixels : v.out.channels;
     int64_t columns = channels_last ? v.out.channels : v.out.pixels;
-    for (ig_block b; ig_take_block(&range, rows, columns, &b);) {
+    for (ig_rectangle b; ig_take_rectangle(&range, rows, columns, &b);) {
         v.image = b.matrix;
         if (channels_last)
             convolve_groups(&v, &p, b.rows, b.columns);

@@ -88,20 +88,20 @@ void ig_multiply_range(const ig_matmul *m, ig_span range, ig_arena *scratch) {
                         .integer = ig_is_integer(m->y->dtype)};
     /* With a single B, the matrices of A are one tall matrix. */
     if (m->b->rank <= 2 && !m->transpose_a) v.a.lines = ig_count_between(m->a, 0, m->a->rank - 1);
-    ig_product p = {.integer = v.integer,
-                    .segments = 1,
-                    .length = v.a.depth,
-                    .self = &v,
-                    .read_row = read_row,
-                    .read_column = read_column,
-                    .write = write_output};
-    ig_reserve_product(&p, (range.end - range.first) / v.b.lines, scratch);
+    ig_contraction p = {.integer = v.integer,
+                        .segments = 1,
+                        .length = v.a.depth,
+                        .self = &v,
+                        .read_row = read_row,
+                        .read_column = read_column,
+                        .write = write_output};
+    ig_reserve_contraction(&p, (range.end - range.first) / v.b.lines, scratch);
     int batch_rank = (int)ig_max(m->a->rank, m->b->rank) - 2;
-    for (ig_block b; ig_take_block(&range, v.a.lines, v.b.lines, &b);) {
+    for (ig_rectangle b; ig_take_rectangle(&range, v.a.lines, v.b.lines, &b);) {
         v.matrix = b.matrix;
         select_matrix(&v.a, m->y, batch_rank, b.matrix);
         select_matrix(&v.b, m->y, batch_rank, b.matrix);
-        ig_run_product(&p, b.rows, b.columns);
+        ig_contract(&p, b.rows, b.columns);
     }
 }
 

@@ -1,6 +1,8 @@
 /* Widening and narrowing rows of tensor elements. */
 #include "ops/nn/numbers.h"
 
+#include "ops/tensor/copy.h"
+
 #include <math.h>
 
 void ig_widen_reals(const ig_tensor *t, int64_t first, int64_t stride, int64_t count, double *to) {
@@ -19,6 +21,9 @@ void ig_widen_numbers(const ig_tensor *t, int64_t first, int64_t stride, int64_t
                       ig_number *to) {
     if (t->dtype == IG_FLOAT32) {
         const float *from = t->data;
+        for (int64_t i = 0; i < count; i++) to[i].real = from[first + i * stride];
+    } else if (t->dtype == IG_FLOAT64) {
+        const double *from = t->data;
         for (int64_t i = 0; i < count; i++) to[i].real = from[first + i * stride];
     } else if (t->dtype == IG_INT16) { /* what quantized operands become */
         const int16_t *from = t->data;
@@ -86,18 +91,10 @@ ig_tensor *ig_tensor_like(ig_arena *arena, ig_dtype dtype, const ig_tensor *like
 }
 
 void ig_permute_into(ig_tensor *to, const ig_tensor *t, const int *order) {
-    int64_t dense[IG_MAX_RANK], strides[IG_MAX_RANK], index[IG_MAX_RANK] = {0};
+    int64_t dense[IG_MAX_RANK], strides[IG_MAX_RANK];
     ig_strides(t, dense);
     for (int i = 0; i < t->rank; i++) strides[i] = dense[order[i]];
-    int outer = t->rank ? t->rank - 1 : 0;
-    int64_t length = t->rank ? to->dim[outer] : 1, step = t->rank ? strides[outer] : 1;
-    int64_t run = step == 1 ? length : 1;
-    for (int64_t row = 0, count = ig_count(t); row < count; row += length) {
-        int64_t from = ig_offset(outer, index, strides);
-        for (int64_t i = 0; i < length; i += run)
-            ig_copy_elements(to, row + i, t, from + i * step, run);
-        ig_next_index(outer, to->dim, index);
-    }
+    ig_copy_view(to, t, 0, t->rank, to->dim, strides);
 }
 
 ig_tensor *ig_permuted(ig_arena *arena, const ig_tensor *t, const int *order) {

@@ -3,20 +3,20 @@
 
 enum { MOST_PANEL_ROWS = 64, MOST_PANEL_NUMBERS = 1 << 17 };
 
-bool ig_take_block(ig_span *range, int64_t rows, int64_t columns, ig_block *block) {
+bool ig_take_rectangle(ig_span *range, int64_t rows, int64_t columns, ig_rectangle *next) {
     int64_t left = range->end - range->first;
     if (left <= 0) return false;
     int64_t row = range->first / columns % rows, column = range->first % columns;
     int64_t width = ig_min(left, columns - column);
     int64_t height = width < columns ? 1 : ig_min(left / columns, rows - row);
-    *block = (ig_block){.matrix = range->first / columns / rows,
-                        .rows = {row, row + height},
-                        .columns = {column, column + width}};
+    *next = (ig_rectangle){.matrix = range->first / columns / rows,
+                           .rows = {row, row + height},
+                           .columns = {column, column + width}};
     range->first += height * width;
     return true;
 }
 
-void ig_reserve_product(ig_product *p, int64_t rows, ig_arena *scratch) {
+void ig_reserve_contraction(ig_contraction *p, int64_t rows, ig_arena *scratch) {
     int64_t depth = p->segments * p->length;
     int64_t fitting = MOST_PANEL_NUMBERS / ig_max(depth, 1);
     p->panel_rows = ig_max(1, ig_min(ig_min(rows, fitting), MOST_PANEL_ROWS));
@@ -31,7 +31,7 @@ static uint64_t dot_wholes(const ig_number *a, const ig_number *b, int64_t count
     return sum;
 }
 
-static ig_number dot_with_column(const ig_product *p, int64_t panel_row) {
+static ig_number dot_with_column(const ig_contraction *p, int64_t panel_row) {
     ig_number sum = {0};
     for (int64_t s = 0; s < p->segments; s++) {
         int64_t segment = panel_row * p->segments + s;
@@ -45,7 +45,7 @@ static ig_number dot_with_column(const ig_product *p, int64_t panel_row) {
     return sum;
 }
 
-void ig_run_product(const ig_product *p, ig_span rows, ig_span columns) {
+void ig_contract(const ig_contraction *p, ig_span rows, ig_span columns) {
     for (int64_t top = rows.first; top < rows.end; top += p->panel_rows) {
         int64_t height = ig_min(p->panel_rows, rows.end - top);
         for (int64_t i = 0; i < height; i++)

@@ -10,16 +10,16 @@ typedef struct ig_span {
 } ig_span;
 
 /* A rectangle of one matrix in a stack of them. */
-typedef struct ig_block {
+typedef struct ig_rectangle {
     int64_t matrix;
     ig_span rows, columns;
-} ig_block;
+} ig_rectangle;
 
 /* Takes the next rectangle off a range of elements of such a stack. False once it is empty. */
-bool ig_take_block(ig_span *range, int64_t rows, int64_t columns, ig_block *block);
+bool ig_take_rectangle(ig_span *range, int64_t rows, int64_t columns, ig_rectangle *next);
 
 /* Rows and columns have `segments` pieces of `length` numbers each. */
-typedef struct ig_product {
+typedef struct ig_contraction {
     bool integer;
     int64_t segments, length;
     void *self;
@@ -28,14 +28,14 @@ typedef struct ig_product {
     void (*read_column)(void *self, int64_t column, ig_number *to);
     void (*write)(void *self, int64_t row, int64_t column, ig_number sum);
 
-    /* Set by ig_reserve_product. */
+    /* Set by ig_reserve_contraction. */
     int64_t panel_rows;
     ig_number *panel, *column;
     bool *absent;
-} ig_product;
+} ig_contraction;
 
 /* `rows` is the most that one call will be given. */
-void ig_reserve_product(ig_product *p, int64_t rows, ig_arena *scratch);
-void ig_run_product(const ig_product *p, ig_span rows, ig_span columns);
+void ig_reserve_contraction(ig_contraction *p, int64_t rows, ig_arena *scratch);
+void ig_contract(const ig_contraction *p, ig_span rows, ig_span columns);
 
 #endif
