@@ -63,7 +63,7 @@ def affine():
 @pytest.mark.parametrize("element_type", NUMERIC_TYPES, ids=TensorProto.DataType.Name)
 def test_every_type_crosses_the_border_as_onnx_lays_it_out(element_type):
     dtype = helper.tensor_dtype_to_np_dtype(element_type)
-    x = (np.arange(15).reshape(3, 5) % 7 - 3).astype(np.float32)
+    x = np.arange(15).reshape(3, 5) % 7 - 3
     x = (np.abs(x) + 1 if "e8m0" in dtype.name or dtype.name[0] == "u" else x).astype(dtype)
     engine = identity(element_type)
     assert engine.inputs[0].dtype == dtype
