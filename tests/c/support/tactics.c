@@ -31,6 +31,17 @@ int64_t random_between(int64_t least, int64_t most) {
     return least + (int64_t)(random_fraction() * (double)(most - least + 1));
 }
 
+void random_dims(int rank, int64_t *dims, int64_t most) {
+    int64_t start = random_between(0, rank);
+    for (int i = 0; i < rank; i++) {
+        double share = i == rank - 1 ? 1 : random_fraction();
+        int64_t longest = (int64_t)pow((double)most, share);
+        int64_t *dim = &dims[(start + i) % rank];
+        *dim = random_between(longest / 2 + 1, longest);
+        most /= *dim;
+    }
+}
+
 void fill_random(ig_tensor *tensor, double least, double most) {
     for (int64_t i = 0, count = ig_count(tensor); i < count; i++) {
         if (ig_is_float(tensor->dtype)) {
@@ -264,6 +275,7 @@ static double largest_finite(const ig_tensor *tensor) {
 
 static void compare_output(const trial *t, const ig_tensor *found, const ig_tensor *expected) {
     double tolerance = t->tactic->tolerance > 0 ? t->tactic->tolerance : IG_DEFAULT_TOLERANCE;
+    if (t->layer->tolerance > 0) tolerance = fmin(tolerance, t->layer->tolerance);
     double largest = largest_finite(expected);
     for (int64_t i = 0, count = ig_count(expected); i < count; i++) {
         if (ig_get_bits(found, i) == ig_get_bits(expected, i)) continue;

@@ -22,6 +22,7 @@ typedef struct test_layer {
     /* Errors are measured against the largest output. With this, each is measured against its own
      * element, or 1 if that is smaller. */
     bool per_element;
+    double tolerance; /* if not 0, a stricter one than the tactic's */
 } test_layer;
 
 /* The `rank, dims` pair of arguments. */
@@ -32,6 +33,8 @@ typedef struct test_layer {
 
 /* One fixed sequence of numbers for each test program. Both bounds are included. */
 int64_t random_between(int64_t least, int64_t most);
+/* Dimensions, long and short, whose product is at most `most`. */
+void random_dims(int rank, int64_t *dims, int64_t most);
 /* Fills a tensor of any real or bool type with numbers from `least` to `most`. */
 void fill_random(ig_tensor *tensor, double least, double most);
 
