@@ -93,7 +93,7 @@ static bool shapes_fit(ig_symbols *symbols, const attention *a, int rank) {
 /* [batch, length, heads * size], from a tensor that has its length at `length_axis`. */
 static ig_value *join_heads(ig_patch *p, ig_value *x, int length_axis) {
     int rank = ig_rank_of(x);
-    ig_axis_list perm = ig_moving_perm(rank, ig_axis(length_axis, rank), 1);
+    ig_axes perm = ig_moving_perm(rank, ig_axis(length_axis, rank), 1);
     ig_type joined = ig_permuted_type(ig_type_at(x), &perm);
     joined.dim[2] = ig_dim_product(joined.dim + 2, rank - 2);
     joined.rank = 3;
@@ -102,7 +102,7 @@ static ig_value *join_heads(ig_patch *p, ig_value *x, int length_axis) {
 
 static ig_value *split_heads(ig_patch *p, ig_value *x, const ig_value *like) {
     if (ig_rank_of(like) == 3) return x;
-    ig_axis_list swap = ig_moving_perm(4, 2, 1);
+    ig_axes swap = ig_moving_perm(4, 2, 1);
     ig_type split = ig_permuted_type(ig_type_at(like), &swap);
     return ig_patch_transpose(p, ig_patch_reshape(p, x, &split), &swap);
 }
@@ -143,7 +143,7 @@ static void absorb_scale(ig_patch *p, ig_node *node) {
 /* Transpose(Reshape(x)), where the Reshape cuts x's last axis into `parts` and further axes. */
 typedef struct packing {
     ig_value *x, *reshaped;
-    ig_axis_list perm;
+    ig_axes perm;
     int parts_axis; /* in the reshaped tensor */
     int64_t parts, part_size;
 } packing;

@@ -7,7 +7,7 @@
 enum { LABELS = 128 };
 
 /* Reads the term of `length` characters as the labels of `rank` axes, which must all differ. */
-static bool read_term(const char *term, size_t length, int rank, ig_axis_list *labels) {
+static bool read_term(const char *term, size_t length, int rank, ig_axes *labels) {
     size_t letters = 0;
     for (size_t i = 0; i < length; i++) letters += term[i] >= 'A';
     if (letters > (size_t)rank) return false;
@@ -26,21 +26,21 @@ static bool read_term(const char *term, size_t length, int rank, ig_axis_list *l
     return labels->count == rank;
 }
 
-static int find_label(const ig_axis_list *labels, int label) {
+static int find_label(const ig_axes *labels, int label) {
     for (int i = 0; i < labels->count; i++)
         if (labels->axis[i] == label) return i;
     return -1;
 }
 
-static bool append(ig_axis_list *list, const ig_axis_list *more) {
+static bool append(ig_axes *list, const ig_axes *more) {
     if (list->count + more->count > IG_MAX_RANK) return false;
     for (int i = 0; i < more->count; i++) list->axis[list->count++] = more->axis[i];
     return true;
 }
 
 typedef struct contraction {
-    ig_axis_list a, b, result;
-    ig_axis_list batch, rows, columns, summed;
+    ig_axes a, b, result;
+    ig_axes batch, rows, columns, summed;
     ig_dim size[LABELS]; /* of each label, in the first operand that has it */
 } contraction;
 
@@ -51,7 +51,7 @@ static bool imply_result(contraction *c) {
         int label = i < 'A' ? 'A' - 1 - i : i;
         int times = (find_label(&c->a, label) >= 0) + (find_label(&c->b, label) >= 0);
         if (times == 0 || (times == 2 && label >= 'A')) continue;
-        if (!append(&c->result, &(ig_axis_list){1, {label}})) return false;
+        if (!append(&c->result, &(ig_axes){1, {label}})) return false;
     }
     return true;
 }
@@ -71,7 +71,7 @@ static bool classify(const ig_node *node, contraction *c) {
     for (int i = 0; i < c->result.count; i++) {
         int label = c->result.axis[i];
         bool in_a = find_label(&c->a, label) >= 0, in_b = find_label(&c->b, label) >= 0;
-        ig_axis_list *role = in_a && in_b ? &c->batch : in_a ? &c->rows : &c->columns;
+        ig_axes *role = in_a && in_b ? &c->batch : in_a ? &c->rows : &c->columns;
         role->axis[role->count++] = label;
     }
     for (int i = 0; i < c->b.count; i++) c->size[c->b.axis[i]] = ig_dim_at(node->in[1], i);
@@ -90,25 +90,23 @@ static bool classify(const ig_node *node, contraction *c) {
 }
 
 /* The permutation that puts axes labelled `from` in the order `to`. */
-static ig_axis_list reordering(const ig_axis_list *from, const ig_axis_list *to) {
-    ig_axis_list perm = {.count = to->count};
+static ig_axes reordering(const ig_axes *from, const ig_axes *to) {
+    ig_axes perm = {.count = to->count};
     for (int i = 0; i < to->count; i++) perm.axis[i] = find_label(from, to->axis[i]);
     return perm;
 }
 
-static ig_axis_list matrix_order(const contraction *c, const ig_axis_list *rows,
-                                 const ig_axis_list *columns) {
-    ig_axis_list order = c->batch;
+static ig_axes matrix_order(const contraction *c, const ig_axes *rows, const ig_axes *columns) {
+    ig_axes order = c->batch;
     append(&order, rows);
     append(&order, columns);
     return order;
 }
 
 /* An operand as [batch..., rows, columns]. */
-static ig_value *as_matrices(ig_patch *p, const contraction *c, ig_value *x,
-                             const ig_axis_list *labels, const ig_axis_list *rows,
-                             const ig_axis_list *columns) {
-    ig_axis_list order = matrix_order(c, rows, columns), perm = reordering(labels, &order);
+static ig_value *as_matrices(ig_patch *p, const contraction *c, ig_value *x, const ig_axes *labels,
+                             const ig_axes *rows, const ig_axes *columns) {
+    ig_axes order = matrix_order(c, rows, columns), perm = reordering(labels, &order);
     ig_type shape = ig_permuted_type(ig_type_at(x), &perm);
     ig_dim *matrix = shape.dim + c->batch.count;
     ig_dim height = ig_dim_product(matrix, rows->count);
@@ -126,8 +124,8 @@ static void lower_einsum(ig_patch *p, ig_node *node) {
     if (!read_equation(node, &c) || !classify(node, &c)) return;
     ig_value *a = as_matrices(p, &c, node->in[0], &c.a, &c.rows, &c.summed);
     ig_value *b = as_matrices(p, &c, node->in[1], &c.b, &c.summed, &c.columns);
-    ig_axis_list order = matrix_order(&c, &c.rows, &c.columns);
-    ig_axis_list to_order = reordering(&c.result, &order), to_result = ig_inverse_perm(&to_order);
+    ig_axes order = matrix_order(&c, &c.rows, &c.columns);
+    ig_axes to_order = reordering(&c.result, &order), to_result = ig_inverse_perm(&to_order);
     ig_type shape = ig_permuted_type(ig_type_at(result), &to_order);
     ig_value *product = ig_patch_reshape(p, ig_patch_op(p, "MatMul", IG_VALUES(a, b)), &shape);
     ig_patch_replace(p, result, ig_patch_transpose(p, product, &to_result));

@@ -8,7 +8,7 @@
 /* The Transpose that a node moves ahead of. */
 typedef struct leader {
     ig_value *transposed, *source;
-    ig_axis_list perm;
+    ig_axes perm;
 } leader;
 
 static bool read_leader(ig_value *value, leader *l) {
@@ -58,7 +58,7 @@ static bool find_leader(const ig_patch *p, const ig_node *node, int count, leade
 static ig_value *align(ig_patch *p, ig_value *operand, const leader *l) {
     leader own;
     if (read_leader(operand, &own) && ig_same_axes(&own.perm, &l->perm)) return own.source;
-    ig_axis_list inverse = ig_inverse_perm(&l->perm);
+    ig_axes inverse = ig_inverse_perm(&l->perm);
     operand = ig_patch_unsqueeze(p, operand, 0, l->perm.count - ig_rank_of(operand));
     return ig_patch_transpose(p, operand, &inverse);
 }
@@ -81,7 +81,7 @@ static ig_node *copy_aligned(ig_patch *p, const ig_node *node, int count, const 
  * symbols its readers know. */
 static void transpose_results(ig_patch *p, const ig_node *node, ig_node *copy, const leader *l) {
     ig_patch_infer(p, copy);
-    ig_axis_list inverse = ig_inverse_perm(&l->perm);
+    ig_axes inverse = ig_inverse_perm(&l->perm);
     for (int i = 0; i < node->out_count; i++) {
         ig_value *old = node->out[i];
         if (!old) continue;
@@ -140,7 +140,7 @@ static void follow_axes_input(ig_patch *p, ig_node *node) {
         listed = (int)ig_min(ig_dim_at(node->in[1], 0).value, IG_MAX_RANK + 1);
         if (ig_type_at(node->in[1])->dtype != IG_INT64) return;
     }
-    ig_axis_list axes;
+    ig_axes axes;
     if (!ig_constant_axes(ig_input(node, 3), l.perm.count, listed, &axes)) return;
     axes = ig_compose_perms(&l.perm, &axes);
     ig_node *copy = copy_aligned(p, node, 1, &l);
@@ -162,10 +162,10 @@ static void follow_resize(ig_patch *p, ig_node *node) {
 }
 
 /* The permutation of the axes that are left once those in `removed`, of the source, are gone. */
-static ig_axis_list without_axes(const ig_axis_list *perm, const ig_axis_list *removed) {
+static ig_axes without_axes(const ig_axes *perm, const ig_axes *removed) {
     bool gone[IG_MAX_RANK] = {0};
     for (int i = 0; i < removed->count; i++) gone[removed->axis[i]] = true;
-    ig_axis_list rest = {0};
+    ig_axes rest = {0};
     for (int i = 0; i < perm->count; i++) {
         if (gone[perm->axis[i]]) continue;
         for (int below = 0; below < perm->axis[i]; below++) rest.axis[rest.count] += !gone[below];
@@ -176,7 +176,7 @@ static ig_axis_list without_axes(const ig_axis_list *perm, const ig_axis_list *r
 
 static void follow_reduction(ig_patch *p, ig_node *node) {
     leader l;
-    ig_axis_list axes;
+    ig_axes axes;
     if (!read_layout(p, node->in[0], &l)) return;
     if (!ig_constant_axes(ig_input(node, 1), l.perm.count, 0, &axes)) return;
     if (axes.count == 0 && !ig_attr_int(node, "noop_with_empty_axes"))
@@ -191,7 +191,7 @@ static void follow_reduction(ig_patch *p, ig_node *node) {
 static void follow_arg_reduction(ig_patch *p, ig_node *node) {
     leader l;
     if (!read_layout(p, node->in[0], &l)) return;
-    ig_axis_list axes = {1, {source_axis(node, &l)}};
+    ig_axes axes = {1, {source_axis(node, &l)}};
     ig_node *copy = copy_aligned(p, node, 1, &l);
     ig_set_int(copy, "axis", axes.axis[0]);
     if (!ig_attr_int(node, "keepdims")) l.perm = without_axes(&l.perm, &axes);
@@ -201,7 +201,7 @@ static void follow_arg_reduction(ig_patch *p, ig_node *node) {
 /* Both are a Transpose of six axes, which can as well start and end channels-last. */
 static void follow_blocks(ig_patch *p, ig_node *node) {
     leader l;
-    ig_axis_list channels_first = ig_moving_perm(4, 3, 1), channels_last = ig_moving_perm(4, 1, 3);
+    ig_axes channels_first = ig_moving_perm(4, 3, 1), channels_last = ig_moving_perm(4, 1, 3);
     if (!read_layout(p, node->in[0], &l) || !ig_same_axes(&l.perm, &channels_first)) return;
     bool spreads = ig_is_op(node, "DepthToSpace"), channel_major = ig_attr_is(node, "mode", "CRD");
     ig_type result = ig_permuted_type(ig_type_at(node->out[0]), &channels_last);
@@ -209,9 +209,9 @@ static void follow_blocks(ig_patch *p, ig_node *node) {
     ig_dim channels = spreads ? result.dim[3] : ig_dim_at(l.source, 3);
     ig_dim block = ig_dim_of(ig_attr_int(node, "blocksize"));
     ig_type space = {.rank = 6, .dim = {coarse[0], coarse[1], block, coarse[2], block, channels}};
-    ig_axis_list to_depth = channel_major ? (ig_axis_list){6, {0, 1, 3, 5, 2, 4}}
-                                          : (ig_axis_list){6, {0, 1, 3, 2, 4, 5}};
-    ig_axis_list to_space = ig_inverse_perm(&to_depth);
+    ig_axes to_depth =
+        channel_major ? (ig_axes){6, {0, 1, 3, 5, 2, 4}} : (ig_axes){6, {0, 1, 3, 2, 4, 5}};
+    ig_axes to_space = ig_inverse_perm(&to_depth);
     ig_type depth = ig_permuted_type(&space, &to_depth);
     ig_value *x = ig_patch_reshape(p, l.source, spreads ? &depth : &space);
     x = ig_patch_reshape(p, ig_patch_transpose(p, x, spreads ? &to_space : &to_depth), &result);

@@ -27,7 +27,7 @@ static void lower_batch_norm(ig_patch *p, ig_node *node) {
 static void lower_global_pool(ig_patch *p, ig_node *node) {
     ig_value *x = node->in[0];
     if (!ig_is_float32(x) || ig_rank_of(x) < 3) return;
-    ig_axis_list spatial = {.count = ig_rank_of(x) - 2};
+    ig_axes spatial = {.count = ig_rank_of(x) - 2};
     for (int i = 0; i < spatial.count; i++) spatial.axis[i] = i + 2;
     const char *op = ig_is_op(node, "GlobalMaxPool") ? "ReduceMax" : "ReduceMean";
     ig_patch_replace(p, node->out[0], ig_patch_op(p, op, IG_VALUES(x, ig_patch_axes(p, &spatial))));

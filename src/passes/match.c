@@ -108,7 +108,7 @@ bool ig_constant_ints(const ig_value *value, int64_t *items, int capacity, int *
     return true;
 }
 
-bool ig_constant_axes(const ig_value *value, int rank, int fallback, ig_axis_list *axes) {
+bool ig_constant_axes(const ig_value *value, int rank, int fallback, ig_axes *axes) {
     if (!value) {
         if (fallback < 0 || fallback > rank) return false;
         *axes = ig_identity_perm(fallback);
@@ -123,35 +123,35 @@ bool ig_constant_axes(const ig_value *value, int rank, int fallback, ig_axis_lis
     return true;
 }
 
-ig_axis_list ig_identity_perm(int rank) {
-    ig_axis_list perm = {.count = rank};
+ig_axes ig_identity_perm(int rank) {
+    ig_axes perm = {.count = rank};
     for (int i = 0; i < rank; i++) perm.axis[i] = i;
     return perm;
 }
 
-bool ig_same_axes(const ig_axis_list *a, const ig_axis_list *b) {
+bool ig_same_axes(const ig_axes *a, const ig_axes *b) {
     return a->count == b->count && !memcmp(a->axis, b->axis, (size_t)a->count * sizeof(int));
 }
 
-bool ig_is_identity_perm(const ig_axis_list *perm) {
-    ig_axis_list identity = ig_identity_perm(perm->count);
+bool ig_is_identity_perm(const ig_axes *perm) {
+    ig_axes identity = ig_identity_perm(perm->count);
     return ig_same_axes(perm, &identity);
 }
 
-ig_axis_list ig_inverse_perm(const ig_axis_list *perm) {
-    ig_axis_list inverse = {.count = perm->count};
+ig_axes ig_inverse_perm(const ig_axes *perm) {
+    ig_axes inverse = {.count = perm->count};
     for (int i = 0; i < perm->count; i++) inverse.axis[perm->axis[i]] = i;
     return inverse;
 }
 
-ig_axis_list ig_compose_perms(const ig_axis_list *first, const ig_axis_list *second) {
-    ig_axis_list both = {.count = second->count};
+ig_axes ig_compose_perms(const ig_axes *first, const ig_axes *second) {
+    ig_axes both = {.count = second->count};
     for (int i = 0; i < both.count; i++) both.axis[i] = first->axis[second->axis[i]];
     return both;
 }
 
-ig_axis_list ig_moving_perm(int rank, int from, int to) {
-    ig_axis_list perm = {.count = rank};
+ig_axes ig_moving_perm(int rank, int from, int to) {
+    ig_axes perm = {.count = rank};
     for (int i = 0, next = 0; i < rank; i++) {
         if (next == from) next++;
         perm.axis[i] = i == to ? from : next++;
@@ -159,13 +159,13 @@ ig_axis_list ig_moving_perm(int rank, int from, int to) {
     return perm;
 }
 
-ig_type ig_permuted_type(const ig_type *type, const ig_axis_list *perm) {
+ig_type ig_permuted_type(const ig_type *type, const ig_axes *perm) {
     ig_type permuted = *type;
     for (int i = 0; i < perm->count; i++) permuted.dim[i] = type->dim[perm->axis[i]];
     return permuted;
 }
 
-ig_node *ig_transposed_by(const ig_value *value, ig_axis_list *perm) {
+ig_node *ig_transposed_by(const ig_value *value, ig_axes *perm) {
     ig_node *transpose = ig_made_by(value, "Transpose");
     if (!transpose || !ig_has_rank(transpose->in[0]) || !ig_has_rank(value)) return NULL;
     ig_ints given = ig_attr_ints(transpose, "perm");

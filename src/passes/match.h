@@ -10,10 +10,10 @@
 #define IG_RESHAPES "Reshape Flatten Squeeze Unsqueeze"
 
 /* A list of axes. As a permutation, it says which input axis each output axis is. */
-typedef struct ig_axis_list {
+typedef struct ig_axes {
     int count;
     int axis[IG_MAX_RANK];
-} ig_axis_list;
+} ig_axes;
 
 bool ig_is_any(const ig_node *node, const char *names);
 /* The node that makes `value` as its first output, if it is one of `names` and its shape rule has
@@ -59,18 +59,18 @@ ig_value *ig_scalar_operand(const ig_node *node, double *scalar);
 bool ig_constant_ints(const ig_value *value, int64_t *items, int capacity, int *count);
 /* Reads constant axes of a tensor of rank `rank`. An input that was left out gives the first
  * `fallback` axes. */
-bool ig_constant_axes(const ig_value *value, int rank, int fallback, ig_axis_list *axes);
+bool ig_constant_axes(const ig_value *value, int rank, int fallback, ig_axes *axes);
 
-ig_axis_list ig_identity_perm(int rank);
-bool ig_same_axes(const ig_axis_list *a, const ig_axis_list *b);
-bool ig_is_identity_perm(const ig_axis_list *perm);
-ig_axis_list ig_inverse_perm(const ig_axis_list *perm);
+ig_axes ig_identity_perm(int rank);
+bool ig_same_axes(const ig_axes *a, const ig_axes *b);
+bool ig_is_identity_perm(const ig_axes *perm);
+ig_axes ig_inverse_perm(const ig_axes *perm);
 /* The permutation that does `first` and then `second`. */
-ig_axis_list ig_compose_perms(const ig_axis_list *first, const ig_axis_list *second);
+ig_axes ig_compose_perms(const ig_axes *first, const ig_axes *second);
 /* The permutation that moves one axis, and keeps the others in order. */
-ig_axis_list ig_moving_perm(int rank, int from, int to);
-ig_type ig_permuted_type(const ig_type *type, const ig_axis_list *perm);
+ig_axes ig_moving_perm(int rank, int from, int to);
+ig_type ig_permuted_type(const ig_type *type, const ig_axes *perm);
 /* The Transpose that makes `value` from a tensor of known rank, and its permutation. */
-ig_node *ig_transposed_by(const ig_value *value, ig_axis_list *perm);
+ig_node *ig_transposed_by(const ig_value *value, ig_axes *perm);
 
 #endif

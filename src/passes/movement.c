@@ -8,16 +8,31 @@ static void merge_reshapes(ig_patch *p, ig_node *outer) {
                      ig_patch_reshape(p, inner->in[0], ig_type_at(outer->out[0])));
 }
 
+/* Whether `second` reorders only the axes that `first` brings forward: the channels' parts. */
+static bool shuffles_channels(const ig_axes *first, const ig_axes *second) {
+    for (int i = 0; i < second->count; i++)
+        if (second->axis[i] != i && first->axis[i] <= i) return false;
+    return true;
+}
+
+/* A marked Transpose is still on its way forward, and does not merge backward. */
 static void merge_transposes(ig_patch *p, ig_node *outer) {
-    ig_axis_list first, second;
-    if (!ig_transposed_by(outer->out[0], &second)) return;
-    const ig_node *inner = ig_transposed_by(outer->in[0], &first);
-    if (inner) {
-        ig_axis_list both = ig_compose_perms(&first, &second);
-        ig_patch_replace(p, outer->out[0], ig_patch_transpose(p, inner->in[0], &both));
-    } else if (ig_is_identity_perm(&second)) {
-        ig_patch_replace(p, outer->out[0], outer->in[0]);
+    ig_axes first, second;
+    ig_value *middle = outer->in[0], *result = outer->out[0];
+    if (!ig_transposed_by(result, &second) || ig_is_marked(p, result)) return;
+    const ig_node *inner = ig_transposed_by(middle, &first);
+    if (!inner) {
+        if (ig_is_identity_perm(&second)) ig_patch_replace(p, result, middle);
+        return;
     }
+    ig_axes both = ig_compose_perms(&first, &second);
+    if (!ig_is_marked(p, middle) || !shuffles_channels(&first, &second)) {
+        ig_patch_replace(p, result, ig_patch_transpose(p, inner->in[0], &both));
+        return;
+    }
+    ig_axes back = ig_inverse_perm(&first), shuffle = ig_compose_perms(&both, &back);
+    ig_value *shuffled = ig_patch_transpose(p, inner->in[0], &shuffle);
+    ig_patch_replace(p, result, ig_transpose_like(p, shuffled, &first, middle));
 }
 
 /* Opsets before 13 flatten the axes that these operators work on, which is often just one. */
@@ -88,8 +103,8 @@ static bool find_pieces(const ig_type *in, const ig_type *out, pieces *found) {
 }
 
 /* The indices that put `keys` in rising order; equal keys keep theirs. */
-static ig_axis_list sorting_perm(const int *keys, int count) {
-    ig_axis_list order = {.count = count};
+static ig_axes sorting_perm(const int *keys, int count) {
+    ig_axes order = {.count = count};
     for (int i = 0; i < count; i++) {
         int place = 0;
         for (int j = 0; j < count; j++) place += keys[j] < keys[i] || (keys[j] == keys[i] && j < i);
@@ -102,18 +117,18 @@ static ig_axis_list sorting_perm(const int *keys, int count) {
 typedef struct transposed_reshape {
     ig_value *source;
     pieces pieces;
-    ig_axis_list position; /* where each piece lies in the source */
+    ig_axes position; /* where each piece lies in the source */
 } transposed_reshape;
 
 static bool match_transposed_reshape(const ig_node *reshape, transposed_reshape *m) {
-    ig_axis_list perm;
+    ig_axes perm;
     const ig_node *transpose = reshape ? ig_transposed_by(reshape->in[0], &perm) : NULL;
     if (!transpose || !ig_has_rank(reshape->out[0])) return false;
     if (!find_pieces(ig_type_at(reshape->in[0]), ig_type_at(reshape->out[0]), &m->pieces))
         return false;
     int source_axis[IG_MAX_RANK];
     for (int i = 0; i < m->pieces.count; i++) source_axis[i] = perm.axis[m->pieces.from[i]];
-    ig_axis_list order = sorting_perm(source_axis, m->pieces.count);
+    ig_axes order = sorting_perm(source_axis, m->pieces.count);
     m->source = transpose->in[0];
     m->position = ig_inverse_perm(&order);
     return true;
@@ -149,8 +164,8 @@ static void reshape_first(ig_patch *p, ig_node *reshape) {
     int place[IG_MAX_RANK];
     if (transposed->use_count > 1 && !ig_is_layout(p, transposed)) return;
     if (!place_axes(&m, ig_rank_of(result), place)) return;
-    ig_axis_list order = sorting_perm(place, ig_rank_of(result));
-    ig_axis_list perm = ig_inverse_perm(&order);
+    ig_axes order = sorting_perm(place, ig_rank_of(result));
+    ig_axes perm = ig_inverse_perm(&order);
     ig_type shape = ig_permuted_type(ig_type_at(result), &order);
     ig_value *reshaped = ig_patch_reshape(p, m.source, &shape);
     ig_patch_replace(p, result, ig_transpose_like(p, reshaped, &perm, transposed));
@@ -158,19 +173,19 @@ static void reshape_first(ig_patch *p, ig_node *reshape) {
 
 /* Transpose(Reshape(Transpose(x))) becomes one Transpose of the pieces. */
 static void merge_across_reshape(ig_patch *p, ig_node *outer) {
-    ig_axis_list second;
+    ig_axes second;
     transposed_reshape m;
-    if (!ig_transposed_by(outer->out[0], &second)) return;
+    if (!ig_transposed_by(outer->out[0], &second) || ig_is_marked(p, outer->out[0])) return;
     if (!match_transposed_reshape(ig_made_by(outer->in[0], IG_RESHAPES), &m)) return;
-    ig_axis_list moved_to = ig_inverse_perm(&second);
+    ig_axes moved_to = ig_inverse_perm(&second);
     ig_type shape = {.rank = m.pieces.count};
     int result_axis[IG_MAX_RANK];
     for (int i = 0; i < m.pieces.count; i++) {
         shape.dim[m.position.axis[i]] = m.pieces.size[i];
         result_axis[i] = moved_to.axis[m.pieces.to[i]];
     }
-    ig_axis_list order = sorting_perm(result_axis, m.pieces.count);
-    ig_axis_list perm = ig_compose_perms(&m.position, &order);
+    ig_axes order = sorting_perm(result_axis, m.pieces.count);
+    ig_axes perm = ig_compose_perms(&m.position, &order);
     ig_value *x = m.source;
     if (!ig_is_identity_perm(&perm))
         x = ig_patch_transpose(p, ig_patch_reshape(p, x, &shape), &perm);
@@ -178,7 +193,7 @@ static void merge_across_reshape(ig_patch *p, ig_node *outer) {
 }
 
 static void transpose_by_reshaping(ig_patch *p, ig_node *transpose) {
-    ig_axis_list perm;
+    ig_axes perm;
     ig_value *x = transpose->in[0], *result = transpose->out[0];
     if (!ig_transposed_by(result, &perm)) return;
     for (int i = 0, previous = -1; i < perm.count; i++) {

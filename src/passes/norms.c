@@ -14,7 +14,7 @@ static ig_value *mean_of(const ig_value *value) {
     const ig_node *mean = ig_made_by(value, "ReduceMean");
     if (!mean || !ig_attr_int(mean, "keepdims") || !ig_has_rank(mean->in[0])) return NULL;
     int rank = ig_rank_of(mean->in[0]);
-    ig_axis_list axes;
+    ig_axes axes;
     if (!ig_constant_axes(ig_input(mean, 1), rank, 0, &axes)) return NULL;
     return axes.count == 1 && axes.axis[0] == rank - 1 ? mean->in[0] : NULL;
 }

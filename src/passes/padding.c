@@ -21,7 +21,7 @@ static bool match_padding(const ig_node *window, padding *m) {
     if (!pad || !ig_is_float32(pad->in[0]) || !pads_with_zeros(pad)) return false;
     int rank = ig_rank_of(pad->in[0]), count;
     int64_t given[2 * IG_MAX_RANK];
-    ig_axis_list axes;
+    ig_axes axes;
     if (rank < 3 || !ig_constant_axes(ig_input(pad, 3), rank, rank, &axes)) return false;
     if (!ig_constant_ints(pad->in[1], given, 2 * IG_MAX_RANK, &count)) return false;
     bool channels_last = ig_is_fused_op(window, window->op->name);

@@ -9,6 +9,8 @@
 
 typedef struct stage {
     const ig_rule *const *families;
+    /* These are also offered the nodes that inference could tell nothing of. May be NULL. */
+    const ig_rule *const *untyped_families;
     bool infers;
     /* Fusion moves nodes and changes the inputs of those already seen, so it does not merge. */
     bool merges_repeats;
@@ -18,7 +20,8 @@ typedef struct stage {
 /* Shapes settle first, and the nodes that only read them vanish. Patterns are then recognised as
  * exporters spell them, before the layout changes; and fusion takes what is left. */
 static const stage stages[] = {
-    {FAMILIES(ig_branch_rules, SIMPLIFY), .infers = true, .merges_repeats = true},
+    {FAMILIES(SIMPLIFY), FAMILIES(ig_branch_rules, ig_rank_rules), .infers = true,
+     .merges_repeats = true},
     {FAMILIES(SIMPLIFY, ig_lowering_rules, ig_einsum_rules, ig_activation_rules, ig_norm_rules,
               ig_attention_rules, ig_padding_rules),
      .merges_repeats = true},
@@ -50,10 +53,8 @@ static ig_status infer(const sweep *s, ig_node *node) {
     return IG_OK;
 }
 
-/* Rules trust the attributes of a node that inference has accepted. An If is the exception: its
- * branches may differ in type. */
-static bool is_open_to_rules(const ig_node *node) {
-    if (ig_is_op(node, "If")) return true;
+/* Rules trust the attributes of a node that inference has accepted. */
+static bool is_typed(const ig_node *node) {
     for (int i = 0; i < node->out_count; i++)
         if (node->out[i] && ig_type_at(node->out[i])->dtype == IG_UNDEFINED) return false;
     return true;
@@ -66,18 +67,21 @@ static bool finish(sweep *s, const char *rule, const ig_node *root) {
     return true;
 }
 
-/* Applies the first rule that matches. */
-static bool rewrite(sweep *s, ig_node *node) {
-    if (!is_open_to_rules(node)) return false;
-    for (const ig_rule *const *family = s->stage->families; *family; family++) {
-        for (const ig_rule *rule = *family; rule->name; rule++) {
+static bool apply_first_match(sweep *s, const ig_rule *const *families, ig_node *node) {
+    for (; families && *families; families++) {
+        for (const ig_rule *rule = *families; rule->name && !s->patch.out_of_memory; rule++) {
             if (rule->roots && !ig_is_any(node, rule->roots)) continue;
             ig_begin_patch(&s->patch, node);
             rule->propose(&s->patch, node);
             if (finish(s, rule->name, node)) return true;
-            if (s->patch.out_of_memory) return false;
         }
     }
+    return false;
+}
+
+static bool rewrite(sweep *s, ig_node *node) {
+    if (apply_first_match(s, s->stage->untyped_families, node)) return true;
+    if (is_typed(node) && apply_first_match(s, s->stage->families, node)) return true;
     if (!s->stage->merges_repeats) return false;
     ig_begin_patch(&s->patch, node);
     ig_propose_repeat(&s->patch, node, &s->seen);

@@ -7,9 +7,6 @@
 
 #include <string.h>
 
-/* Merging is quadratic, and a longer list tells its reader nothing more. */
-enum { MAX_ORIGINS = 128 };
-
 /* ---- Nodes ---- */
 
 static const ig_op *find_op(const char *name) {
@@ -67,11 +64,11 @@ ig_value *ig_patch_op(ig_patch *p, const char *op, ig_value *const *inputs, int 
 
 /* ---- Small tensors ---- */
 
-static void widen(const ig_axis_list *axes, int64_t *items) {
+static void widen(const ig_axes *axes, int64_t *items) {
     for (int i = 0; i < axes->count; i++) items[i] = axes->axis[i];
 }
 
-ig_value *ig_patch_axes(ig_patch *p, const ig_axis_list *axes) {
+ig_value *ig_patch_axes(ig_patch *p, const ig_axes *axes) {
     int64_t items[IG_MAX_RANK] = {0};
     widen(axes, items);
     return ig_add_ints(p->graph, items, axes->count);
@@ -108,14 +105,12 @@ ig_value *ig_patch_dims(ig_patch *p, const ig_type *type, const ig_dim *elements
     ig_set_ints(dims, "code", code.words.items, code.words.count);
     ig_set_ints(dims, "shape", shape.dim, (size_t)shape.rank);
     ig_set_int(dims, "to", type->dtype);
-    ig_value *result = ig_patch_infer(p, dims);
-    result->fact.elements = ig_duplicate(p->graph->arena, elements, (size_t)count * sizeof(ig_dim));
-    return result;
+    return ig_patch_infer(p, dims);
 }
 
 /* ---- Movement ---- */
 
-ig_value *ig_patch_transpose(ig_patch *p, ig_value *x, const ig_axis_list *perm) {
+ig_value *ig_patch_transpose(ig_patch *p, ig_value *x, const ig_axes *perm) {
     if (ig_is_identity_perm(perm)) return x;
     int64_t items[IG_MAX_RANK];
     widen(perm, items);
@@ -163,7 +158,7 @@ ig_value *ig_patch_reshape(ig_patch *p, ig_value *x, const ig_type *shape) {
 
 ig_value *ig_patch_unsqueeze(ig_patch *p, ig_value *x, int position, int count) {
     if (count == 0) return x;
-    ig_axis_list axes = {.count = count};
+    ig_axes axes = {.count = count};
     for (int i = 0; i < count; i++) axes.axis[i] = position + i;
     return ig_patch_op(p, "Unsqueeze", IG_VALUES(x, ig_patch_axes(p, &axes)));
 }
@@ -227,8 +222,7 @@ static void remove_unread(ig_node *start, ig_node *heir) {
         for (int i = 0; i < node->in_count; i++)
             if (node->in[i] && node->in[i]->producer)
                 IG_PUSH(arena, pending, node->in[i]->producer);
-        if (heir && heir->origins.count < MAX_ORIGINS && !only_moves_data(node))
-            ig_merge_origins(heir, node);
+        if (heir && !only_moves_data(node)) ig_merge_origins(heir, node);
         ig_remove_node(node);
     }
 }

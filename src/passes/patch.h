@@ -21,7 +21,7 @@ typedef struct ig_patch {
     IG_LIST(ig_replacement) replacements;
     bool abandoned;
     bool out_of_memory;
-    /* The values marked by ig_mark_layout. Unlike the rest, it lasts for a whole sweep. */
+    /* The layout Transposes (see layout.c). Unlike the rest, it lasts for a whole sweep. */
     ig_map layout_marks;
 } ig_patch;
 
@@ -39,7 +39,7 @@ ig_value *ig_patch_infer(ig_patch *p, ig_node *node);
 /* Adds and infers a node that needs no attributes. */
 ig_value *ig_patch_op(ig_patch *p, const char *op, ig_value *const *inputs, int in_count);
 
-ig_value *ig_patch_axes(ig_patch *p, const ig_axis_list *axes);
+ig_value *ig_patch_axes(ig_patch *p, const ig_axes *axes);
 ig_value *ig_patch_int(ig_patch *p, int64_t item);
 ig_value *ig_patch_float(ig_patch *p, double scalar);
 /* A float32 vector, and its elements for the caller to fill. */
@@ -49,7 +49,7 @@ ig_value *ig_patch_vector(ig_patch *p, int64_t count, float **elements);
 ig_value *ig_patch_dims(ig_patch *p, const ig_type *type, const ig_dim *elements);
 
 /* These three return `x` itself if it needs no change. */
-ig_value *ig_patch_transpose(ig_patch *p, ig_value *x, const ig_axis_list *perm);
+ig_value *ig_patch_transpose(ig_patch *p, ig_value *x, const ig_axes *perm);
 /* To the dimensions of `shape`, which must hold as many elements as `x` on every valid input. */
 ig_value *ig_patch_reshape(ig_patch *p, ig_value *x, const ig_type *shape);
 /* Inserts `count` axes of size 1 ahead of axis `position`. */

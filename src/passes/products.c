@@ -14,7 +14,7 @@ static ig_value *scale_by(ig_patch *p, ig_value *x, float factor) {
 static void lower_gemm(ig_patch *p, ig_node *gemm) {
     if (!ig_is_float32(gemm->out[0])) return;
     ig_value *a = gemm->in[0], *c = ig_input(gemm, 2);
-    ig_axis_list swap = ig_moving_perm(2, 1, 0);
+    ig_axes swap = ig_moving_perm(2, 1, 0);
     if (ig_attr_int(gemm, "transA")) a = ig_patch_transpose(p, a, &swap);
     ig_value *y = multiply(p, a, gemm->in[1], ig_attr_int(gemm, "transB") != 0);
     y = scale_by(p, y, ig_attr_float(gemm, "alpha"));
@@ -31,7 +31,7 @@ static void lower_matmul(ig_patch *p, ig_node *matmul) {
     a = ig_patch_unsqueeze(p, a, 0, a_is_vector);
     b = ig_patch_unsqueeze(p, b, 0, b_is_vector);
     ig_value *y = multiply(p, a, b, b_is_vector);
-    ig_axis_list lost = {0};
+    ig_axes lost = {0};
     if (a_is_vector) lost.axis[lost.count++] = -2;
     if (b_is_vector) lost.axis[lost.count++] = -1;
     if (lost.count) y = ig_patch_op(p, "Squeeze", IG_VALUES(y, ig_patch_axes(p, &lost)));
@@ -41,12 +41,12 @@ static void lower_matmul(ig_patch *p, ig_node *matmul) {
 /* Undoes a Transpose of B that moves its last axis to the last but one. Whatever else it does keeps
  * rows whole, which is cheaper. */
 static void absorb_transpose(ig_patch *p, ig_node *product) {
-    ig_axis_list perm;
+    ig_axes perm;
     ig_value *b = product->in[1];
     const ig_node *transpose = ig_transposed_by(b, &perm);
     if (!transpose || perm.axis[perm.count - 2] != perm.count - 1) return;
-    ig_axis_list swap = ig_moving_perm(perm.count, perm.count - 1, perm.count - 2);
-    ig_axis_list rest = ig_compose_perms(&perm, &swap);
+    ig_axes swap = ig_moving_perm(perm.count, perm.count - 1, perm.count - 2);
+    ig_axes rest = ig_compose_perms(&perm, &swap);
     if (b->use_count > 1 && !ig_is_identity_perm(&rest)) return;
     b = ig_transpose_like(p, transpose->in[0], &rest, b);
     ig_node *copy = ig_patch_copy(p, product);

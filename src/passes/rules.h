@@ -4,9 +4,9 @@
 
 #include "passes/patch.h"
 
-/* `propose` is offered each node that is among `roots` (NULL is any) and whose outputs have known
- * element types. The patch must replace every output of its anchor that is read. The new nodes
- * are offered to the rules in their turn, so each rule has to make progress. */
+/* `propose` is offered each node that is among `roots` (NULL is any), and as a rule only if
+ * inference has accepted it. The patch must replace every output of its anchor that is read. The
+ * new nodes are offered to the rules in their turn, so each rule has to make progress. */
 typedef struct ig_rule {
     const char *name;
     const char *roots;
@@ -16,6 +16,7 @@ typedef struct ig_rule {
 /* Each is ended by {0}. */
 extern const ig_rule ig_fold_rules[];
 extern const ig_rule ig_branch_rules[];
+extern const ig_rule ig_rank_rules[];
 extern const ig_rule ig_no_op_rules[];
 extern const ig_rule ig_movement_rules[];
 extern const ig_rule ig_trivial_transpose_rules[];
@@ -47,10 +48,10 @@ void ig_drop_unused_captures(ig_node *node);
 
 /* A layout Transpose turns a channels-last result back to the model's order. Its readers move
  * ahead of it even at a price, since it is likely to meet its inverse and vanish. */
-void ig_mark_layout(ig_patch *p, const ig_value *transposed);
 bool ig_is_layout(const ig_patch *p, const ig_value *transposed);
+/* Whether it is one that this sweep made, and not the model's own. */
+bool ig_is_marked(const ig_patch *p, const ig_value *transposed);
 /* Transposes `x` in the name of the Transpose that makes `like`, and passes on its mark. */
-ig_value *ig_transpose_like(ig_patch *p, ig_value *x, const ig_axis_list *perm,
-                            const ig_value *like);
+ig_value *ig_transpose_like(ig_patch *p, ig_value *x, const ig_axes *perm, const ig_value *like);
 
 #endif

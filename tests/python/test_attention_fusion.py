@@ -1,0 +1,107 @@
+"""Spelled-out attention becomes one layer."""
+
+import numpy as np
+import pytest
+from rewriting import agrees_on, graph, rewritten
+from support import random, random_feeds
+
+CONSTANTS = """<int64[4] heads = {0, 0, 2, 4}, int64[3] joined = {0, 0, 8}, float scale = {0.6},
+    int64[5] packed = {0, 0, 3, 2, 4}, int64[1] front = {0}, int64[1] second = {1},
+    int64[1] third = {2}, int64[1] end = {3}, int64 i0 = {0}, int64 i1 = {1}, int64 i2 = {-1},
+    float zero = {0}>"""
+
+SEPARATE = "  ".join(
+    f"{n}0 = MatMul(x, w{n})  {n}1 = Reshape({n}0, heads)  {n} = Transpose<perm=[0,2,1,3]>({n}1)"
+    for n in "qkv"
+)
+PACKED = "all = MatMul(x, w)  r = Reshape(all, packed)  t = Transpose<perm=[2,0,3,1,4]>(r)"
+SQUEEZES = "q = Squeeze(q0, front)  k = Squeeze(k0, front)  v = Squeeze(v0, front)"
+SCALED = "p = MatMul(q, kt)  s = Div(p, scale)"
+MASKED = "p = MatMul(q, kt)  d = Mul(p, scale)  s = Add(mask, d)"
+
+
+def attention(project=SEPARATE, scores=SCALED, weigh="a = Softmax(s)", mask="B,1,1,L", also=""):
+    return graph(
+        f"""g (float[B,L,8] x, float[{mask}] mask) => (float y {also}) {CONSTANTS} {{
+            {project}
+            kt = Transpose<perm=[0,1,3,2]>(k)
+            {scores}
+            {weigh}
+            o = MatMul(a, v)
+            u = Transpose<perm=[0,2,1,3]>(o)
+            y = Reshape(u, joined)
+        }}""",
+        wq=(8, 8),
+        wk=(8, 8),
+        wv=(8, 8),
+        w=(8, 24),
+    )
+
+
+FUSED = ["MatMul", "MatMul", "MatMul", "Attention"]
+
+
+@pytest.mark.parametrize(
+    "scores",
+    [
+        SCALED,
+        MASKED,
+        "s = MatMul(q, kt)",
+        "sq = Mul(q, scale)  sk = Mul(scale, kt)  p = MatMul(sq, sk)  s = Add(p, mask)",
+        "sk = Div(k, scale)  skt = Transpose<perm=[0,1,3,2]>(sk)  s = MatMul(q, skt)",
+        'p = Einsum<equation="bhid,bhjd->bhij">(q, k)  s = Mul(p, scale)',
+    ],
+)
+def test_every_spelling_of_the_scores(scores):
+    proto = attention(scores=scores)
+    feeds = [random_feeds(proto, B=batch, L=length) for batch, length in [(1, 1), (2, 9)]]
+    assert agrees_on(proto, *feeds) == FUSED
+
+
+@pytest.mark.parametrize(
+    "select",
+    [
+        f"q0, k0, v0 = Split<axis=0, num_outputs=3>(t)  {SQUEEZES}",
+        "q = Gather(t, i0)  k = Gather(t, i1)  v = Gather(t, i2)",
+        f"""q0 = Slice(t, front, second, front)  k0 = Slice(t, second, third, front)
+            v0 = Slice(t, third, end, front)  {SQUEEZES}""",
+    ],
+)
+def test_packed_projections_are_sliced(select):
+    left = rewritten(attention(project=f"{PACKED}  {select}"), B=2, L=5)
+    assert [layer for layer in left if layer != "Slice"] == ["MatMul", "Attention"]
+
+
+def test_rows_that_are_all_masked_keep_their_meaning():
+    mask = np.zeros((2, 1, 1, 3), np.float32)
+    mask[0] = -np.inf
+    feeds = {"x": random(2, 3, 8), "mask": mask}
+    zeroed = "e = Softmax(s)  n = IsNaN(e)  a = Where(n, zero, e)"
+    assert rewritten(attention(scores=MASKED, weigh=zeroed), feeds) == FUSED
+    assert rewritten(attention(scores=MASKED), feeds) == FUSED
+    filled = zeroed.replace("zero", "scale")
+    assert "Attention" not in rewritten(attention(scores=MASKED, weigh=filled), feeds)
+
+
+def test_a_mask_may_turn_out_larger_than_the_scores():
+    proto = attention(scores=MASKED, mask="M,1,1,L")
+    feeds = [random_feeds(proto, B=batch, M=masks) for batch, masks in [(2, 2), (2, 1), (1, 2)]]
+    assert agrees_on(proto, *feeds) == FUSED
+
+
+@pytest.mark.parametrize("change", [{"weigh": "a = Softmax<axis=2>(s)"}, {"also": ", float a"}])
+def test_near_misses(change):
+    assert "Attention" not in rewritten(attention(**change))
+
+
+@pytest.mark.parametrize(("keys", "fuses"), [("4,S,6", True), ("1,S,6", False)])
+def test_heads_in_the_batch(keys, fuses):
+    proto = graph(f"""g (float[4,L,6] q, float[{keys}] k, float[4,S,2] v, float[4,L,S] mask)
+        => (float y) {{
+        kt = Transpose<perm=[0,2,1]>(k)
+        p = MatMul(q, kt)
+        s = Add(p, mask)
+        a = Softmax(s)
+        y = MatMul(a, v)
+    }}""")
+    assert (rewritten(proto, L=3, S=5) == ["Attention"]) == fuses
