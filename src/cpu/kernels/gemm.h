@@ -83,11 +83,11 @@ typedef struct ig_product {
 /* Blocks the depth for the L1 cache. A is read once for each panel, so the caller should keep the
  * rows few enough (a hundred or two) to stay in L2. */
 #define ig_gemm IG_ISA(ig_gemm)
-void ig_gemm(const ig_product *product);
+void ig_gemm(const ig_product *p);
 
-/* The same product for very few columns, with vectors along the depth. B is not packed: it is
- * [columns][depth]. It never accumulates or prefetches. */
+/* The same product for very few columns or rows, with vectors along the depth. B is not packed: it
+ * is [columns][depth]. It never accumulates or prefetches. */
 #define ig_dots IG_ISA(ig_dots)
-void ig_dots(const ig_product *product);
+void ig_dots(const ig_product *p);
 
 #endif

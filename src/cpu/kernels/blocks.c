@@ -1,0 +1,134 @@
+/* Cuts products into tasks, and estimates their time. */
+#include "cpu/kernels/blocks.h"
+
+#include <math.h>
+
+enum {
+    /* A block of C stays in L2 while the depth goes by, beside a block of A. */
+    MOST_ROWS = 204,
+    MOST_COLUMNS = 256,
+    FEWEST_ROWS = 24,        /* below this, fetching B costs too much beside using it */
+    CACHED_B_FLOATS = 32768, /* a B this small stays in L2 from one block to the next */
+    CACHED_B_ROWS = 48,      /* so blocks may be small enough for L1 */
+    TASKS_PER_THREAD = 4,    /* so that a thread that is held up can be helped */
+    TASK_CYCLES = 20000,     /* the least work that is worth a task of its own, */
+    THREAD_CYCLES = 4000,    /* and a thread */
+    TILE_CYCLES = 12         /* to start and finish a tile */
+};
+
+static double compute_cycles(ig_extent e) {
+    double vectors = (double)e.batches * (double)ig_ceil_div(e.columns, IG_LANES);
+    double per_tile = TILE_CYCLES / (double)(IG_TILE_ROWS * IG_PANEL_VECTORS);
+    return vectors * (double)e.rows * ((double)e.depth / IG_FMAS_PER_CYCLE + per_tile);
+}
+
+static double b_floats(ig_extent e) {
+    return (double)e.batches * (double)ig_packed_floats(e.depth, e.columns);
+}
+
+void ig_cut_finer(const ig_blocks *b, int64_t *count, int64_t most, int64_t wanted) {
+    int64_t others = ig_block_count(b) / *count;
+    *count = ig_max(*count, ig_min(most, ig_ceil_div(wanted, others)));
+    while (*count < most && *count * others % b->threads) ++*count;
+}
+
+ig_blocks ig_plan_blocks(ig_extent e, ig_split split, int threads) {
+    double cycles = compute_cycles(e) + b_floats(e) * IG_MEMORY_FLOAT_CYCLES;
+    bool cached = ig_packed_floats(e.depth, e.columns) <= CACHED_B_FLOATS;
+    ig_blocks b = {
+        .extent = e,
+        .split = split,
+        .row_blocks = ig_ceil_div(e.rows, cached ? CACHED_B_ROWS : MOST_ROWS),
+        .column_blocks = e.rows <= IG_TILE_ROWS ? 1 : ig_ceil_div(e.columns, MOST_COLUMNS),
+        .threads = (int)fmax(1, fmin(threads, cycles / THREAD_CYCLES)),
+    };
+    if (b.threads == 1) return b;
+    int64_t wanted =
+        b.threads * (int64_t)fmax(1, fmin(TASKS_PER_THREAD, cycles / b.threads / TASK_CYCLES));
+    int64_t most_row_blocks = ig_ceil_div(e.rows, FEWEST_ROWS), panels = ig_panel_count(e.columns);
+    if (split == IG_SPLIT_ROWS) {
+        ig_cut_finer(&b, &b.row_blocks, most_row_blocks, cached ? wanted : b.threads);
+        ig_cut_finer(&b, &b.column_blocks, panels, cached ? b.threads : wanted);
+    } else {
+        ig_cut_finer(&b, &b.column_blocks, panels, wanted);
+        ig_cut_finer(&b, &b.row_blocks, most_row_blocks, b.threads);
+    }
+    return b;
+}
+
+/* Where part `index` of `parts` nearly equal ones begins. */
+static int64_t part_start(int64_t total, int64_t parts, int64_t index) {
+    return (int64_t)((__int128)total * index / parts);
+}
+
+ig_block ig_block_at(const ig_blocks *b, int64_t task) {
+    const ig_extent *e = &b->extent;
+    int64_t per_batch = b->row_blocks * b->column_blocks, within = task % per_batch;
+    bool by_rows = b->split == IG_SPLIT_ROWS;
+    int64_t down = by_rows ? within / b->column_blocks : within % b->row_blocks;
+    int64_t across = by_rows ? within % b->column_blocks : within / b->row_blocks;
+    int64_t tiles = ig_ceil_div(e->rows, IG_TILE_ROWS), panels = ig_panel_count(e->columns);
+
+    ig_block block = {.batch = task / per_batch};
+    block.row = part_start(tiles, b->row_blocks, down) * IG_TILE_ROWS;
+    block.rows =
+        ig_min(e->rows, part_start(tiles, b->row_blocks, down + 1) * IG_TILE_ROWS) - block.row;
+    block.column = part_start(panels, b->column_blocks, across) * IG_PANEL;
+    block.columns =
+        ig_panel_start(e->columns, part_start(panels, b->column_blocks, across + 1)) - block.column;
+    return block;
+}
+
+ig_product ig_block_product(const ig_blocks *b, int64_t task, const ig_block *block,
+                            const float *packed) {
+    const ig_extent *e = &b->extent;
+    ig_product p = {.rows = block->rows, .columns = block->columns, .depth = e->depth};
+    p.b = packed + block->column * e->depth;
+    p.prefetch = true;
+    if (b->column_blocks > 1 && task + 1 < ig_block_count(b))
+        p.next_b = packed + ig_block_at(b, task + 1).column * e->depth;
+    return p;
+}
+
+void ig_multiply_into_output(const ig_launch *launch, const ig_epilogue *epilogue,
+                             void (*multiply)(const ig_product *), ig_product *p, int64_t row,
+                             int64_t column) {
+    const ig_tensor *bias = launch->in[2], *out = launch->out[0];
+    p->c_stride = ig_row_stride(out);
+    p->c = (float *)out->data + row * p->c_stride + column;
+    p->bias = bias ? (const float *)bias->data + column : NULL;
+    p->addend = ig_extra_at(&epilogue->addend, row, column);
+    p->addend_stride = epilogue->addend.row_stride;
+    p->clamp = epilogue->clamp;
+    p->low = epilogue->alpha;
+    p->high = epilogue->beta;
+    multiply(p);
+    if (epilogue->unfinished)
+        ig_finish_tile(epilogue, (ig_tile){p->c, p->c_stride, row, column, p->rows, p->columns});
+}
+
+double ig_blocks_seconds(const ig_blocks *b, double cycles) {
+    double tasks = (double)ig_block_count(b);
+    return cycles * ceil(tasks / b->threads) / tasks * IG_CYCLE_SECONDS;
+}
+
+double ig_gemm_cycles(const ig_blocks *b) {
+    ig_extent e = b->extent;
+    double compute = compute_cycles(e), memory = b_floats(e) * IG_MEMORY_FLOAT_CYCLES;
+    double a_floats = (double)e.batches * (double)e.rows * (double)e.depth;
+    double shared = b->split == IG_SPLIT_ROWS ? b_floats(e) : a_floats;
+    /* Prefetching hides most of the shorter of the two. */
+    return fmax(compute, memory) + 0.25 * fmin(compute, memory) +
+           shared * (b->threads - 1) * IG_CACHE_FLOAT_CYCLES;
+}
+
+ig_tensor ig_estimated_shape(const ig_value *value) {
+    const ig_type *type = &value->fact.type;
+    ig_tensor shape = {.dtype = type->dtype, .rank = type->rank};
+    int64_t room = IG_MAX_ELEMENTS;
+    for (int i = type->rank - 1; i >= 0; i--) {
+        shape.dim[i] = ig_min(room, ig_max(1, ig_dim_estimate(type->dim[i])));
+        room /= shape.dim[i];
+    }
+    return shape;
+}

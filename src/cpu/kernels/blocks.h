@@ -1,0 +1,108 @@
+/* What the tactics built on ig_gemm share: cutting a product into tasks, estimating its time, and
+ * attaching a layer's bias and epilogue. */
+#ifndef IG_CPU_KERNELS_BLOCKS_H
+#define IG_CPU_KERNELS_BLOCKS_H
+
+#include "cpu/kernels/epilogue.h"
+#include "cpu/kernels/gemm.h"
+
+/* What the threads divide among them: with rows each reads all of B, with columns all of A. */
+typedef enum ig_split { IG_SPLIT_ROWS, IG_SPLIT_COLUMNS } ig_split;
+
+/* The sizes of a batch of products. */
+typedef struct ig_extent {
+    int64_t batches, rows, depth, columns;
+} ig_extent;
+
+typedef struct ig_blocks {
+    ig_extent extent;
+    ig_split split;
+    int64_t row_blocks, column_blocks;
+    int threads; /* those worth waking */
+} ig_blocks;
+
+/* Its columns are whole panels. */
+typedef struct ig_block {
+    int64_t batch, row, rows, column, columns;
+} ig_block;
+
+#define ig_plan_blocks IG_ISA(ig_plan_blocks)
+ig_blocks ig_plan_blocks(ig_extent e, ig_split split, int threads);
+
+static inline int64_t ig_block_count(const ig_blocks *b) {
+    return b->extent.batches * b->row_blocks * b->column_blocks;
+}
+
+/* Raises `count`, the blocks of one axis, up to `most`, until there are `wanted` tasks that the
+ * threads share evenly. */
+#define ig_cut_finer IG_ISA(ig_cut_finer)
+void ig_cut_finer(const ig_blocks *b, int64_t *count, int64_t most, int64_t wanted);
+
+#define ig_block_at IG_ISA(ig_block_at)
+ig_block ig_block_at(const ig_blocks *b, int64_t task);
+
+/* The most rows that any block has. */
+static inline int64_t ig_block_rows(const ig_blocks *b) {
+    return ig_ceil_div(ig_ceil_div(b->extent.rows, IG_TILE_ROWS), b->row_blocks) * IG_TILE_ROWS;
+}
+
+/* A block's product with `packed`, the whole of its batch's B. A and C are left to the caller. */
+#define ig_block_product IG_ISA(ig_block_product)
+ig_product ig_block_product(const ig_blocks *b, int64_t task, const ig_block *block,
+                            const float *packed);
+
+/* Runs `multiply` into the launch's output at a row and column, with the bias and the epilogue. */
+#define ig_multiply_into_output IG_ISA(ig_multiply_into_output)
+void ig_multiply_into_output(const ig_launch *launch, const ig_epilogue *epilogue,
+                             void (*multiply)(const ig_product *), ig_product *p, int64_t row,
+                             int64_t column);
+
+/* The cost model's machine. Only the ratios between tactics matter. */
+#define IG_CYCLE_SECONDS (1 / 3e9)
+#define IG_FMAS_PER_CYCLE 2.0      /* of whole vectors */
+#define IG_MEMORY_FLOAT_CYCLES 1.0 /* for one core to read a float from memory */
+#define IG_CACHE_FLOAT_CYCLES 0.2  /* or from the cache that the cores share */
+
+/* The time of the busiest thread, given the cycles of all the tasks together. */
+#define ig_blocks_seconds IG_ISA(ig_blocks_seconds)
+double ig_blocks_seconds(const ig_blocks *b, double cycles);
+/* The cycles of ig_gemm over all the blocks, with B coming from memory. */
+#define ig_gemm_cycles IG_ISA(ig_gemm_cycles)
+double ig_gemm_cycles(const ig_blocks *b);
+/* The same for ig_dots, each of whose sums takes a load for every step and a reduction. */
+static inline double ig_dots_cycles(ig_extent e) {
+    double per_sum = 0.7 * (double)ig_ceil_div(e.depth, IG_LANES) + 6;
+    return (double)e.batches * (double)e.columns *
+           ((double)e.rows * per_sum + (double)e.depth * IG_MEMORY_FLOAT_CYCLES);
+}
+/* The cycles for one thread to pack the B of every batch. */
+static inline double ig_pack_cycles(ig_extent e) {
+    return 0.5 * (double)e.batches * (double)e.depth * (double)e.columns;
+}
+
+/* The shape that a value of known rank is expected to have; no dimension is below 1. */
+#define ig_estimated_shape IG_ISA(ig_estimated_shape)
+ig_tensor ig_estimated_shape(const ig_value *value);
+
+/* Reserves part of the launch's scratch, and returns its offset in bytes. */
+static inline size_t ig_reserve_scratch(ig_launch *launch, int64_t bytes) {
+    size_t offset = launch->scratch_bytes;
+    launch->scratch_bytes += (size_t)ig_round_up(bytes, IG_ALIGNMENT);
+    return offset;
+}
+
+/* A part of the scratch for each worker. */
+typedef struct ig_workspace {
+    size_t offset, pitch;
+} ig_workspace;
+
+static inline ig_workspace ig_reserve_workspace(ig_launch *launch, int threads, int64_t bytes) {
+    int64_t pitch = ig_round_up(bytes, IG_ALIGNMENT);
+    return (ig_workspace){ig_reserve_scratch(launch, threads * pitch), (size_t)pitch};
+}
+
+static inline void *ig_workspace_of(const ig_launch *launch, ig_workspace space, int worker) {
+    return (char *)launch->scratch + space.offset + (size_t)worker * space.pitch;
+}
+
+#endif

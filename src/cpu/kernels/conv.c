@@ -1,0 +1,142 @@
+/* Conv as a product of input patches and filters, for any kernel, stride, padding and groups. */
+#include "base/threads.h"
+#include "cpu/kernels/patches.h"
+
+enum { SPLIT_VARIANT, DOTS_VARIANT };
+
+typedef struct conv {
+    ig_geometry geometry;
+    ig_blocks blocks;
+    ig_epilogue epilogue;
+    bool pointwise; /* the input is A as it stands */
+    ig_patches patches;
+    size_t late_weights; /* their place in the scratch, if they arrive at run time */
+} conv;
+
+static bool is_pointwise(const ig_geometry *g) {
+    for (int i = 0; i < IG_AXES; i++) {
+        const ig_slide *a = &g->axis[i];
+        if (a->kernel != 1 || a->stride != 1 || a->pad != 0 || a->input != a->output) return false;
+    }
+    return true;
+}
+
+static bool fits(const ig_tactic *tactic, const ig_node *node) {
+    if (!ig_fits_conv(tactic, node)) return false;
+    if (!tactic->variant[DOTS_VARIANT]) return true;
+    return ig_dim_at_most(node->in[1]->fact.type.dim[0],
+                          ig_saturating_mul(ig_attr_int(node, "group"), IG_LANES - 1));
+}
+
+static double cost(const ig_tactic *tactic, const ig_node *node, int threads) {
+    ig_geometry g = ig_estimated_geometry(node);
+    ig_extent e = ig_conv_extent(&g);
+    ig_blocks blocks = ig_plan_blocks(e, tactic->variant[SPLIT_VARIANT], threads);
+    double runs = (double)e.batches * (double)e.rows * (double)ig_segment_count(&g);
+    double cycles = runs * (double)blocks.column_blocks;
+    if (tactic->variant[DOTS_VARIANT])
+        cycles += ig_dots_cycles(e) + runs * (double)e.columns;
+    else
+        cycles += ig_gemm_cycles(&blocks);
+    double packing = tactic->pack ? 0 : ig_pack_cycles(e) * IG_CYCLE_SECONDS;
+    return ig_blocks_seconds(&blocks, cycles) + packing;
+}
+
+static int64_t group_floats(const ig_tactic *tactic, int64_t depth, int64_t filters) {
+    return tactic->variant[DOTS_VARIANT] ? depth * filters : ig_packed_floats(depth, filters);
+}
+
+static int64_t weight_bytes(const ig_tactic *tactic, const ig_tensor *w, int64_t groups) {
+    return groups * group_floats(tactic, ig_count_from(w, 1), w->dim[0] / groups) *
+           (int64_t)sizeof(float);
+}
+
+static void pack_weights(const ig_tactic *tactic, const ig_tensor *w, int64_t groups, float *to) {
+    int64_t filters = w->dim[0] / groups, channels = w->dim[1], taps = ig_count_from(w, 2);
+    int64_t depth = channels * taps;
+    const float *from = w->data;
+    if (tactic->variant[DOTS_VARIANT]) {
+        for (int64_t filter = 0; filter < w->dim[0]; filter++, from += depth)
+            for (int64_t tap = 0; tap < taps; tap++)
+                for (int64_t c = 0; c < channels; c++) *to++ = from[c * taps + tap];
+        return;
+    }
+    for (int64_t group = 0; group < groups; group++)
+        ig_pack_filters(to + group * ig_packed_floats(depth, filters),
+                        from + group * filters * depth, channels, taps, filters);
+}
+
+static size_t packed_bytes(const ig_tactic *tactic, const ig_node *node) {
+    return (size_t)weight_bytes(tactic, node->in[1]->fact.constant, ig_attr_int(node, "group"));
+}
+
+static void pack(const ig_tactic *tactic, const ig_node *node, const ig_tensor *const *in,
+                 void *packed) {
+    pack_weights(tactic, in[1], ig_attr_int(node, "group"), packed);
+}
+
+static void prepare(ig_launch *launch, ig_arena *arena) {
+    const ig_tactic *tactic = launch->tactic;
+    conv *c = launch->state = IG_NEW(arena, conv, 1);
+    const ig_geometry *g = &c->geometry;
+    c->geometry = ig_geometry_of(launch->node, launch->in[0], launch->in[1], launch->out[0]);
+    c->blocks = ig_plan_blocks(ig_conv_extent(g), tactic->variant[SPLIT_VARIANT], launch->threads);
+    c->epilogue = ig_prepare_epilogue(launch, arena);
+    c->pointwise = is_pointwise(g);
+    if (!c->pointwise)
+        c->patches =
+            ig_prepare_patches(launch, arena, g, ig_block_rows(&c->blocks), c->blocks.threads);
+    if (!tactic->pack)
+        c->late_weights =
+            ig_reserve_scratch(launch, weight_bytes(tactic, launch->in[1], g->groups));
+}
+
+static float *late_weights(const ig_launch *launch) {
+    const conv *c = launch->state;
+    return (float *)((char *)launch->scratch + c->late_weights);
+}
+
+static void run_task(void *argument, int64_t task, int worker) {
+    const ig_launch *launch = argument;
+    const ig_tactic *tactic = launch->tactic;
+    const conv *c = launch->state;
+    const ig_geometry *g = &c->geometry;
+    ig_block block = ig_block_at(&c->blocks, task);
+    const float *weights = tactic->pack ? launch->packed : late_weights(launch);
+    weights += block.batch * group_floats(tactic, c->blocks.extent.depth, g->filters);
+
+    ig_product p = ig_block_product(&c->blocks, task, &block, weights);
+    int64_t channel = block.batch * g->channels;
+    if (c->pointwise) {
+        p.a = (const float *)launch->in[0]->data + block.row * g->pixel_stride + channel;
+        p.a_stride = g->pixel_stride;
+    } else {
+        p.table = ig_find_patches(launch, &c->patches, g, block.row, block.rows, worker);
+        p.segments = ig_segment_count(g);
+        p.table_offset = channel;
+    }
+    ig_multiply_into_output(launch, &c->epilogue, tactic->variant[DOTS_VARIANT] ? ig_dots : ig_gemm,
+                            &p, block.row, block.batch * g->filters + block.column);
+}
+
+static ig_status run(const ig_launch *launch) {
+    const conv *c = launch->state;
+    if (!launch->tactic->pack)
+        pack_weights(launch->tactic, launch->in[1], c->geometry.groups, late_weights(launch));
+    ig_parallel(c->blocks.threads, ig_block_count(&c->blocks), run_task, (void *)launch);
+    return IG_OK;
+}
+
+#define CONV(name_, split, dots)                                                                   \
+    IG_CONV_TACTIC(name_, "Conv"), .variant = {(split), (dots)}, .fits = fits, .cost = cost,       \
+                                   .prepare = prepare, .run = run
+#define PACKS IG_PACKS_WEIGHTS(packed_bytes, pack)
+
+const ig_tactic IG_ISA(ig_conv_tactics)[] = {
+    {CONV("conv_by_pixels", IG_SPLIT_ROWS, false), PACKS},
+    {CONV("conv_by_filters", IG_SPLIT_COLUMNS, false), PACKS},
+    {CONV("conv_dots", IG_SPLIT_ROWS, true), PACKS},
+    {CONV("conv_unpacked", IG_SPLIT_ROWS, false)},
+    {CONV("conv_dots_unpacked", IG_SPLIT_ROWS, true)},
+    {0},
+};

@@ -1,0 +1,282 @@
+/* Conv with a 3x3 kernel and no stride, by Winograd's minimal filtering. Each task takes a block
+ * of tiles through both transforms and the products between, so that they stay in its cache. A
+ * dilated layer is several plain ones, interleaved. */
+#include "cpu/kernels/winograd.h"
+
+#include <math.h>
+
+#include "base/threads.h"
+#include "cpu/kernels/patches.h"
+
+enum { SIZE_VARIANT, SPLIT_VARIANT, TILES_VARIANT };
+enum {
+    MOST_FILTERS = 64, /* of a task */
+    LINE_FLOATS = 16,
+    MOST_DILATION = 4096 /* far more than is used, and too little to overflow an offset */
+};
+
+typedef struct winograd {
+    ig_geometry geometry;
+    int m;
+    int64_t tiles_down, tiles_across;
+    ig_blocks blocks; /* rows are tiles */
+    ig_epilogue epilogue;
+    ig_winograd_planes inputs, products; /* their strides */
+    ig_workspace tile_space, input_space, product_space;
+} winograd;
+
+typedef struct job {
+    const ig_launch *launch;
+    /* The first tile of the block whose inputs each worker holds transformed, or -1. */
+    int64_t held[IG_MAX_THREADS];
+} job;
+
+static int plane_count(int m) {
+    return (m + 2) * (m + 2);
+}
+
+/* Along an axis, `dilation` tiles interleave over each stretch of m * dilation outputs. */
+static int64_t tiles_along(const ig_slide *axis, int m) {
+    int64_t stretch = m * axis->dilation;
+    return axis->output / stretch * axis->dilation + ig_min(axis->dilation, axis->output % stretch);
+}
+
+static ig_blocks plan_blocks(const ig_tactic *tactic, const ig_geometry *g, int threads) {
+    int m = tactic->variant[SIZE_VARIANT];
+    int64_t tiles = g->images * tiles_along(&g->axis[IG_HEIGHT_AXIS], m) *
+                    tiles_along(&g->axis[IG_WIDTH_AXIS], m);
+    ig_blocks b = {.extent = {1, tiles, g->channels, g->filters}, .split = IG_SPLIT_ROWS};
+    b.threads = threads;
+    b.row_blocks = ig_max(1, (tiles + IG_TILE_ROWS) / tactic->variant[TILES_VARIANT]);
+    b.column_blocks = ig_ceil_div(ig_panel_count(g->filters), ig_max(1, MOST_FILTERS / IG_PANEL));
+    if (tactic->variant[SPLIT_VARIANT] == IG_SPLIT_ROWS)
+        ig_cut_finer(&b, &b.row_blocks, ig_ceil_div(tiles, IG_TILE_ROWS), threads);
+    ig_cut_finer(&b, &b.column_blocks, ig_panel_count(g->filters), threads);
+    return b;
+}
+
+static bool fits(const ig_tactic *tactic, const ig_node *node) {
+    if (!ig_fits_conv(tactic, node) || ig_attr_int(node, "group") != 1) return false;
+    const ig_tensor *w = node->in[1]->fact.constant;
+    if (w->rank != 4 || w->dim[2] != 3 || w->dim[3] != 3) return false;
+    for (int axis = IG_HEIGHT_AXIS; axis < IG_AXES; axis++)
+        if (ig_step_attr(node, "strides", axis) != 1 ||
+            ig_step_attr(node, "dilations", axis) > MOST_DILATION)
+            return false;
+    return w->dim[0] >= IG_LANES && w->dim[1] >= IG_LANES;
+}
+
+static double cost(const ig_tactic *tactic, const ig_node *node, int threads) {
+    ig_geometry g = ig_estimated_geometry(node);
+    ig_blocks b = plan_blocks(tactic, &g, threads);
+    double planes = plane_count(tactic->variant[SIZE_VARIANT]), tiles = (double)b.extent.rows;
+    double in_vectors = (double)ig_ceil_div(g.channels, IG_LANES);
+    double out_vectors = (double)ig_ceil_div(g.filters, IG_LANES);
+    double weights = planes * (double)ig_packed_floats(g.channels, g.filters);
+    double repeats = ceil((double)threads / (double)b.row_blocks);
+
+    double transforms = planes * tiles * (3.5 * in_vectors * repeats + 3 * out_vectors);
+    double products = planes * tiles * out_vectors * ((double)g.channels / IG_FMAS_PER_CYCLE + 1);
+    double memory = weights * IG_MEMORY_FLOAT_CYCLES * fmin(threads, (double)b.row_blocks);
+    double passes = (double)b.row_blocks * (weights * IG_CACHE_FLOAT_CYCLES / 2 + planes * 50);
+    return ig_blocks_seconds(&b, transforms + fmax(products, memory) +
+                                     0.25 * fmin(products, memory) + passes);
+}
+
+static size_t packed_bytes(const ig_tactic *tactic, const ig_node *node) {
+    const ig_tensor *w = node->in[1]->fact.constant;
+    return (size_t)(plane_count(tactic->variant[SIZE_VARIANT]) *
+                    ig_packed_floats(w->dim[1], w->dim[0])) *
+           sizeof(float);
+}
+
+static void pack(const ig_tactic *tactic, const ig_node *node, const ig_tensor *const *in,
+                 void *packed) {
+    (void)node;
+    ig_winograd_filters(tactic->variant[SIZE_VARIANT], packed, in[1]->data, in[1]->dim[1],
+                        in[1]->dim[0]);
+}
+
+/* Planes lie an odd number of cache lines apart, so that they fall into different sets. */
+static ig_workspace reserve_planes(ig_launch *launch, ig_winograd_planes *planes,
+                                   int64_t channels) {
+    const winograd *w = launch->state;
+    planes->tile_stride = ig_round_up(channels, IG_LANES);
+    int64_t lines = ig_ceil_div(ig_block_rows(&w->blocks) * planes->tile_stride, LINE_FLOATS) | 1;
+    planes->plane_stride = lines * LINE_FLOATS;
+    return ig_reserve_workspace(launch, launch->threads,
+                                plane_count(w->m) * planes->plane_stride * (int64_t)sizeof(float));
+}
+
+static void prepare(ig_launch *launch, ig_arena *arena) {
+    winograd *w = launch->state = IG_NEW(arena, winograd, 1);
+    const ig_geometry *g = &w->geometry;
+    w->geometry = ig_geometry_of(launch->node, launch->in[0], launch->in[1], launch->out[0]);
+    w->m = launch->tactic->variant[SIZE_VARIANT];
+    w->tiles_down = tiles_along(&g->axis[IG_HEIGHT_AXIS], w->m);
+    w->tiles_across = tiles_along(&g->axis[IG_WIDTH_AXIS], w->m);
+    w->blocks = plan_blocks(launch->tactic, g, launch->threads);
+    w->epilogue = ig_prepare_epilogue(launch, arena);
+    int64_t panels = ig_ceil_div(ig_panel_count(g->filters), w->blocks.column_blocks);
+    w->tile_space = ig_reserve_workspace(
+        launch, launch->threads, ig_block_rows(&w->blocks) * (int64_t)sizeof(ig_winograd_tile));
+    w->input_space = reserve_planes(launch, &w->inputs, g->channels);
+    w->product_space =
+        reserve_planes(launch, &w->products, ig_min(g->filters, panels * IG_PANEL + IG_LANES));
+}
+
+/* A tile along one axis. */
+typedef struct side {
+    int64_t output;
+    unsigned inputs_inside;
+    int outputs_inside;
+} side;
+
+static side side_of(const ig_slide *axis, int m, int64_t index) {
+    int64_t step = axis->dilation;
+    side s = {.output = step == 1 ? index * m : index / step * m * step + index % step};
+    for (int i = 0; i < m + 2; i++) {
+        int64_t at = s.output + i * step;
+        s.inputs_inside |= (unsigned)(at >= axis->pad && at - axis->pad < axis->input) << i;
+        s.outputs_inside += i < m && at < axis->output;
+    }
+    return s;
+}
+
+static void find_tiles(const winograd *w, const ig_block *block, ig_winograd_tile *tiles) {
+    const ig_slide *y = &w->geometry.axis[IG_HEIGHT_AXIS], *x = &w->geometry.axis[IG_WIDTH_AXIS];
+    int64_t line = block->row / w->tiles_across, index = block->row % w->tiles_across;
+    for (int64_t t = 0; t < block->rows; line++, index = 0) {
+        int64_t image = line / w->tiles_down;
+        side down = side_of(y, w->m, line % w->tiles_down);
+        for (; index < w->tiles_across && t < block->rows; index++) {
+            side across = side_of(x, w->m, index);
+            tiles[t++] = (ig_winograd_tile){
+                .input =
+                    (image * y->input + down.output - y->pad) * x->input + across.output - x->pad,
+                .output = (image * y->output + down.output) * x->output + across.output,
+                .rows_inside = down.inputs_inside,
+                .columns_inside = across.inputs_inside,
+                .height = down.outputs_inside,
+                .width = across.outputs_inside,
+            };
+        }
+    }
+}
+
+static ig_winograd_image image_of(const winograd *w, const float *data, int64_t pixel_stride,
+                                  int64_t width) {
+    const ig_slide *axis = w->geometry.axis;
+    return (ig_winograd_image){(float *)data, pixel_stride,
+                               axis[IG_HEIGHT_AXIS].dilation * width * pixel_stride,
+                               axis[IG_WIDTH_AXIS].dilation * pixel_stride};
+}
+
+static void multiply_planes(const ig_launch *launch, int64_t task, const ig_block *block,
+                            const ig_winograd_planes *inputs, const ig_winograd_planes *products) {
+    const winograd *w = launch->state;
+    int64_t plane_floats = ig_packed_floats(w->geometry.channels, w->geometry.filters);
+    ig_product p = ig_block_product(&w->blocks, task, block, launch->packed);
+    const float *first_b = p.b, *after_last = p.next_b;
+    p.a_stride = inputs->tile_stride;
+    p.c_stride = products->tile_stride;
+    p.columns = ig_round_up(p.columns, IG_LANES);
+    for (int plane = 0, count = plane_count(w->m); plane < count; plane++) {
+        p.a = inputs->data + plane * inputs->plane_stride;
+        p.b = first_b + plane * plane_floats;
+        p.c = products->data + plane * products->plane_stride;
+        p.next_b = plane + 1 < count ? p.b + plane_floats : after_last;
+        ig_gemm(&p);
+    }
+}
+
+/* Runs the rest of the epilogue on each row of each run of neighbouring tiles. */
+static void finish_tiles(const winograd *w, const ig_winograd_image *out,
+                         const ig_winograd_planes *products, int64_t column) {
+    const ig_slide *y = &w->geometry.axis[IG_HEIGHT_AXIS], *x = &w->geometry.axis[IG_WIDTH_AXIS];
+    const ig_winograd_tile *tile = products->tiles, *end = tile + products->tile_count;
+    bool dense = x->dilation == 1;
+    while (tile < end) {
+        const ig_winograd_tile *first = tile++;
+        int64_t width = first->width;
+        while (dense && tile < end && tile->output == first->output + width &&
+               tile->output % x->output)
+            width += tile++->width;
+        for (int64_t i = 0; i < first->height; i++) {
+            for (int64_t j = 0; j < (dense ? 1 : width); j++) {
+                int64_t row = first->output + i * y->dilation * x->output + j * x->dilation;
+                ig_finish_tile(&w->epilogue,
+                               (ig_tile){out->data + row * out->pixel_stride, out->pixel_stride,
+                                         row, column, dense ? width : 1, products->channels});
+            }
+        }
+    }
+}
+
+static void write_outputs(const ig_launch *launch, const ig_winograd_planes *products,
+                          int64_t column) {
+    const winograd *w = launch->state;
+    const ig_epilogue *e = &w->epilogue;
+    const ig_tensor *bias = launch->in[2], *out = launch->out[0];
+    int64_t width = w->geometry.axis[IG_WIDTH_AXIS].output;
+    ig_winograd_output output = {
+        .image = image_of(w, (float *)out->data + column, ig_row_stride(out), width),
+        .addend = image_of(w, ig_extra_at(&e->addend, 0, column), e->addend.row_stride, width),
+        .bias = bias ? (const float *)bias->data + column : NULL,
+        .clamp = e->clamp,
+        .low = e->alpha,
+        .high = e->beta,
+    };
+    ig_winograd_outputs(w->m, &output, products);
+    if (e->unfinished) finish_tiles(w, &output.image, products, column);
+}
+
+static void run_task(void *argument, int64_t task, int worker) {
+    job *j = argument;
+    const ig_launch *launch = j->launch;
+    const winograd *w = launch->state;
+    const ig_geometry *g = &w->geometry;
+    ig_block block = ig_block_at(&w->blocks, task);
+    ig_winograd_tile *tiles = ig_workspace_of(launch, w->tile_space, worker);
+    ig_winograd_planes inputs = w->inputs, products = w->products;
+    inputs.tiles = products.tiles = tiles;
+    inputs.tile_count = products.tile_count = block.rows;
+    inputs.channels = g->channels;
+    inputs.data = ig_workspace_of(launch, w->input_space, worker);
+    products.channels = block.columns;
+    products.data = ig_workspace_of(launch, w->product_space, worker);
+
+    if (j->held[worker] != block.row) {
+        ig_winograd_image image =
+            image_of(w, launch->in[0]->data, g->pixel_stride, g->axis[IG_WIDTH_AXIS].input);
+        find_tiles(w, &block, tiles);
+        ig_winograd_inputs(w->m, &inputs, &image);
+        j->held[worker] = block.row;
+    }
+    multiply_planes(launch, task, &block, &inputs, &products);
+    write_outputs(launch, &products, block.column);
+}
+
+static ig_status run(const ig_launch *launch) {
+    const winograd *w = launch->state;
+    job j;
+    j.launch = launch;
+    for (int i = 0; i < launch->threads; i++) j.held[i] = -1;
+    ig_parallel(launch->threads, ig_block_count(&w->blocks), run_task, &j);
+    return IG_OK;
+}
+
+#define WINOGRAD(name_, m, split, tiles)                                                           \
+    IG_CONV_TACTIC(name_, "Conv"), IG_PACKS_WEIGHTS(packed_bytes, pack),                           \
+        .variant = {(m), (split), (tiles)}, .fits = fits, .cost = cost, .prepare = prepare,        \
+        .run = run
+
+const ig_tactic IG_ISA(ig_winograd_tactics)[] = {
+    {WINOGRAD("winograd4_12", 4, IG_SPLIT_ROWS, 12)},
+    {WINOGRAD("winograd4_24", 4, IG_SPLIT_ROWS, 24)},
+    {WINOGRAD("winograd4_48", 4, IG_SPLIT_ROWS, 48)},
+    {WINOGRAD("winograd4_by_filters", 4, IG_SPLIT_COLUMNS, 48)},
+    {WINOGRAD("winograd2_24", 2, IG_SPLIT_ROWS, 24)},
+    {WINOGRAD("winograd2_by_filters", 2, IG_SPLIT_COLUMNS, 48)},
+    {0},
+};

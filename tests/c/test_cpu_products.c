@@ -1,0 +1,292 @@
+/* The CPU's MatMul, Conv and ConvTranspose against the reference kernels. */
+#include <math.h>
+
+#include "support/tactics.h"
+
+enum { EPILOGUE_KINDS = 7 };
+
+static bool one_in(int64_t chances) {
+    return random_between(1, chances) == 1;
+}
+
+static ig_tensor *add_operand(test_layer *layer, bool constant, int rank, const int64_t *dims) {
+    return (constant ? layer_constant : layer_input)(layer, IG_FLOAT32, rank, dims);
+}
+
+/* Appends a bias and an epilogue, at random, for an output of this shape. */
+static void add_ending(test_layer *layer, int rank, const int64_t *dims) {
+    static const ig_program programs[EPILOGUE_KINDS] = {
+        {0},
+        {2, {{.op = IG_P_INPUT}, {.op = IG_P_RELU}}},
+        {2, {{.op = IG_P_INPUT}, {.op = IG_P_SWISH, .alpha = 1}}},
+        {3, {{.op = IG_P_INPUT}, {.op = IG_P_INPUT, .a = 1}, {.op = IG_P_ADD, .b = 1}}},
+        {4,
+         {{.op = IG_P_INPUT},
+          {.op = IG_P_INPUT, .a = 1},
+          {.op = IG_P_ADD, .b = 1},
+          {.op = IG_P_CLIP, .a = 2, .alpha = -4, .beta = 60}}},
+        {4,
+         {{.op = IG_P_INPUT},
+          {.op = IG_P_INPUT, .a = 1},
+          {.op = IG_P_RELU},
+          {.op = IG_P_ADD, .a = 2, .b = 1}}},
+        {4,
+         {{.op = IG_P_INPUT},
+          {.op = IG_P_INPUT, .a = 1},
+          {.op = IG_P_MUL, .b = 1},
+          {.op = IG_P_SUB, .a = 2, .b = 1}}},
+    };
+    const ig_program *program = &programs[random_between(0, EPILOGUE_KINDS - 1)];
+    if (one_in(3))
+        layer_skip_input(layer);
+    else
+        add_operand(layer, one_in(2), 1, &dims[rank - 1]);
+    if (program->count > 2) {
+        if (one_in(3))
+            layer_constant(layer, IG_FLOAT32, 1, &dims[rank - 1]);
+        else
+            layer_input(layer, IG_FLOAT32, rank, dims);
+    }
+    if (program->count) ig_set_program(layer->node, program);
+}
+
+/* The batch axes are [2, 3], of which each operand has those that its bits name. */
+static void check_matmul(int64_t rows, int64_t depth, int64_t columns, int a_axes, int b_axes) {
+    test_layer *layer = new_layer(ig_fused_op("MatMul"));
+    bool transposed = one_in(2);
+    int axes = a_axes | b_axes;
+    int64_t a[] = {a_axes & 2 ? 2 : 1, a_axes & 1 ? 3 : 1, rows, depth};
+    int64_t b[] = {b_axes & 2 ? 2 : 1, b_axes & 1 ? 3 : 1, transposed ? columns : depth,
+                   transposed ? depth : columns};
+    layer_input(layer, IG_FLOAT32, 4, a);
+    add_operand(layer, !one_in(4), b_axes ? 4 : 2, b_axes ? b : b + 2);
+    ig_set_int(layer->node, "transB", transposed);
+    add_ending(layer, LAYER_DIMS(axes & 2 ? 2 : 1, axes & 1 ? 3 : 1, rows, columns));
+    check_tactics(layer);
+}
+
+static void matmul_every_tile(void **state) {
+    (void)state;
+    for (int64_t rows = 1; rows <= 13; rows++)
+        for (int64_t columns = 1; columns <= 90; columns += random_between(1, 7))
+            check_matmul(rows, random_between(1, 21), columns, 0, 0);
+}
+
+static void matmul_in_blocks(void **state) {
+    (void)state;
+    static const int64_t shapes[][3] = {{1, 700, 1000},  {1, 33, 137},   {2, 1100, 300},
+                                        {7, 1300, 70},   {50, 650, 130}, {430, 9, 280},
+                                        {230, 330, 110}, {300, 90, 1},   {13, 4200, 24}};
+    for (size_t i = 0; i < IG_COUNT_OF(shapes); i++)
+        check_matmul(shapes[i][0], shapes[i][1], shapes[i][2], 0, 0);
+}
+
+static void matmul_broadcasts_batches(void **state) {
+    (void)state;
+    for (int i = 0; i < 48; i++)
+        check_matmul(random_between(1, 30), random_between(1, 40), random_between(1, 50), i % 4,
+                     i / 4 % 4);
+    assert_all_tactics_checked(ig_fused_op("MatMul"));
+}
+
+static void relu_lets_nan_through(void **state) {
+    (void)state;
+    test_layer *layer = new_layer(ig_fused_op("MatMul"));
+    ig_put(layer_input(layer, IG_FLOAT32, LAYER_DIMS(9, 5)), 11, NAN);
+    layer_constant(layer, IG_FLOAT32, LAYER_DIMS(19, 5));
+    ig_set_int(layer->node, "transB", 1);
+    ig_set_program(layer->node, &(ig_program){2, {{.op = IG_P_INPUT}, {.op = IG_P_RELU}}});
+    check_tactics(layer);
+}
+
+/* Each axis draws its own size, kernel, stride and dilation from ranges; 0 stands for 1. */
+typedef struct range {
+    int64_t least, most;
+} range;
+
+typedef struct conv_family {
+    bool transposed, late_weights;
+    range rank, images, groups, channels, filters; /* the last two for one group */
+    range size, kernel, stride, dilation;
+} conv_family;
+
+static int64_t draw(range r) {
+    return r.least ? random_between(r.least, r.most ? r.most : r.least) : 1;
+}
+
+static void check_conv(const conv_family *f) {
+    int rank = (int)draw(f->rank);
+    int64_t groups = draw(f->groups), channels = draw(f->channels), filters = draw(f->filters);
+    int64_t x[5] = {draw(f->images)}, out[5] = {x[0]}, strides[3], dilations[3], pads[6];
+    int64_t w[5] = {groups * (f->transposed ? channels : filters),
+                    f->transposed ? filters : channels};
+    for (int i = 0; i < rank; i++) {
+        strides[i] = draw(f->stride);
+        dilations[i] = draw(f->dilation);
+        w[i + 2] = draw(f->kernel);
+        int64_t reach = (w[i + 2] - 1) * dilations[i] + 1;
+        int64_t most_pad = f->transposed ? (reach - 1) / 2 : one_in(4) ? reach : reach / 2;
+        pads[i] = random_between(0, most_pad);
+        pads[rank + i] = random_between(0, most_pad);
+        int64_t padding = pads[i] + pads[rank + i];
+        x[i + 1] = ig_max(draw(f->size), f->transposed ? 1 : reach - padding);
+        out[i + 1] = f->transposed ? (x[i + 1] - 1) * strides[i] + reach - padding
+                                   : (x[i + 1] + padding - reach) / strides[i] + 1;
+    }
+    x[rank + 1] = groups * channels;
+    out[rank + 1] = groups * filters;
+
+    test_layer *layer = new_layer(ig_fused_op(f->transposed ? "ConvTranspose" : "Conv"));
+    layer_input(layer, IG_FLOAT32, rank + 2, x);
+    add_operand(layer, !f->late_weights, rank + 2, w);
+    ig_set_int(layer->node, "group", groups);
+    ig_set_ints(layer->node, "strides", strides, (size_t)rank);
+    ig_set_ints(layer->node, "dilations", dilations, (size_t)rank);
+    ig_set_ints(layer->node, "pads", pads, 2 * (size_t)rank);
+    add_ending(layer, rank + 2, out);
+    check_tactics(layer);
+}
+
+static void check_convs(int count, conv_family family) {
+    for (int i = 0; i < count; i++) check_conv(&family);
+}
+
+static void conv_any_geometry(void **state) {
+    (void)state;
+    conv_family f = {.rank = {1, 3},
+                     .images = {1, 2},
+                     .groups = {1, 2},
+                     .channels = {1, 9},
+                     .filters = {1, 20},
+                     .size = {1, 7},
+                     .kernel = {1, 4},
+                     .stride = {1, 3},
+                     .dilation = {1, 2}};
+    check_convs(80, f);
+    f.late_weights = true;
+    check_convs(10, f);
+}
+
+static void conv_pointwise(void **state) {
+    (void)state;
+    check_convs(20, (conv_family){.rank = {2},
+                                  .images = {1, 2},
+                                  .groups = {1, 2},
+                                  .channels = {1, 70},
+                                  .filters = {1, 70},
+                                  .size = {1, 15}});
+}
+
+static void conv_few_channels_in_or_out(void **state) {
+    (void)state;
+    check_convs(10, (conv_family){.rank = {2},
+                                  .channels = {1, 4},
+                                  .filters = {8, 40},
+                                  .size = {3, 36},
+                                  .kernel = {3, 7},
+                                  .stride = {1, 2}});
+    check_convs(
+        10,
+        (conv_family){
+            .rank = {2}, .channels = {20, 70}, .filters = {1, 3}, .size = {3, 24}, .kernel = {3}});
+}
+
+static void conv_deep_patches(void **state) {
+    (void)state;
+    check_convs(3, (conv_family){.rank = {2},
+                                 .channels = {50, 170},
+                                 .filters = {17, 90},
+                                 .size = {8, 12},
+                                 .kernel = {3},
+                                 .stride = {2}});
+    check_convs(2,
+                (conv_family){
+                    .channels = {330, 700}, .filters = {17, 40}, .size = {20, 30}, .kernel = {2}});
+    check_convs(
+        2, (conv_family){
+               .filters = {17, 40}, .size = {900, 1000}, .kernel = {330, 700}, .stride = {20}});
+}
+
+static void conv_depthwise(void **state) {
+    (void)state;
+    for (int64_t kernel = 3; kernel <= 7; kernel += 2)
+        check_convs(16, (conv_family){.rank = {1, 2},
+                                      .images = {1, 2},
+                                      .groups = {16, 45},
+                                      .size = {1, 18},
+                                      .kernel = {kernel},
+                                      .stride = {1, 2}});
+    check_convs(20, (conv_family){.rank = {1, 3},
+                                  .groups = {2, 35},
+                                  .size = {1, 6},
+                                  .kernel = {1, 4},
+                                  .stride = {1, 3},
+                                  .dilation = {1, 2}});
+    check_convs(
+        4, (conv_family){.groups = {16, 20}, .size = {230, 500}, .kernel = {3}, .stride = {1, 2}});
+    check_convs(4, (conv_family){.rank = {2}, .groups = {200, 300}, .size = {5, 9}, .kernel = {3}});
+}
+
+static void conv_winograd(void **state) {
+    (void)state;
+    conv_family f = {.rank = {2},
+                     .images = {1, 2},
+                     .channels = {16, 27},
+                     .filters = {16, 42},
+                     .size = {1, 14},
+                     .kernel = {3}};
+    check_convs(14, f);
+    f.dilation = (range){1, 4};
+    check_convs(14, f);
+    check_convs(
+        2, (conv_family){
+               .rank = {2}, .channels = {16}, .filters = {18}, .size = {40, 45}, .kernel = {3}});
+    check_convs(2, (conv_family){.rank = {2},
+                                 .channels = {330, 350},
+                                 .filters = {70, 140},
+                                 .size = {5, 7},
+                                 .kernel = {3}});
+    assert_all_tactics_checked(ig_fused_op("Conv"));
+}
+
+static void conv_transpose(void **state) {
+    (void)state;
+    conv_family f = {.transposed = true,
+                     .rank = {1, 3},
+                     .images = {1, 2},
+                     .groups = {1, 2},
+                     .channels = {1, 9},
+                     .filters = {1, 18},
+                     .size = {1, 4},
+                     .kernel = {1, 4},
+                     .stride = {1, 4},
+                     .dilation = {1, 3}};
+    check_convs(60, f);
+    check_convs(4, (conv_family){.transposed = true,
+                                 .rank = {2},
+                                 .channels = {33, 60},
+                                 .filters = {2, 50},
+                                 .size = {6, 12},
+                                 .kernel = {4},
+                                 .stride = {2}});
+    f.late_weights = true;
+    check_convs(8, f);
+    assert_all_tactics_checked(ig_fused_op("ConvTranspose"));
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(matmul_every_tile),
+        cmocka_unit_test(matmul_in_blocks),
+        cmocka_unit_test(matmul_broadcasts_batches),
+        cmocka_unit_test(relu_lets_nan_through),
+        cmocka_unit_test(conv_any_geometry),
+        cmocka_unit_test(conv_pointwise),
+        cmocka_unit_test(conv_few_channels_in_or_out),
+        cmocka_unit_test(conv_deep_patches),
+        cmocka_unit_test(conv_depthwise),
+        cmocka_unit_test(conv_winograd),
+        cmocka_unit_test(conv_transpose),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
