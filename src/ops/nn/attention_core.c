@@ -1,10 +1,58 @@
 /* Attention, one query at a time. */
 #include "ops/nn/attention_core.h"
 
+#include "ops/nn/checks.h"
 #include "ops/nn/numbers.h"
 
 #include <math.h>
 #include <string.h>
+
+ig_status ig_head_dims(const ig_node *node, const ig_fact *fact, const char *what,
+                       const char *heads, ig_dim *dims) {
+    IG_TRY(ig_expect_rank(fact, what, 3, 4));
+    const ig_dim *found = fact->type.dim;
+    if (fact->type.rank == 4) {
+        memcpy(dims, found, 4 * sizeof *dims);
+        return IG_OK;
+    }
+    int64_t count;
+    IG_TRY(ig_attr_count(node, heads, &count));
+    dims[IG_BATCH] = found[0];
+    dims[IG_HEAD] = ig_dim_of(count);
+    dims[IG_POSITION] = found[1];
+    return ig_where(ig_divide_evenly(found[2], count, "the last dimension", &dims[IG_FEATURE]),
+                    "%s", what);
+}
+
+ig_status ig_check_heads(const ig_dim *q, const ig_dim *k, const ig_dim *v) {
+    ig_dim batch = q[IG_BATCH], size = q[IG_FEATURE], heads = k[IG_HEAD], keys = k[IG_POSITION];
+    IG_TRY(ig_expect_dim(&batch, k[IG_BATCH], "the batch size of the queries and keys"));
+    IG_TRY(ig_expect_dim(&batch, v[IG_BATCH], "the batch size of the queries and values"));
+    IG_TRY(ig_expect_dim(&size, k[IG_FEATURE], "the head size of the queries and keys"));
+    IG_TRY(ig_expect_dim(&heads, v[IG_HEAD], "the number of heads of the keys and values"));
+    IG_TRY(ig_expect_dim(&keys, v[IG_POSITION], "the number of keys and of values"));
+    if (!ig_dim_is_const(heads)) return IG_OK;
+    if (!heads.value) return IG_INVALID("the keys have no heads");
+    return ig_divide_evenly(q[IG_HEAD], heads.value, "the number of query heads", &heads);
+}
+
+ig_status ig_add_past(const ig_fact *past_key, const ig_fact *past_value, ig_dim *k, ig_dim *v) {
+    if (!past_key != !past_value)
+        return IG_INVALID("expected both past_key and past_value, or neither");
+    if (!past_key) return IG_OK;
+    IG_TRY(ig_expect_shape(past_key, "input past_key",
+                           IG_DIMS(k[IG_BATCH], k[IG_HEAD], IG_DIM_UNKNOWN, k[IG_FEATURE])));
+    ig_dim length = past_key->type.dim[IG_POSITION];
+    IG_TRY(ig_expect_shape(past_value, "input past_value",
+                           IG_DIMS(v[IG_BATCH], v[IG_HEAD], length, v[IG_FEATURE])));
+    k[IG_POSITION] = v[IG_POSITION] = ig_dim_add(length, k[IG_POSITION]);
+    return IG_OK;
+}
+
+double ig_attention_scale(const ig_node *node, int64_t size) {
+    double scale = ig_attr_float(node, "scale");
+    return scale != 0 ? scale : 1 / sqrt((double)ig_max(size, 1));
+}
 
 ig_heads ig_heads_in_columns(const ig_tensor *t, int64_t first, int64_t heads, int64_t size) {
     return (ig_heads){.tensor = *t,
@@ -28,6 +76,11 @@ ig_heads ig_heads_of(const ig_tensor *t, int64_t heads) {
                       .batch_step = ig_count_from(t, 1),
                       .head_step = ig_count_from(t, 2),
                       .position_step = t->dim[3]};
+}
+
+ig_heads ig_heads_like(ig_arena *arena, const ig_heads *like) {
+    int64_t dims[] = {like->batch, like->heads, like->length, like->size};
+    return ig_heads_of(ig_new_tensor(arena, like->tensor.dtype, 4, dims), like->heads);
 }
 
 void ig_copy_heads(ig_heads *to, int64_t start, const ig_heads *from, int64_t batch) {
@@ -124,6 +177,10 @@ void ig_cap_scores(ig_scores *scores, double cap) {
 void ig_keep_scores(ig_scores *scores, int64_t first, int64_t end) {
     for (int64_t i = 0; i < scores->count; i++)
         if (i < first || i >= end) scores->values[i] = -INFINITY;
+}
+
+void ig_record_scores(const ig_scores *scores, ig_tensor *to) {
+    ig_narrow_reals(to, scores->first, 1, scores->count, scores->values);
 }
 
 void ig_softmax_scores(ig_scores *scores, double sink) {

@@ -3,7 +3,22 @@
 #ifndef IG_OPS_NN_ATTENTION_CORE_H
 #define IG_OPS_NN_ATTENTION_CORE_H
 
-#include "base/tensor.h"
+#include "graph/op.h"
+
+/* The axes of attention's operands, once their heads are apart. */
+enum { IG_BATCH, IG_HEAD, IG_POSITION, IG_FEATURE };
+
+/* Gives those four dimensions of an input of rank 4, or of rank 3 with as many heads as the
+ * attribute `heads` says. */
+ig_status ig_head_dims(const ig_node *node, const ig_fact *fact, const char *what,
+                       const char *heads, ig_dim *dims);
+/* Checks that queries, keys and values with such dimensions fit each other. */
+ig_status ig_check_heads(const ig_dim *q, const ig_dim *k, const ig_dim *v);
+/* Checks a pair of past keys and values, both of which may be NULL, and adds their length to that
+ * in `k` and `v`. */
+ig_status ig_add_past(const ig_fact *past_key, const ig_fact *past_value, ig_dim *k, ig_dim *v);
+/* The "scale" attribute, unless it is 0 or absent; then 1 / sqrt(size). */
+double ig_attention_scale(const ig_node *node, int64_t size);
 
 /* Part of a tensor, seen as [batch, heads, length, size]. The steps are in elements. */
 typedef struct ig_heads {
@@ -22,6 +37,8 @@ static inline int64_t ig_head_offset(const ig_heads *h, int64_t batch, int64_t h
     return h->first + batch * h->batch_step + head * h->head_step + position * h->position_step;
 }
 
+/* Zeros, in a dense tensor of their own. */
+ig_heads ig_heads_like(ig_arena *arena, const ig_heads *like);
 /* Copies all positions of one batch item of `from` into those of `to` from `start` on. */
 void ig_copy_heads(ig_heads *to, int64_t start, const ig_heads *from, int64_t batch);
 /* `past`, which may be NULL, followed by `current`. They are joined in `present` if that is given,
@@ -55,6 +72,8 @@ void ig_add_to_scores(ig_scores *scores, const ig_tensor *mask);
 void ig_cap_scores(ig_scores *scores, double cap);
 /* Sets all but those of the keys in [first, end) to minus infinity. */
 void ig_keep_scores(ig_scores *scores, int64_t first, int64_t end);
+/* Writes the row to its place in `to`. */
+void ig_record_scores(const ig_scores *scores, ig_tensor *to);
 /* Softmax, with one more score whose weight is dropped; minus infinity is none. */
 void ig_softmax_scores(ig_scores *scores, double sink);
 

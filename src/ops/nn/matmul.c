@@ -1,12 +1,12 @@
-/* MatMul and Gemm. */
+/* MatMul, Gemm and GroupedMatMul. */
 #include "ops/nn/matmul.h"
 
 #include "ops/nn/checks.h"
 
+#include <inttypes.h>
 #include <math.h>
 
-#define PRODUCT_TYPES                                                                              \
-    (IG_FLOATS | IG_ONLY(IG_INT32) | IG_ONLY(IG_INT64) | IG_ONLY(IG_UINT32) | IG_ONLY(IG_UINT64))
+#define PRODUCT_TYPES (IG_FLOATS | IG_WIDE_INTEGERS)
 
 /* The dimension that is summed over; it is the last one if `depth_last`, else the one before. */
 static ig_dim depth_of(const ig_type *t, bool depth_last) {
@@ -159,6 +159,45 @@ static ig_status gemm_reference(const ig_call *c) {
     return IG_OK;
 }
 
+enum { TOKENS, WEIGHTS, GROUPS, GROUP_BIAS };
+
+static ig_status grouped_shape(const ig_shape_call *s) {
+    const ig_type *x = &s->in[TOKENS]->type, *w = &s->in[WEIGHTS]->type;
+    bool transposed = ig_attr_int(s->node, "transB");
+    IG_TRY(ig_expect_rank(s->in[WEIGHTS], "input weights", 3, 3));
+    ig_dim columns = depth_of(w, !transposed);
+    IG_TRY(ig_expect_shape(s->in[TOKENS], "the input",
+                           IG_DIMS(IG_DIM_UNKNOWN, depth_of(w, transposed))));
+    IG_TRY(
+        ig_expect_shape(s->in[GROUPS], "input group_indices", IG_DIMS(x->dim[0], IG_DIM_UNKNOWN)));
+    s->out[0].type =
+        ig_tensor_type(x->dtype, IG_DIMS(x->dim[0], s->in[GROUPS]->type.dim[1], columns));
+    return ig_expect_shape(s->in[GROUP_BIAS], "input bias", IG_DIMS(w->dim[0], columns));
+}
+
+static ig_status grouped_reference(const ig_call *c) {
+    const ig_tensor *groups = c->in[GROUPS], *bias = c->in[GROUP_BIAS];
+    operand tokens = operand_of(c->in[TOKENS], true);
+    operand weights = operand_of(c->in[WEIGHTS], ig_attr_int(c->node, "transB"));
+    ig_number *row = IG_NEW(c->scratch, ig_number, tokens.depth);
+    ig_number *column = IG_NEW(c->scratch, ig_number, tokens.depth);
+    for (int64_t choice = 0; choice < ig_count(groups); choice++) {
+        int64_t group = ig_get_int(groups, choice), count = c->in[WEIGHTS]->dim[0];
+        if (group < 0 || group >= count)
+            return IG_INVALID("group_indices holds %" PRId64 ", but there are %" PRId64 " groups",
+                              group, count);
+        weights.first = group * weights.lines * weights.depth;
+        read_line(&tokens, choice / groups->dim[1], row);
+        for (int64_t j = 0; j < weights.lines; j++) {
+            read_line(&weights, j, column);
+            double sum = ig_dot(&row->real, &column->real, tokens.depth);
+            if (bias) sum += ig_get(bias, group * weights.lines + j);
+            ig_put(c->out[0], choice * weights.lines + j, sum);
+        }
+    }
+    return IG_OK;
+}
+
 const ig_op ig_matmul_ops[] = {
     {.name = "MatMul",
      .since = 1,
@@ -175,5 +214,12 @@ const ig_op ig_matmul_ops[] = {
                        IG_INT("transB", 0)),
      .shape = gemm_shape,
      .reference = gemm_reference},
+    {.name = "GroupedMatMul",
+     .since = 29,
+     .inputs = "T T i T?",
+     .T = IG_FLOATS,
+     .attrs = IG_ATTRS(IG_INT("transB", 0)),
+     .shape = grouped_shape,
+     .reference = grouped_reference},
     {0},
 };

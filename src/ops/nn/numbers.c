@@ -25,6 +25,10 @@ void ig_widen_numbers(const ig_tensor *t, int64_t first, int64_t stride, int64_t
     } else if (t->dtype == IG_FLOAT64) {
         const double *from = t->data;
         for (int64_t i = 0; i < count; i++) to[i].real = from[first + i * stride];
+    } else if (t->dtype == IG_INT8) {
+        const int8_t *from = t->data;
+        for (int64_t i = 0; i < count; i++)
+            to[i].whole = (uint64_t)(int64_t)from[first + i * stride];
     } else if (t->dtype == IG_INT16) { /* what quantized operands become */
         const int16_t *from = t->data;
         for (int64_t i = 0; i < count; i++) to[i].whole = (uint64_t)from[first + i * stride];

@@ -1,6 +1,7 @@
 /* Where each output position of Resize falls in its input, and the weights of its neighbours. */
 #include "ops/nn/checks.h"
 #include "ops/nn/resize.h"
+#include "ops/nn/stencil.h"
 
 #include <math.h>
 
@@ -148,10 +149,8 @@ static filter filter_of(const ig_node *node, const mapping *m) {
 }
 
 static double weight_at(const filter *f, double distance) {
-    double x = fabs(distance) * f->narrowing, a = f->cubic_a;
-    if (f->mode == LINEAR) return fmax(0, 1 - x);
-    if (x < 1) return ((a + 2) * x - (a + 3)) * x * x + 1;
-    return x < 2 ? a * (x - 1) * (x - 2) * (x - 2) : 0;
+    double x = fabs(distance) * f->narrowing;
+    return f->mode == LINEAR ? fmax(0, 1 - x) : ig_cubic_weight(x, f->cubic_a);
 }
 
 static void fill_taps(const filter *f, double source, int64_t size, int64_t *index,
