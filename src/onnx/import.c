@@ -67,6 +67,7 @@ static ig_status read_model_input_type(ig_importer *importer, ig_bytes proto, ig
                        "dimensions, sequences of them, and optionals of either",
                        IG_MAX_RANK);
     if (type->dtype == IG_UNDEFINED) return IG_INVALID("it has no element type");
+    if (type->kind == IG_SEQUENCE) type->rank = IG_UNKNOWN_RANK;
     int64_t least[IG_MAX_RANK] = {0};
     for (int i = 0; i < type->rank; i++)
         least[i] = ig_dim_is_const(type->dim[i]) ? type->dim[i].value : 1;

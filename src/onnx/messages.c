@@ -13,7 +13,7 @@ static bool read_tensor_type(ig_bytes proto, const ig_dim_reader *dims, ig_type 
     int64_t dtype = ig_int_field(proto, IG_TYPE_ELEMENT);
     if (dtype < 0 || dtype >= IG_DTYPE_COUNT) return false;
     type->dtype = (ig_dtype)dtype;
-    if (type->kind == IG_SEQUENCE || !ig_has_field(proto, IG_TYPE_SHAPE)) return true;
+    if (!ig_has_field(proto, IG_TYPE_SHAPE)) return true;
     ig_bytes shape = ig_bytes_field(proto, IG_TYPE_SHAPE);
     type->rank = 0;
     for (ig_field dimension = ig_fields(shape, IG_SHAPE_DIM); ig_next_field(&dimension);) {
@@ -100,8 +100,10 @@ static ig_strings read_strings(ig_arena *arena, ig_bytes proto) {
 static ig_status read_type_attribute(ig_arena *arena, ig_bytes proto, ig_attr *attr) {
     ig_type *type = IG_NEW(arena, ig_type, 1);
     attr->type = type;
-    if (ig_read_type(proto, NULL, type)) return IG_OK;
-    return ig_fail(IG_UNSUPPORTED, "the type that it names is not supported");
+    if (!ig_read_type(proto, NULL, type))
+        return ig_fail(IG_UNSUPPORTED, "the type that it names is not supported");
+    if (type->kind == IG_SEQUENCE) type->rank = IG_UNKNOWN_RANK;
+    return IG_OK;
 }
 
 static ig_status read_value(ig_arena *arena, ig_bytes proto, const ig_blobs *blobs, uint32_t field,

@@ -63,6 +63,7 @@ static ig_status read_value(graph_reader *reader, ig_bytes info) {
                                 &constant));
         constant->dtype = value->fact.type.dtype;
         value->fact.constant = constant;
+        value->fact.type.kind = constant->kind;
     }
     return ig_has_field(info, IG_INFO_SCALE) ? read_quantization(r, info, value) : IG_OK;
 }
