@@ -1,0 +1,159 @@
+/* Every allocation of a build, a save, a load and a run is made to fail in turn; and a repeat run
+ * makes none. The linker routes the library's calls to the allocator through this file. */
+#define _GNU_SOURCE
+#include <errno.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "support/check.h"
+#include "tools/test_case.h"
+
+static atomic_long allocations, live, failing_allocation = -1;
+
+static bool refuse(void) {
+    if (allocations++ != failing_allocation) {
+        live++;
+        return false;
+    }
+    errno = ENOMEM;
+    return true;
+}
+
+void *__real_malloc(size_t size), *__wrap_malloc(size_t size);
+void *__real_calloc(size_t count, size_t size), *__wrap_calloc(size_t count, size_t size);
+int __real_posix_memalign(void **block, size_t alignment, size_t size);
+int __wrap_posix_memalign(void **block, size_t alignment, size_t size);
+void __real_free(void *block), __wrap_free(void *block);
+void *__real_mmap(void *at, size_t size, int access, int flags, int file, off_t offset);
+void *__wrap_mmap(void *at, size_t size, int access, int flags, int file, off_t offset);
+int __real_munmap(void *at, size_t size), __wrap_munmap(void *at, size_t size);
+
+void *__wrap_malloc(size_t size) {
+    return refuse() ? NULL : __real_malloc(size);
+}
+
+void *__wrap_calloc(size_t count, size_t size) {
+    return refuse() ? NULL : __real_calloc(count, size);
+}
+
+int __wrap_posix_memalign(void **block, size_t alignment, size_t size) {
+    return refuse() ? ENOMEM : __real_posix_memalign(block, alignment, size);
+}
+
+void __wrap_free(void *block) {
+    live -= block != NULL;
+    __real_free(block);
+}
+
+void *__wrap_mmap(void *at, size_t size, int access, int flags, int file, off_t offset) {
+    return refuse() ? MAP_FAILED : __real_mmap(at, size, access, flags, file, offset);
+}
+
+int __wrap_munmap(void *at, size_t size) {
+    live--;
+    return __real_munmap(at, size);
+}
+
+/* ---- Failing ---- */
+
+typedef struct journey {
+    const char *folder;
+    char engine_path[32];
+    ig_arena arena;
+    ig_options *options;
+    ig_engine *built, *loaded;
+} journey;
+
+static ig_status travel(void *argument) {
+    journey *j = argument;
+    ig_case_result result = {0};
+    IG_TRY(ig_options_create(&j->options));
+    IG_TRY(ig_options_set_optimization_level(j->options, 1));
+    IG_TRY(ig_engine_build_file(ig_case_model(&j->arena, j->folder), j->options, &j->built));
+    IG_TRY(ig_engine_save(j->built, j->engine_path));
+    IG_TRY(ig_engine_load_file(j->engine_path, j->options, &j->loaded));
+    return ig_run_case(&j->arena, j->loaded, j->folder, (ig_tolerance){1e-4, 1e-6}, &result);
+}
+
+static void each_failure_is_an_error_and_leaks_nothing(void **state) {
+    journey j = {.folder = *state, .engine_path = "/tmp/ingot-test-XXXXXX"};
+    assert_int_equal(close(mkstemp(j.engine_path)), 0);
+    long errors = 0;
+    for (bool reached = true; reached;) {
+        allocations = live = 0;
+        failing_allocation++;
+        j.options = NULL;
+        j.built = j.loaded = NULL;
+        ig_status status = ig_protect(travel, &j);
+        reached = allocations > failing_allocation;
+        errors += status != NULL;
+        if (reached && ig_status_code(status) == IG_NO_MEMORY)
+            ig_status_free(status);
+        else
+            assert_ok(status); /* what failed was not needed, or nothing failed */
+        ig_engine_free(j.loaded);
+        ig_engine_free(j.built);
+        ig_options_free(j.options);
+        ig_arena_free(&j.arena);
+        assert_int_equal(live, 0);
+    }
+    assert_true(errors > 10);
+    unlink(j.engine_path);
+}
+
+static int stop_failing(void **state) {
+    (void)state;
+    failing_allocation = -1;
+    return 0;
+}
+
+/* ---- Repeating ---- */
+
+static void repeat_runs_allocate_nothing_and_survive_failure(void **state) {
+    (void)state;
+    static float steps[2][110][16];
+    ig_engine *engine;
+    assert_ok(
+        ig_engine_build_file("tests/models/cases/tf_lstm_while_loop/model.onnx", NULL, &engine));
+    for (long failure = 0, needed = 1; failure < needed; failure++) {
+        ig_context *context;
+        assert_ok(ig_context_create(engine, &context));
+        assert_ok(ig_context_set_input(context, 0, IG_FLOAT32, 3, (int64_t[]){2, 110, 16}, steps));
+        allocations = 0;
+        failing_allocation = failure;
+        ig_status status = ig_context_run(context);
+        failing_allocation = -1;
+        if (status) needed = failure + 2;
+        assert_int_equal(ig_status_code(status), allocations > failure ? IG_NO_MEMORY : IG_SUCCESS);
+        ig_status_free(status);
+        assert_ok(ig_context_run(context));
+        allocations = 0;
+        assert_ok(ig_context_run(context));
+        assert_int_equal(allocations, 0);
+        ig_context_free(context);
+    }
+    ig_engine_free(engine);
+}
+
+#define FAILING(folder)                                                                            \
+    {                                                                                              \
+        folder, each_failure_is_an_error_and_leaks_nothing, NULL, stop_failing,                    \
+            "tests/models/" folder                                                                 \
+    }
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        FAILING("cases/tf_lstm_while_loop"),
+        FAILING("cases/tf_pad_opset11"),
+        FAILING("cases/int64_values"),
+        FAILING("reports/attention_mask_holes"),
+        FAILING("reports/external_data"),
+        FAILING("reports/nested_outer_scope"),
+        FAILING("reports/reshape_allowzero"),
+        FAILING("reports/sequence_in_loop"),
+        cmocka_unit_test_teardown(repeat_runs_allocate_nothing_and_survive_failure, stop_failing),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
