@@ -6,6 +6,7 @@
 #include "graph/graph.h"
 
 #define IG_ONNX_DOMAIN ""
+#define IG_ML_DOMAIN "ai.onnx.ml"
 #define IG_MICROSOFT_DOMAIN "com.microsoft"
 #define IG_INGOT_DOMAIN "ingot"
 

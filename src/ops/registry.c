@@ -4,7 +4,8 @@
 #include <string.h>
 
 static const ig_op *const *const folders[] = {
-    ig_tensor_families, ig_math_families, ig_nn_families, ig_fused_families, ig_contrib_families,
+    ig_tensor_families, ig_math_families,    ig_nn_families,
+    ig_fused_families,  ig_contrib_families, ig_ml_families,
 };
 
 /* The first row that `matches` accepts, or NULL. */

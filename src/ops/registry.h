@@ -9,6 +9,7 @@
 extern const ig_op *const ig_math_families[];
 extern const ig_op *const ig_tensor_families[];
 extern const ig_op *const ig_nn_families[];
+extern const ig_op *const ig_ml_families[];
 extern const ig_op *const ig_contrib_families[];
 extern const ig_op *const ig_fused_families[];
 

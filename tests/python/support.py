@@ -44,6 +44,24 @@ def model(text, weights=None, *, opset=21, domains=None):
     return parsed
 
 
+def node_model(op, inputs, outputs=1, *, domain="", **attributes):
+    """One node of the newest opset, and its feeds: `inputs`, where None leaves an input out."""
+    helper = onnx.helper
+    names = ["" if array is None else f"x{index}" for index, array in enumerate(inputs)]
+    feeds = {name: np.asarray(array) for name, array in zip(names, inputs, strict=True) if name}
+    node = helper.make_node(
+        op, names, [f"y{index}" for index in range(outputs)], domain=domain, **attributes
+    )
+    declared = [
+        helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
+        for name, x in feeds.items()
+    ]
+    results = [onnx.ValueInfoProto(name=name) for name in node.output]
+    opset = helper.make_opsetid(domain, onnx.defs.get_schema(op, domain=domain).since_version)
+    graph = helper.make_graph([node], op, declared, results)
+    return helper.make_model(graph, opset_imports=[opset]), feeds
+
+
 def random(*shape, dtype=np.float32, seed=0):
     """Normal floats, integers from 0 to 9, or booleans; the same for the same arguments."""
     generator = np.random.default_rng([seed, *shape])
