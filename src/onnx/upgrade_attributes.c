@@ -86,6 +86,11 @@ static void selu(ig_upgrade *u) {
     ig_set_float(u->node, "gamma", ig_take_float(u, "gamma", 1.0507F));
 }
 
+static void hamming_window(ig_upgrade *u) {
+    ig_set_float(u->node, "alpha", 25.0F / 46);
+    ig_set_float(u->node, "beta", 21.0F / 46);
+}
+
 static void lp_pool(ig_upgrade *u) {
     float p = ig_take_float(u, "p", 2);
     if (p >= 1 && p <= (float)INT16_MAX && p == floorf(p))
@@ -130,6 +135,7 @@ const ig_upgrade_rule ig_attribute_upgrades[] = {
     {"GlobalLpPool", 2, lp_pool, NULL},
     {"GridSample", 20, grid_sample, NULL},
     {"GRU", 7, recurrent, NULL},
+    {"HammingWindow", 29, hamming_window, NULL},
     {"LpPool", 2, lp_pool, NULL},
     {"LSTM", 7, recurrent, NULL},
     {"Pad", 11, pad, NULL},

@@ -9,14 +9,22 @@ static bool is_channel_count(ig_dim dim) {
     return ig_dim_is_const(dim) && dim.value > 0 && dim.value <= MAX_CHANNELS;
 }
 
+/* If `value` is this reduction of some x along one axis, which it keeps, returns x. */
+static ig_value *reduction_of(const ig_value *value, const char *name, int *axis) {
+    const ig_node *node = ig_made_by(value, name);
+    if (!node || !ig_attr_int(node, "keepdims") || !ig_has_rank(node->in[0])) return NULL;
+    ig_axes axes;
+    if (!ig_constant_axes(ig_input(node, 1), ig_rank_of(node->in[0]), 0, &axes)) return NULL;
+    if (axes.count != 1) return NULL;
+    *axis = axes.axis[0];
+    return node->in[0];
+}
+
 /* If `value` is the mean of some x along its last axis, returns x. */
 static ig_value *mean_of(const ig_value *value) {
-    const ig_node *mean = ig_made_by(value, "ReduceMean");
-    if (!mean || !ig_attr_int(mean, "keepdims") || !ig_has_rank(mean->in[0])) return NULL;
-    int rank = ig_rank_of(mean->in[0]);
-    ig_axes axes;
-    if (!ig_constant_axes(ig_input(mean, 1), rank, 0, &axes)) return NULL;
-    return axes.count == 1 && axes.axis[0] == rank - 1 ? mean->in[0] : NULL;
+    int axis;
+    ig_value *x = reduction_of(value, "ReduceMean", &axis);
+    return x && axis == ig_rank_of(x) - 1 ? x : NULL;
 }
 
 static ig_value *base_of_power(const ig_value *value, double exponent) {
@@ -98,7 +106,25 @@ static void recognise_group_norm(ig_patch *p, ig_node *outer) {
     ig_patch_replace(p, outer->out[0], ig_patch_infer(p, norm));
 }
 
+/* With s = x - max(x), Softmax is exp(s) / sum(exp(s)) and LogSoftmax is s - log(sum(exp(s))). */
+static void recognise_softmax(ig_patch *p, ig_node *root) {
+    const ig_node *logarithm = ig_private_producer(root->in[1], "Log");
+    if (ig_is_op(root, "Sub") != (logarithm != NULL)) return;
+    int sum_axis, max_axis;
+    const ig_value *powers =
+        reduction_of(logarithm ? logarithm->in[0] : root->in[1], "ReduceSum", &sum_axis);
+    const ig_node *exponential = ig_made_by(powers, "Exp");
+    const ig_node *shift = exponential ? ig_made_by(exponential->in[0], "Sub") : NULL;
+    if (!shift || root->in[0] != (logarithm ? shift->out[0] : powers)) return;
+    ig_value *x = reduction_of(shift->in[1], "ReduceMax", &max_axis);
+    if (!x || x != shift->in[0] || max_axis != sum_axis) return;
+    ig_node *softmax = ig_patch_node(p, logarithm ? "LogSoftmax" : "Softmax", IG_VALUES(x));
+    ig_set_int(softmax, "axis", sum_axis);
+    ig_patch_replace(p, root->out[0], ig_patch_infer(p, softmax));
+}
+
 const ig_rule ig_norm_rules[] = {
+    {"softmax", "Div Sub", recognise_softmax},
     {"layer-normalization", "Div Mul", recognise_layer_norm},
     {"group-normalization", "Reshape", recognise_group_norm},
     {0},

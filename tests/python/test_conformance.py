@@ -13,7 +13,7 @@ LEFT_OUT = [
     (r"test_gradient_of_add(_and_mul)?", "refused", "training operator"),
     (r"test_ai_onnx_ml_.*", "refused", "the ai.onnx.ml domain"),
     (r"test_bernoulli(_double|_seed)?(_expanded)?", "wrong", "expects NumPy's random numbers"),
-    (r"test_training_dropout(_default)?(_mask)?", "wrong", "expects NumPy's random numbers"),
+    (r"test_dft_inverse(_opset19)?", "wrong", "expects 2e-7 of rounding error where 0 is exact"),
 ]
 
 

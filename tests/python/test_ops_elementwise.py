@@ -188,6 +188,12 @@ def test_cast_of_large_integers():
     assert result("Cast", [2**62 + 2**38 + 1], to=code_of(np.float32)) == 2.0**62 + 2.0**39
 
 
+def test_cast_to_narrow_integers():
+    dtype = ml_dtypes.int4
+    gives(np.array([-8, 7, 0, 0], dtype), "Cast", floats(-8.5, 7.5, 8, NAN), to=code_of(dtype))
+    gives(np.array([-8, 7], dtype), "Cast", [8, -9], to=code_of(dtype))
+
+
 def test_cast_to_and_from_text():
     text = np.array(["0.1", "-2.5", "1e-07", "NaN", "INF", "-INF"], object)
     values = floats(0.1, -2.5, 1e-7, NAN, INF, -INF)

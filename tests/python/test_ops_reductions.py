@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 from one_node import gives, is_refused, matches_onnx, node_model, result, schema_types
-from support import check, model, onnx_reference, random
+from support import check, layer_types, model, onnx_reference, random
 
 REDUCTIONS = {
     "ReduceL1": lambda x, axes: np.abs(x).sum(axes),
@@ -128,6 +128,38 @@ def test_variance_does_not_cancel():
     x = np.array([[1e9 - 1, 1e9 + 1]])
     gives(np.array([[-1.0, 1.0]]), "LayerNormalization", x, [1.0, 1.0], epsilon=0.0)
     gives(np.array([[0.6, 0.8], [0, 0]]), "LpNormalization", [[3e200, 4e200], [0, 0]])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("axis", [0, 1])
+def test_log_softmax_keeps_probabilities_near_one(dtype, axis):
+    x = (np.eye(21) * 40 - 40).astype(dtype)
+    y = result("LogSoftmax", x, axis=axis)
+    np.testing.assert_allclose(np.diag(y), -20 * math.exp(-40), rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("ending", "max_axis", "expected"),
+    [
+        ("y = Div(e, sum)", 1, "Softmax"),
+        ("log = Log(sum) y = Sub(s, log)", -2, "LogSoftmax"),
+        ("log = Log(sum) y = Sub(s, log)", 2, None),
+        ("log = Log(sum) y = Sub(x, log)", 1, None),
+        ("log = Log(sum) y = Div(e, log)", 1, None),
+        ("y = Div(s, sum)", 1, None),
+        ("y = Sub(e, sum)", 1, None),
+    ],
+)
+def test_spelled_out_softmax_is_recognised(ending, max_axis, expected):
+    proto = model(
+        f"""g (float[N,9,4] x) => (float[N,9,4] y) {{
+            top = ReduceMax(x, max_axes) s = Sub(x, top) e = Exp(s) sum = ReduceSum(e, sum_axes)
+            {ending}
+        }}""",
+        {"max_axes": [max_axis], "sum_axes": [1]},
+    )
+    layers = layer_types(check(proto))
+    assert layers == [expected] if expected else "ReduceSum" in layers
 
 
 def test_axes_that_arrive_at_run_time():

@@ -39,9 +39,16 @@ static double round_to_power_of_two(double value, rounding mode) {
     return ldexp(1, exact || mode == ROUND_DOWN ? exponent - 1 : exponent);
 }
 
+/* ONNX leaves a real that is out of range undefined. For these types its reference gives 0. */
+static int64_t narrow_integer(ig_dtype dtype, double value) {
+    bool fits = value > (double)ig_lowest_integer(dtype) - 1 &&
+                value < (double)ig_highest_integer(dtype) + 1;
+    return fits ? (int64_t)value : 0;
+}
+
 static void store_reals(const target *to, int64_t first, const double *values, int count) {
     ig_dtype dtype = to->tensor->dtype;
-    if (!ig_dtype_in(dtype, IG_NARROW_FLOATS)) {
+    if (!ig_dtype_in(dtype, IG_NARROW_FLOATS | IG_NARROW_INTEGERS)) {
         ig_stream out = ig_broadcast_stream(to->tensor, to->tensor, first);
         ig_write_reals(&out, values, count);
         return;
@@ -49,7 +56,10 @@ static void store_reals(const target *to, int64_t first, const double *values, i
     for (int i = 0; i < count; i++) {
         double value = values[i];
         if (dtype == IG_FLOAT8E8M0) value = round_to_power_of_two(value, to->rounding);
-        ig_put_bits(to->tensor, first + i, ig_encode_float(dtype, value, to->saturate));
+        if (ig_is_integer(dtype))
+            ig_put_int(to->tensor, first + i, narrow_integer(dtype, value));
+        else
+            ig_put_bits(to->tensor, first + i, ig_encode_float(dtype, value, to->saturate));
     }
 }
 

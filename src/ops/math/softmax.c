@@ -19,11 +19,16 @@ static void softmax(double *values, int64_t length) {
     for (int64_t i = 0; i < length; i++) values[i] /= sum;
 }
 
+/* The largest term is 1, and stays out of the sum so that it does not swamp the small ones. */
 static void log_softmax(double *values, int64_t length) {
     subtract_largest(values, length);
-    double sum = 0;
-    for (int64_t i = 0; i < length; i++) sum += exp(values[i]);
-    double log_sum = log(sum);
+    double others = 0;
+    bool found = false;
+    for (int64_t i = 0; i < length; i++) {
+        if (found || values[i] != 0) others += exp(values[i]);
+        found |= values[i] == 0;
+    }
+    double log_sum = log1p(others);
     for (int64_t i = 0; i < length; i++) values[i] -= log_sum;
 }
 
