@@ -18,8 +18,21 @@ ig_value *ig_insert_transpose(ig_node *node, ig_value *x, const int64_t *perm, i
     return y;
 }
 
+ig_value *ig_insert_scalar_like(ig_node *node, double value, ig_value *like) {
+    return IG_INSERT(node, "CastLike", ig_add_scalar(node->graph, IG_FLOAT32, value), like);
+}
+
+bool ig_output_is_read(const ig_node *node, int index) {
+    return index < node->out_count && node->out[index] && node->out[index]->use_count;
+}
+
+void ig_replace_output(ig_node *node, int index, ig_value *result) {
+    if (index >= node->out_count || !node->out[index]) return;
+    result->name = node->out[index]->name;
+    ig_replace_uses(node->out[index], result);
+}
+
 ig_status ig_finish_expansion(ig_node *node, ig_value *result) {
-    result->name = node->out[0]->name;
-    ig_replace_uses(node->out[0], result);
+    ig_replace_output(node, 0, result);
     return IG_OK;
 }

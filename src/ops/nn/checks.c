@@ -53,3 +53,14 @@ ig_status ig_check_choice(const ig_node *node, const char *name, const char *con
     return IG_INVALID("attribute '%s' is '%s', expected one of %s", name,
                       ig_attr_string(node, name), list);
 }
+
+ig_status ig_refuse_attr(const ig_node *node, const char *name) {
+    if (!ig_attr_int(node, name)) return IG_OK;
+    return ig_fail(IG_UNSUPPORTED, "attribute '%s' is %" PRId64 ", but only 0 is supported", name,
+                   ig_attr_int(node, name));
+}
+
+ig_status ig_refuse_input(const ig_node *node, int index, const char *name) {
+    if (!ig_input(node, index)) return IG_OK;
+    return ig_fail(IG_UNSUPPORTED, "input %s is not supported", name);
+}

@@ -25,4 +25,8 @@ ig_status ig_check_choice(const ig_node *node, const char *name, const char *con
 /* The position of a string attribute among `choices`, or -1. */
 int ig_attr_choice(const ig_node *node, const char *name, const char *const *choices);
 
+/* For options that ingot lacks: these fail if the attribute is not 0, or the input is there. */
+ig_status ig_refuse_attr(const ig_node *node, const char *name);
+ig_status ig_refuse_input(const ig_node *node, int index, const char *name);
+
 #endif
