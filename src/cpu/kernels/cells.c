@@ -69,8 +69,8 @@ IG_INLINE void lstm_gates(const ig_cell *cell, int64_t hidden, int64_t unit, con
     enum { INPUT, OUTPUT, FORGET, CANDIDATE };
     ig_vec x[MOST_GATES];
     IG_EACH (g, MOST_GATES) x[g] = sums[g] + input_share(cell, hidden, g, unit);
-    ig_vec kept = ig_load(cell->memory + unit) / ig_one_plus_exp(-x[FORGET]);
-    ig_vec c = kept + ig_vtanh(x[CANDIDATE]) / ig_one_plus_exp(-x[INPUT]);
+    ig_vec added = ig_vsigmoid(x[INPUT]) * ig_vtanh(x[CANDIDATE]);
+    ig_vec c = ig_fma(ig_vsigmoid(x[FORGET]), ig_load(cell->memory + unit), added);
     ig_store(cell->memory + unit, c);
     store_state(cell->next_h, hidden, unit, ig_vtanh(c) * ig_vsigmoid(x[OUTPUT]));
 }

@@ -79,8 +79,8 @@ IG_INLINE void sweep(const ig_opcode op, const ig_instruction *step, const float
         ig_store(out + i, compute(op, ig_load(a + i), ig_load(b + i), ig_load(c + i), alpha, beta));
 }
 
-static void run_instruction(const ig_instruction *step, const float *const *values, float *out,
-                            int64_t count) {
+__attribute__((noinline)) static void
+run_instruction(const ig_instruction *step, const float *const *values, float *out, int64_t count) {
 #define SWEEP(op)                                                                                  \
     case op: sweep(op, step, values, out, count); break;
     switch (step->op) {
@@ -128,12 +128,12 @@ typedef struct chunk {
     int64_t row, column, rows, columns;
 } chunk;
 
-static int64_t chunk_offset(const ig_operand *operand, chunk at) {
+IG_INLINE int64_t chunk_offset(const ig_operand *operand, chunk at) {
     return at.row * operand->row_stride + at.column * operand->column_stride;
 }
 
 /* The operand's own memory, if that holds the chunk as a dense run of whole vectors. */
-static float *in_place(const ig_operand *operand, chunk at) {
+IG_INLINE float *in_place(const ig_operand *operand, chunk at) {
     bool dense = operand->column_stride == 1 && (at.rows == 1 || operand->row_stride == at.columns);
     if (!dense || operand->dtype != IG_FLOAT32 || at.rows * at.columns % IG_LANES) return NULL;
     return (float *)operand->data + chunk_offset(operand, at);
@@ -168,7 +168,7 @@ static void load_bytes(float *restrict to, const uint8_t *restrict from, int64_t
     for (; i < count; i++) to[i] = (float)((from[i * stride] ^ sign) - sign);
 }
 
-static void load_chunk(float *to, const ig_operand *operand, chunk at) {
+IG_INLINE void load_chunk(float *to, const ig_operand *operand, chunk at) {
     int64_t offset = chunk_offset(operand, at);
     int64_t row_stride = operand->row_stride;
     int64_t stride = operand->column_stride;
@@ -202,7 +202,7 @@ static void store_bools(uint8_t *restrict to, const float *restrict from, int64_
     for (; i < count; i++) to[i * stride] = from[i] != 0;
 }
 
-static void store_chunk(const ig_operand *operand, const float *from, chunk at) {
+IG_INLINE void store_chunk(const ig_operand *operand, const float *from, chunk at) {
     int64_t offset = chunk_offset(operand, at);
     int64_t row_stride = operand->row_stride;
     int64_t stride = operand->column_stride;
@@ -229,7 +229,7 @@ typedef struct machine {
     _Alignas(IG_ALIGNMENT) float buffers[IG_MAX_INSTRUCTIONS][CHUNK + IG_ALIGNMENT / sizeof(float)];
 } machine;
 
-static const float *input_chunk(machine *m, int index, chunk at) {
+IG_INLINE const float *input_chunk(machine *m, int index, chunk at) {
     const ig_operand *input = &m->inputs[m->program->code[index].a];
     bool first = at.row == 0 && at.column == 0;
     bool repeats = input->row_stride == 0 && (m->whole_rows || input->column_stride == 0);
@@ -241,7 +241,7 @@ static const float *input_chunk(machine *m, int index, chunk at) {
 }
 
 /* No chunk is larger than the first, so what all of them share is loaded only then. */
-static void run_chunk(machine *m, chunk at) {
+IG_INLINE void run_chunk(machine *m, chunk at) {
     int64_t count = at.rows * at.columns;
     int last = m->program->count - 1;
     float *target = in_place(m->result, at);

@@ -73,7 +73,7 @@ IG_INLINE void softmax_strip(softmax s, float *out, const float *in, int64_t lan
         ig_vec part = ig_zero();
         for (int64_t at = start; at < ig_min(end, start + PIECE * s.inner); at += s.inner) {
             ig_vec shifted = ig_load_upto(in + at, lanes) - largest;
-            ig_vec power = ig_vexp_bounded(shifted);
+            ig_vec power = ig_vexp_negative(shifted);
             ig_store_upto(out + at, s.logarithm ? shifted : power, lanes);
             part += power;
             rest += below_one(power);

@@ -10,13 +10,13 @@ IG_INLINE float ig_exponentiate(float *out, const float *in, int64_t count, floa
     ig_vec sum = ig_zero();
     int64_t i = 0;
     for (; i + IG_LANES <= count; i += IG_LANES) {
-        ig_vec power = ig_vexp_bounded(ig_load(in + i) - largest);
+        ig_vec power = ig_vexp_negative(ig_load(in + i) - largest);
         ig_store(out + i, power);
         sum += power;
     }
     if (i < count) {
         ig_vec rest = ig_load_padded(in + i, count - i, ig_splat(-INFINITY));
-        ig_vec power = ig_vexp_bounded(rest - largest);
+        ig_vec power = ig_vexp_negative(rest - largest);
         ig_store_first(out + i, power, (int)(count - i));
         sum += power;
     }

@@ -15,6 +15,7 @@ typedef uint32_t ig_uvec __attribute__((vector_size(sizeof(ig_vec))));
 #define IG_LN2_LOW (-2.12194440e-4F)
 /* Adding this to a small float rounds it, and leaves the integer in the sum's low bits. */
 #define IG_ROUNDER 0x1.8p23F
+#define IG_EXPONENT_ROUNDER (IG_ROUNDER + 127)
 
 /* IG_POLYNOMIAL(x, c0, c1, ...) is c0 + c1 x + ... */
 #define IG_POLYNOMIAL(x, ...)                                                                      \
@@ -30,11 +31,6 @@ IG_INLINE ig_vec ig_clamp_to(ig_vec v, float low, float high) {
     return ig_clamp(v, ig_splat(low), ig_splat(high));
 }
 
-/* Zero in the lanes of the mask. */
-IG_INLINE ig_vec ig_zero_where(ig_ivec mask, ig_vec v) {
-    return (ig_vec)(~mask & (ig_ivec)v);
-}
-
 IG_INLINE ig_ivec ig_is_nan(ig_vec v) {
     return ((ig_ivec)v & INT32_MAX) > (ig_ivec)ig_splat(INFINITY);
 }
@@ -46,29 +42,35 @@ IG_INLINE ig_vec ig_vmax_or_nan(ig_vec a, ig_vec b) {
 
 /* ---- Exponentials and logarithms ---- */
 
-/* exp(x) / 2^n, for the integer n nearest to x / ln 2. */
-IG_INLINE ig_vec ig_exp_fraction(ig_vec x, ig_vec n) {
-    ig_vec r = ig_fma(n, ig_splat(-IG_LN2_LOW), ig_fma(n, ig_splat(-IG_LN2_HIGH), x));
-    return IG_POLYNOMIAL(r, 1, 0.999999702F, 0.499991477F, 0.166676387F, 0.0418982543F,
-                         0.00829026848F);
+/* 2^r, for r from -1/2 to 1/2. */
+IG_INLINE ig_vec ig_exp2_fraction(ig_vec r) {
+    return IG_POLYNOMIAL(r, 1, 0.693147004F, 0.240222424F, 0.0555073358F, 0.00967151765F,
+                         0.00132647424F);
 }
 
-/* For x up to 89. It is zero below -87.7 and infinite above 88.4, a little sooner than exp. */
-IG_INLINE ig_vec ig_vexp_bounded(ig_vec x) {
-    const ig_vec biased_rounder = ig_splat(IG_ROUNDER + 127);
+/* 2^n, given n + IG_EXPONENT_ROUNDER. It is zero for -127, and infinite for 128. */
+IG_INLINE ig_vec ig_power_of_two(ig_vec rounded) {
+    return (ig_vec)((ig_uvec)rounded << 23);
+}
+
+/* For x <= 0. The error is absolute, and the result is zero below -87.7. */
+IG_INLINE ig_vec ig_vexp_negative(ig_vec x) {
     x = ig_vmax(ig_splat(-88), x);
-    ig_vec exponent = ig_fma(x, ig_splat(IG_LOG2_E), biased_rounder);
-    return ig_exp_fraction(x, exponent - biased_rounder) * (ig_vec)((ig_uvec)exponent << 23);
+    ig_vec rounded = ig_fma(x, ig_splat(IG_LOG2_E), ig_splat(IG_EXPONENT_ROUNDER));
+    ig_vec r = ig_fma(x, ig_splat(IG_LOG2_E), IG_EXPONENT_ROUNDER - rounded);
+    return ig_exp2_fraction(r) * ig_power_of_two(rounded);
 }
 
 /* Scales in two steps, to reach both the subnormals and the largest floats. */
 IG_INLINE ig_vec ig_vexp(ig_vec x) {
-    const ig_vec biased_rounder = ig_splat(IG_ROUNDER + 2 * 127);
+    const ig_vec rounder = ig_splat(IG_EXPONENT_ROUNDER + 127);
     x = ig_clamp_to(x, -104, 89);
-    ig_vec exponents = ig_fma(x, ig_splat(IG_LOG2_E), biased_rounder);
-    ig_uvec first = (ig_uvec)exponents >> 1 << 23;
-    ig_uvec second = ((ig_uvec)exponents << 23) - first;
-    return ig_exp_fraction(x, exponents - biased_rounder) * (ig_vec)first * (ig_vec)second;
+    ig_vec rounded = ig_fma(x, ig_splat(IG_LOG2_E), rounder);
+    ig_vec n = rounded - rounder;
+    ig_vec r = ig_fma(n, ig_splat(-IG_LN2_LOW), ig_fma(n, ig_splat(-IG_LN2_HIGH), x));
+    ig_uvec first = (ig_uvec)rounded >> 1 << 23;
+    ig_uvec second = ((ig_uvec)rounded << 23) - first;
+    return ig_exp2_fraction(r * IG_LOG2_E) * (ig_vec)first * (ig_vec)second;
 }
 
 /* With x = m 2^n and m within a factor of sqrt 2 of 1, log m = 2 atanh((m - 1) / (m + 1)). */
@@ -87,17 +89,22 @@ IG_INLINE ig_vec ig_vlog(ig_vec x) {
 
 /* ---- Activations ---- */
 
-/* 1 / sigmoid(x), given -x. */
-IG_INLINE ig_vec ig_one_plus_exp(ig_vec x) {
-    return 1 + ig_vexp_bounded(ig_vmin(ig_splat(89), x));
+/* 1 / (1 + 2^t), within about 1e-7. The fraction r of t has 2^r = (even + r) / (even - r), which
+ * shares the one division. */
+IG_INLINE ig_vec ig_logistic(ig_vec t) {
+    t = ig_clamp_to(t, -127, 128);
+    ig_vec rounded = t + IG_EXPONENT_ROUNDER;
+    ig_vec r = t - (rounded - IG_EXPONENT_ROUNDER);
+    ig_vec even = IG_POLYNOMIAL(r * r, 2.88539004F, 0.115523957F, -0.000920453458F);
+    return (even - r) / ig_fma(even + r, ig_power_of_two(rounded), even - r);
 }
 
 IG_INLINE ig_vec ig_vsigmoid(ig_vec x) {
-    return 1 / ig_one_plus_exp(-x);
+    return ig_logistic(x * -IG_LOG2_E);
 }
 
 IG_INLINE ig_vec ig_vswish(ig_vec x, float alpha) {
-    return x / ig_one_plus_exp(x * -alpha);
+    return x * ig_logistic(x * (alpha * -IG_LOG2_E));
 }
 
 IG_INLINE ig_vec ig_vtanh(ig_vec x) {
@@ -110,41 +117,36 @@ IG_INLINE ig_vec ig_vtanh(ig_vec x) {
     return ig_clamp_to(x * above / below, -1, 1);
 }
 
-/* Past this, erf rounds to 1. */
-#define IG_ERF_LIMIT 3.92F
-
-/* May exceed 1 by a rounding error. */
-IG_INLINE ig_vec ig_erf_ratio(ig_vec x) {
-    x = ig_clamp_to(x, -IG_ERF_LIMIT, IG_ERF_LIMIT);
+/* Exactly 1 or -1 past the limit, so that 1 + erf(x) vanishes however large x is. */
+IG_INLINE ig_vec ig_verf(ig_vec x) {
+    const float limit = 3.92F;
     ig_vec square = x * x;
     ig_vec above = IG_POLYNOMIAL(square, 1.12837911F, 0.190407664F, 0.052748803F, 0.00376564986F,
                                  0.000284880283F, 2.05003516e-06F);
     ig_vec below = IG_POLYNOMIAL(square, 1, 0.502077162F, 0.114109538F, 0.0149692819F,
                                  0.00116253772F, 3.80910496e-05F);
-    return x * above / below;
+    return ig_clamp_to(ig_select(ig_vabs(x) > limit, x, x * above / below), -1, 1);
 }
 
-/* Exactly 1 or -1 past the limit, so that 1 + erf(x) vanishes however large x is. */
-IG_INLINE ig_vec ig_verf(ig_vec x) {
-    return ig_clamp_to(ig_select(ig_vabs(x) > IG_ERF_LIMIT, x, ig_erf_ratio(x)), -1, 1);
-}
-
-/* For negative x the error is absolute: a few 1e-7. */
+/* max(x, 0) less |x| times the normal distribution's tail, which is a polynomial to the power of
+ * -16. The error is absolute, and under 1e-6. */
 IG_INLINE ig_vec ig_vgelu(ig_vec x) {
-    ig_vec scaled = x * 0.70710678F;
-    ig_vec probability = ig_fma(ig_erf_ratio(scaled), ig_splat(0.5F), ig_splat(0.5F));
-    return x * ig_zero_where(scaled < -IG_ERF_LIMIT, probability);
+    ig_vec size = ig_vabs(ig_vmin(ig_splat(16), x));
+    ig_vec root = IG_POLYNOMIAL(size, 1.04427385F, 0.0520739779F, 0.0220837053F, 0.00340928975F,
+                                5.12728293e-05F, 4.66714373e-05F, 6.2166514e-06F);
+    IG_EACH (i, 4) root *= root;
+    return ig_vmax(ig_zero(), x) - size / root;
 }
 
 /* (1 + tanh u) / 2 is sigmoid(2 u). */
 IG_INLINE ig_vec ig_vgelu_tanh(ig_vec x) {
-    const float factor = -2 * 0.79788456F;
-    return x / ig_one_plus_exp(x * IG_POLYNOMIAL(x * x, factor, factor * 0.044715F));
+    const float factor = -2 * 0.79788456F * IG_LOG2_E;
+    return x * ig_logistic(x * IG_POLYNOMIAL(x * x, factor, factor * 0.044715F));
 }
 
 /* The last term restores what was lost in rounding 1 + small. */
 IG_INLINE ig_vec ig_vsoftplus(ig_vec x) {
-    ig_vec small = ig_vexp_bounded(-ig_vabs(x));
+    ig_vec small = ig_vexp_negative(-ig_vabs(x));
     ig_vec sum = 1 + small;
     return ig_vmax(ig_zero(), x) + (ig_vlog(sum) + (small - (sum - 1)) / sum);
 }
@@ -153,7 +155,7 @@ IG_INLINE ig_vec ig_vsoftplus(ig_vec x) {
 IG_INLINE ig_vec ig_vexpm1_negative(ig_vec x) {
     ig_vec near_zero =
         x * IG_POLYNOMIAL(x, 1, 0.5F, 0.16666542F, 0.0416662805F, 0.00836662389F, 0.00139465171F);
-    return ig_select(x > -0.3465F, near_zero, ig_vexp_bounded(x) - 1);
+    return ig_select(x > -0.3465F, near_zero, ig_vexp_negative(x) - 1);
 }
 
 /* ---- Sine and cosine ---- */
