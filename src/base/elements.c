@@ -1,7 +1,7 @@
 /* Reading and writing single elements of any type. All targets are little-endian. */
 #include "base/tensor.h"
+#include "base/truncate.h"
 
-#include <math.h>
 #include <string.h>
 
 /* A packed element may straddle two bytes. */
@@ -45,17 +45,8 @@ void ig_put_bits(ig_tensor *t, int64_t index, uint64_t bits) {
     }
 }
 
-/* Truncates. What no 64-bit integer can hold stops at the nearest that can, and NaN gives 0. */
-static int64_t to_integer(double value, ig_dtype dtype) {
-    if (isnan(value)) return 0;
-    if (value < -0x1p63) return INT64_MIN;
-    if (value < 0x1p63) return (int64_t)value;
-    if (dtype != IG_UINT64) return INT64_MAX;
-    return (int64_t)(value < 0x1p64 ? (uint64_t)value : UINT64_MAX);
-}
-
 int64_t ig_get_int(const ig_tensor *t, int64_t index) {
-    if (ig_is_float(t->dtype)) return to_integer(ig_get(t, index), IG_INT64);
+    if (ig_is_float(t->dtype)) return ig_real_to_integer(ig_get(t, index), IG_INT64);
     uint64_t bits = ig_get_bits(t, index);
     if (t->dtype == IG_BOOL) return bits != 0;
     if (!ig_dtype_in(t->dtype, IG_SIGNED | IG_ONLY(IG_INT4) | IG_ONLY(IG_INT2)))
@@ -95,7 +86,8 @@ void ig_put(ig_tensor *t, int64_t index, double value) {
     } else if (ig_is_float(t->dtype)) {
         ig_put_bits(t, index, ig_encode_float(t->dtype, value, true));
     } else {
-        ig_put_int(t, index, t->dtype == IG_BOOL ? value != 0 : to_integer(value, t->dtype));
+        ig_put_int(t, index,
+                   t->dtype == IG_BOOL ? value != 0 : ig_real_to_integer(value, t->dtype));
     }
 }
 

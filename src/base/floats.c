@@ -50,7 +50,7 @@ static double power_of_two(int exponent) {
     return value;
 }
 
-static double decode_magnitude(const float_format *f, uint32_t code) {
+static inline double decode_magnitude(const float_format *f, uint32_t code) {
     uint32_t largest = largest_code(f);
     if (code > largest) return f->specials == IEEE && code == largest + 1 ? INFINITY : NAN;
     uint32_t one = 1u << f->mantissa_bits;
@@ -59,17 +59,22 @@ static double decode_magnitude(const float_format *f, uint32_t code) {
     return significand * power_of_two((exponent ? exponent : 1) - f->bias - f->mantissa_bits);
 }
 
-double ig_decode_float(ig_dtype dtype, uint32_t bits) {
-    if (dtype == IG_FLOAT8E8M0) return bits == E8M0_NAN ? NAN : power_of_two((int)bits - E8M0_BIAS);
-    const float_format *f = &formats[dtype];
+static inline double decode(const float_format *f, uint32_t bits) {
+    static const double signs[] = {1, -1}; /* a branch on the sign is mispredicted half the time */
     uint32_t sign = sign_bit(f);
     if (f->specials == NO_MINUS_ZERO && bits == sign) return NAN;
-    double magnitude = decode_magnitude(f, bits & (sign - 1));
-    return bits & sign ? -magnitude : magnitude;
+    return copysign(decode_magnitude(f, bits & (sign - 1)), signs[(bits & sign) != 0]);
+}
+
+/* Whole models come in float16, so it gets a copy of the code with its format built in. */
+double ig_decode_float(ig_dtype dtype, uint32_t bits) {
+    if (dtype == IG_FLOAT16) return decode(&formats[IG_FLOAT16], bits);
+    if (dtype == IG_FLOAT8E8M0) return bits == E8M0_NAN ? NAN : power_of_two((int)bits - E8M0_BIAS);
+    return decode(&formats[dtype], bits);
 }
 
 /* The nearest code, as if the exponent had no upper limit. */
-static uint32_t round_magnitude(const float_format *f, double magnitude) {
+static inline uint32_t round_magnitude(const float_format *f, double magnitude) {
     uint64_t bits, one = (uint64_t)1 << DOUBLE_MANTISSA;
     memcpy(&bits, &magnitude, sizeof bits);
     int exponent = (int)(bits >> DOUBLE_MANTISSA) - DOUBLE_BIAS + f->bias;
@@ -106,16 +111,19 @@ static uint32_t encode_e8m0(double value, bool saturate) {
     return (uint32_t)(exponent - (fraction < 0.75) + E8M0_BIAS);
 }
 
-uint32_t ig_encode_float(ig_dtype dtype, double value, bool saturate) {
-    if (dtype == IG_FLOAT8E8M0) return encode_e8m0(value, saturate);
-    const float_format *f = &formats[dtype];
-    uint32_t sign = signbit(value) ? sign_bit(f) : 0;
+static inline uint32_t encode(const float_format *f, double value, bool saturate) {
+    uint32_t sign = (signbit(value) != 0) * sign_bit(f);
     if (isnan(value)) return encode_nan(f, sign);
     uint32_t code = round_magnitude(f, fabs(value)), largest = largest_code(f);
     if (code > largest) {
-        bool clamps = f->specials == ALL_FINITE || (saturate && ig_dtype_in(dtype, IG_FLOAT8S));
-        if (clamps) return sign | largest;
+        if (saturate || f->specials == ALL_FINITE) return sign | largest;
         return f->specials == IEEE ? sign | (largest + 1) : encode_nan(f, sign);
     }
     return code == 0 && f->specials == NO_MINUS_ZERO ? 0 : sign | code;
+}
+
+uint32_t ig_encode_float(ig_dtype dtype, double value, bool saturate) {
+    if (dtype == IG_FLOAT16) return encode(&formats[IG_FLOAT16], value, false);
+    if (dtype == IG_FLOAT8E8M0) return encode_e8m0(value, saturate);
+    return encode(&formats[dtype], value, saturate && ig_dtype_in(dtype, IG_FLOAT8S));
 }

@@ -57,9 +57,12 @@ def node_model(op, inputs, outputs=1, *, domain="", **attributes):
         for name, x in feeds.items()
     ]
     results = [onnx.ValueInfoProto(name=name) for name in node.output]
-    opset = helper.make_opsetid(domain, onnx.defs.get_schema(op, domain=domain).since_version)
+    versions = {domain: 1, "": 21}  # for an operator that ONNX does not define
+    if onnx.defs.has(op, domain):
+        versions = {domain: onnx.defs.get_schema(op, domain=domain).since_version}
+    imports = [helper.make_opsetid(*version) for version in versions.items()]
     graph = helper.make_graph([node], op, declared, results)
-    return helper.make_model(graph, opset_imports=[opset]), feeds
+    return helper.make_model(graph, opset_imports=imports), feeds
 
 
 def random(*shape, dtype=np.float32, seed=0):

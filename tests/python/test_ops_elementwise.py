@@ -6,7 +6,7 @@ import ml_dtypes
 import numpy as np
 import onnx
 import pytest
-from one_node import code_of, gives, is_refused, matches_onnx, node_model, result, schema_types
+from one_node import code_of, gives, is_refused, matches_onnx, model_of, result, schema_types
 from support import check, layer_types, model, random
 
 UNARY = """Abs Acos Acosh Asin Asinh Atan Atanh BitwiseNot Ceil Celu Cos Cosh Elu Erf Exp Expm1
@@ -174,7 +174,7 @@ def test_cast_between_all_types():
     x = floats(0, 1, 1, 0, 1)
     for source in types:
         to = [f"y{code_of(t)} = Cast<to = {code_of(t)}>(x0)" for t in types]
-        proto, feeds = node_model("Identity", x.astype(source))
+        proto, feeds = model_of("Identity", x.astype(source))
         for line, target in zip(to, types, strict=True):
             proto.graph.node.append(onnx.parser.parse_node(line))
             proto.graph.output.add(name=f"y{code_of(target)}")

@@ -4,7 +4,7 @@ import ml_dtypes
 import numpy as np
 import onnxruntime
 import pytest
-from one_node import code_of, gives, is_refused, matches_onnx, node_model, result, schema_types
+from one_node import code_of, gives, is_refused, matches_onnx, model_of, result, schema_types
 from support import assert_close, onnx_reference, random, run
 
 # Elements and bytes in a block.
@@ -84,7 +84,7 @@ def test_packing(word, grouping):
 @pytest.mark.parametrize("name", GGUF)
 def test_gguf_formats(name):
     elements, size = GGUF[name]
-    proto, feeds = node_model(
+    proto, feeds = model_of(
         "DequantizePacked", codes(300 * size), format=f"gguf:{name}", shape=[300, elements]
     )
     with np.errstate(all="ignore"):
@@ -171,7 +171,8 @@ def contrib_cases(dtype):
 
 
 def both_runtimes(op, *inputs, **attributes):
-    proto, feeds = node_model(f"com.microsoft.{op}", *inputs, **attributes)
+    proto, feeds = model_of(f"com.microsoft.{op}", *inputs, **attributes)
+    proto.ir_version = 10
     session = onnxruntime.InferenceSession(proto.SerializeToString())
     return run(proto, feeds), session.run(None, feeds)
 

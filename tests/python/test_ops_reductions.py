@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import pytest
-from one_node import gives, is_refused, matches_onnx, node_model, result, schema_types
+from one_node import gives, is_refused, matches_onnx, model_of, result, schema_types
 from support import check, layer_types, model, onnx_reference, random
 
 REDUCTIONS = {
@@ -72,7 +72,7 @@ def test_top_k_is_a_stable_sort(k):
     x = np.round(random(600) * 20)
     for largest, keys in [(1, -x), (0, x)]:
         order = np.argsort(keys, kind="stable")[:k]
-        check(*node_model("TopK", x, [k], largest=largest, outputs=2), [x[order], order])
+        check(*model_of("TopK", x, [k], largest=largest, outputs=2), [x[order], order])
 
 
 def test_ranking_extremes():
@@ -116,8 +116,8 @@ def test_normalizations_in_every_type(op):
     for dtype in schema_types(op):
         x = random(4, 4, 3, 5, dtype=dtype)
         others, attributes = normalizations(x)[op]
-        single = node_model(op, *(a.astype(np.float32) for a in [x, *others]), **attributes)
-        proto, feeds = node_model(op, x, *others, **attributes)
+        single = model_of(op, *(a.astype(np.float32) for a in [x, *others]), **attributes)
+        proto, feeds = model_of(op, x, *others, **attributes)
         expected = onnx_reference(*single)[0].astype(dtype)
         check(proto, feeds, [expected], tolerance=1e-5 if dtype == np.float64 else None)
     for empty in (x[:0], x[:, :, :0]):

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import pytest
-from one_node import gives, is_refused, matches_onnx, node_model, result
+from one_node import gives, is_refused, matches_onnx, model_of, result
 from support import build, model, random, run
 
 SIGNAL = random(1, 8, 1)
@@ -62,7 +62,7 @@ def test_only_a_seed_repeats_the_numbers():
     draw = "RandomNormal<shape = [16]>()"
     engine = build(model(f"g () => (float[16] a, float[16] b) {{ a = {draw} b = {draw} }}"))
     assert len({array.tobytes() for _ in range(2) for array in engine.run({})}) == 4
-    seeded = node_model("RandomNormal", shape=[16], seed=0.5)
+    seeded = model_of("RandomNormal", shape=[16], seed=0.5)
     np.testing.assert_array_equal(run(*seeded), run(*seeded))
 
 

@@ -1,4 +1,5 @@
 /* Changing element types: Cast, CastLike and BitCast. */
+#include "base/truncate.h"
 #include "ops/math/rules.h"
 #include "ops/math/stream.h"
 #include "ops/math/tracking.h"
@@ -46,20 +47,28 @@ static int64_t narrow_integer(ig_dtype dtype, double value) {
     return fits ? (int64_t)value : 0;
 }
 
+static void store_truncated(ig_stream *out, const double *values, int count) {
+    ig_dtype dtype = out->tensor.dtype;
+    bool narrow = ig_dtype_in(dtype, IG_NARROW_INTEGERS);
+    int64_t whole[IG_RUN];
+    for (int i = 0; i < count; i++)
+        whole[i] = narrow ? narrow_integer(dtype, values[i]) : ig_real_to_integer(values[i], dtype);
+    ig_write_integers(out, whole, count);
+}
+
 static void store_reals(const target *to, int64_t first, const double *values, int count) {
     ig_dtype dtype = to->tensor->dtype;
-    if (!ig_dtype_in(dtype, IG_NARROW_FLOATS | IG_NARROW_INTEGERS)) {
-        ig_stream out = ig_broadcast_stream(to->tensor, to->tensor, first);
-        ig_write_reals(&out, values, count);
-        return;
-    }
-    for (int i = 0; i < count; i++) {
-        double value = values[i];
-        if (dtype == IG_FLOAT8E8M0) value = round_to_power_of_two(value, to->rounding);
-        if (ig_is_integer(dtype))
-            ig_put_int(to->tensor, first + i, narrow_integer(dtype, value));
-        else
+    ig_stream out = ig_broadcast_stream(to->tensor, to->tensor, first);
+    if (ig_is_integer(dtype)) {
+        store_truncated(&out, values, count);
+    } else if (ig_dtype_in(dtype, IG_NARROW_FLOATS)) {
+        for (int i = 0; i < count; i++) {
+            double value = values[i];
+            if (dtype == IG_FLOAT8E8M0) value = round_to_power_of_two(value, to->rounding);
             ig_put_bits(to->tensor, first + i, ig_encode_float(dtype, value, to->saturate));
+        }
+    } else {
+        ig_write_reals(&out, values, count);
     }
 }
 

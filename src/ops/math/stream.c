@@ -86,6 +86,10 @@ static void load_reals(const ig_tensor *t, ig_span span, double *values) {
     case IG_UINT8: EACH(span, values[i] = ((const uint8_t *)data)[at]); break;
     case IG_BOOL: EACH(span, values[i] = ((const uint8_t *)data)[at] != 0); break;
     case IG_INT32: EACH(span, values[i] = ((const int32_t *)data)[at]); break;
+    case IG_FLOAT16:
+    case IG_BFLOAT16:
+        EACH(span, values[i] = ig_decode_float(t->dtype, ((const uint16_t *)data)[at]));
+        break;
     default: EACH(span, values[i] = ig_get(t, at));
     }
 }
@@ -96,6 +100,10 @@ static void store_reals(ig_tensor *t, ig_span span, const double *values) {
     case IG_FLOAT32: EACH(span, ((float *)data)[at] = (float)values[i]); break;
     case IG_FLOAT64: EACH(span, ((double *)data)[at] = values[i]); break;
     case IG_BOOL: EACH(span, ((uint8_t *)data)[at] = values[i] != 0); break;
+    case IG_FLOAT16:
+    case IG_BFLOAT16:
+        EACH(span, ((uint16_t *)data)[at] = (uint16_t)ig_encode_float(t->dtype, values[i], false));
+        break;
     default: EACH(span, ig_put(t, at, values[i]));
     }
 }
