@@ -8,9 +8,12 @@ PREFIX ?= /usr/local
 ZOO ?= $(BUILD)/zoo
 CMAKE_FLAGS ?=
 IN_TREE := INGOT_BUILD=$(abspath $(BUILD)) PYTHONPATH=$(abspath $(BUILD))/python
+# Tests and benchmarks import these peers, which would otherwise report their use.
+export ORT_DISABLE_TELEMETRY = 1
+export OPENVINO_TELEMETRY_OPTOUT = 1
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all everything install demo test test-sanitized lint format operators bench clean
+.PHONY: all everything install demo test test-sanitized lint format operators bench fuzz clean
 
 all:
 	cmake -S . -B $(BUILD) $(CMAKE_FLAGS)
@@ -69,6 +72,9 @@ operators: everything
 bench: everything $(VENV)/bench
 	$(PYTHON) bench/zoo.py $(ZOO)
 	$(IN_TREE) $(PYTHON) bench/race.py $(ZOO) --ingot $(BUILD)/ingot $(BENCH_FLAGS)
+
+fuzz: everything
+	$(IN_TREE) $(PYTHON) tests/fuzz/random_graphs.py
 
 clean:
 	rm -rf $(BUILD) $(BUILD)-sanitized

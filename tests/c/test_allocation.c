@@ -1,6 +1,5 @@
 /* Every allocation of a build, a save, a load and a run is made to fail in turn; and a repeat run
  * makes none. The linker routes the library's calls to the allocator through this file. */
-#define _GNU_SOURCE
 #include <errno.h>
 #include <stdatomic.h>
 #include <stdlib.h>

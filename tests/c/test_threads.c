@@ -1,5 +1,4 @@
 /* The thread pool. */
-#define _GNU_SOURCE
 #include <pthread.h>
 #include <stdatomic.h>
 #include <sys/wait.h>
