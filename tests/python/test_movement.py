@@ -209,7 +209,7 @@ X = sample(2, 3)
         ("Unsqueeze", [X, ints(0, -4)], {}, "listed twice"),
         ("Unsqueeze", [X, ints(*range(11))], {}, "rank 13"),
         ("Transpose", [X], {"perm": [0]}, "perm has 1 entries"),
-        ("Expand", [X, ints(-1, 3)], {}, "shape is -1"),
+        ("Expand", [X[:1], ints(-1, 3)], {}, "shape is -1"),
         ("Tile", [X, ints(2**40, 2**40)], {}, "limit"),
         ("Concat", [X, X.T], {"axis": 0}, "dimension off the axis"),
         ("Split", [X, ints(3)], {}, "sum of split"),
