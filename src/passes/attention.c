@@ -3,6 +3,7 @@
 #include "passes/rules.h"
 
 #include <float.h>
+#include <math.h>
 
 /* softmax(scale * q keys + mask) v, on [batch, heads, rows, columns] or [batch, rows, columns]. */
 typedef struct attention {
@@ -57,10 +58,6 @@ static const ig_node *find_softmax(const ig_value *weights, attention *a) {
     return ig_made_by(where->in[2], "Softmax");
 }
 
-static bool is_positive(ig_dim dim) {
-    return ig_dim_is_const(dim) && dim.value > 0;
-}
-
 /* The mask may be broadcast to the scores, but not the scores to the mask. */
 static bool mask_fits(ig_symbols *symbols, const attention *a) {
     int rank = ig_rank_of(a->q);
@@ -78,7 +75,7 @@ static bool shapes_fit(ig_symbols *symbols, const attention *a, int rank) {
     if (rank != 3 && rank != 4) return false;
     if (ig_rank_of(a->q) != rank || ig_rank_of(a->keys) != rank || ig_rank_of(a->v) != rank)
         return false;
-    if (rank == 4 && !is_positive(ig_dim_at(a->q, 1))) return false;
+    if (rank == 4 && !ig_is_positive(ig_dim_at(a->q, 1))) return false;
     for (int i = 0; i < rank - 2; i++) {
         ig_dim own = ig_dim_at(a->q, i);
         ig_dim others[] = {ig_dim_at(a->keys, i), ig_dim_at(a->v, i)};
@@ -107,6 +104,16 @@ static ig_value *split_heads(ig_patch *p, ig_value *x, const ig_value *like) {
     return ig_patch_transpose(p, ig_patch_reshape(p, x, &split), &swap);
 }
 
+/* Takes operands whose heads have been joined. */
+static ig_value *attend(ig_patch *p, const attention *a, int64_t heads) {
+    ig_node *fused = ig_patch_node(p, "ingot.Attention", IG_VALUES(a->q, a->keys, a->v));
+    if (a->mask) ig_set_input(fused, 3, a->mask);
+    ig_set_int(fused, "heads", heads);
+    ig_set_float(fused, "scale", (float)a->scale);
+    if (a->zero_nan_rows) ig_set_int(fused, "zero_nan_rows", 1);
+    return ig_patch_infer(p, fused);
+}
+
 static void recognise_attention(ig_patch *p, ig_node *root) {
     attention a = {.v = root->in[1], .scale = 1};
     ig_value *result = root->out[0];
@@ -115,15 +122,13 @@ static void recognise_attention(ig_patch *p, ig_node *root) {
     if (!softmax || !ig_is_float32(result) || !match_scores(softmax->in[0], &a)) return;
     if (ig_axis(ig_attr_int(softmax, "axis"), rank) != rank - 1) return;
     if (!is_usable_scale(a.scale) || !shapes_fit(p->graph->symbols, &a, rank)) return;
-    ig_value *q = join_heads(p, a.q, -2), *k = join_heads(p, a.keys, -1);
-    ig_value *v = join_heads(p, a.v, -2), *mask = a.mask;
-    if (mask && rank == 3 && ig_rank_of(mask) == 3) mask = ig_patch_unsqueeze(p, mask, 1, 1);
-    ig_node *fused = ig_patch_node(p, "ingot.Attention", IG_VALUES(q, k, v));
-    if (mask) ig_set_input(fused, 3, mask);
-    ig_set_int(fused, "heads", rank == 4 ? ig_dim_at(a.q, 1).value : 1);
-    ig_set_float(fused, "scale", (float)a.scale);
-    if (a.zero_nan_rows) ig_set_int(fused, "zero_nan_rows", 1);
-    ig_patch_replace(p, result, split_heads(p, ig_patch_infer(p, fused), result));
+    int64_t heads = rank == 4 ? ig_dim_at(a.q, 1).value : 1;
+    a.q = join_heads(p, a.q, -2);
+    a.keys = join_heads(p, a.keys, -1);
+    a.v = join_heads(p, a.v, -2);
+    if (a.mask && rank == 3 && ig_rank_of(a.mask) == 3)
+        a.mask = ig_patch_unsqueeze(p, a.mask, 1, 1);
+    ig_patch_replace(p, result, split_heads(p, attend(p, &a, heads), result));
 }
 
 /* A scale that came to light when the movement around it cancelled. */
@@ -138,84 +143,112 @@ static void absorb_scale(ig_patch *p, ig_node *node) {
     ig_patch_replace(p, node->out[0], ig_patch_infer(p, copy));
 }
 
-/* ---- Q, K and V from one product ---- */
+/* ---- ONNX's own operator ---- */
 
-/* Transpose(Reshape(x)), where the Reshape cuts x's last axis into `parts` and further axes. */
-typedef struct packing {
-    ig_value *x, *reshaped;
-    ig_axes perm;
-    int parts_axis; /* in the reshaped tensor */
-    int64_t parts, part_size;
-} packing;
-
-static bool match_packing(ig_value *value, int64_t axis, packing *m) {
-    int rank = ig_rank_of(value);
-    if (!ig_is_float32(value) || axis < -rank || axis >= rank) return false;
-    const ig_node *transpose = ig_transposed_by(value, &m->perm);
-    if (!transpose) m->perm = ig_identity_perm(rank);
-    m->reshaped = transpose ? transpose->in[0] : value;
-    m->parts_axis = m->perm.axis[ig_axis(axis, rank)];
-    const ig_node *reshape = ig_made_by(m->reshaped, "Reshape");
-    if (!reshape || ig_rank_of(reshape->in[0]) < 1 || m->parts_axis == rank - 1) return false;
-    m->x = reshape->in[0];
-    const ig_dim *dims = ig_type_at(m->reshaped)->dim + m->parts_axis;
-    ig_dim part_size = ig_dim_product(dims + 1, rank - m->parts_axis - 1);
-    m->parts = dims[0].value;
-    m->part_size = part_size.value;
-    return is_positive(dims[0]) && is_positive(part_size) &&
-           ig_dim_same(ig_dim_mul(dims[0], part_size), ig_dim_at(m->x, -1));
-}
-
-/* Replaces `old`, which is one of the parts, with a slice of x's last axis. */
-static void unpack(ig_patch *p, const packing *m, int64_t index, ig_value *old) {
-    ig_value *start = ig_patch_int(p, index * m->part_size);
-    ig_value *end = ig_patch_int(p, (index + 1) * m->part_size);
-    ig_value *part = ig_patch_op(p, "Slice", IG_VALUES(m->x, start, end, ig_patch_int(p, -1)));
-    ig_type shape = *ig_type_at(m->reshaped);
-    shape.dim[m->parts_axis] = ig_dim_of(1);
-    part = ig_patch_transpose(p, ig_patch_reshape(p, part, &shape), &m->perm);
-    ig_patch_replace(p, old, ig_patch_reshape(p, part, ig_type_at(old)));
-}
-
-static void unpack_split(ig_patch *p, ig_node *split) {
-    packing m;
-    int64_t axis = ig_attr_int(split, "axis");
-    if (!match_packing(split->in[0], axis, &m) || split->out_count != m.parts) return;
-    for (int i = 0; i < split->out_count; i++) {
-        const ig_value *part = split->out[i];
-        if (!ig_has_rank(part) || !ig_dim_is(ig_dim_at(part, (int)axis), 1)) return;
+/* Whether it has nothing beyond a mask, causality and shared heads. */
+static bool is_plain_attention(const ig_node *node) {
+    for (int i = 0; i < node->in_count; i++) {
+        const ig_value *input = node->in[i];
+        if (!input || (i == 3 && ig_type_at(input)->dtype == IG_BOOL)) continue;
+        if (i > 3 || !ig_is_float32(input)) return false;
     }
-    for (int i = 0; i < split->out_count; i++) unpack(p, &m, i, split->out[i]);
+    if (ig_attr_int(node, "left_window_size") >= 0 || ig_attr_int(node, "right_window_size") >= 0)
+        return false;
+    int64_t precision = ig_attr_int(node, "softmax_precision");
+    return ig_has_one_result(node) && ig_attr_float(node, "softcap") == 0 &&
+           (precision == IG_UNDEFINED || precision == IG_FLOAT32);
 }
 
-static bool one_int(const ig_value *value, int64_t *item) {
-    int count;
-    return ig_constant_ints(value, item, 1, &count) && count == 1;
+/* An input as [batch, length, heads, size]. */
+static ig_value *heads_inside(ig_patch *p, const ig_node *node, int input) {
+    ig_value *x = node->in[input];
+    ig_axes swap = ig_moving_perm(4, 2, 1);
+    if (ig_rank_of(x) == 4) return ig_patch_transpose(p, x, &swap);
+    ig_dim heads = ig_dim_of(ig_attr_int(node, input == 0 ? "q_num_heads" : "kv_num_heads"));
+    ig_dim size = ig_dim_div(ig_dim_at(x, 2), heads);
+    return ig_patch_reshape(
+        p, x, &(ig_type){.rank = 4, .dim = {ig_dim_at(x, 0), ig_dim_at(x, 1), heads, size}});
 }
 
-static void unpack_gather(ig_patch *p, ig_node *gather) {
-    packing m;
-    int64_t index;
-    if (!one_int(gather->in[1], &index)) return;
-    if (!match_packing(gather->in[0], ig_attr_int(gather, "axis"), &m)) return;
-    if (index < -m.parts || index >= m.parts) return;
-    unpack(p, &m, index < 0 ? index + m.parts : index, gather->out[0]);
+/* [batch, length, heads * size], in which each of x's heads is repeated as often as it takes. */
+static ig_value *share_heads(ig_patch *p, ig_value *x, ig_dim heads) {
+    ig_type joined = *ig_type_at(x);
+    ig_dim repeats = ig_dim_div(heads, joined.dim[2]);
+    p->abandoned |= !ig_is_positive(repeats);
+    if (repeats.value > 1) {
+        ig_value *shape = ig_add_ints(p->graph, (int64_t[]){repeats.value, 1}, 2);
+        x = ig_patch_op(p, "Expand", IG_VALUES(ig_patch_unsqueeze(p, x, 3, 1), shape));
+    }
+    joined.rank = 3;
+    joined.dim[2] = ig_dim_mul(heads, joined.dim[3]);
+    return ig_patch_reshape(p, x, &joined);
 }
 
-static void unpack_slice(ig_patch *p, ig_node *slice) {
-    packing m;
-    int64_t start, axis;
-    if (!one_int(slice->in[1], &start) || !one_int(ig_input(slice, 3), &axis)) return;
-    if (!match_packing(slice->in[0], axis, &m) || start < 0 || start >= m.parts) return;
-    if (ig_has_rank(slice->out[0]) && ig_dim_is(ig_dim_at(slice->out[0], (int)axis), 1))
-        unpack(p, &m, start, slice->out[0]);
+static ig_value *hide_unless(ig_patch *p, ig_value *visible, ig_value *mask) {
+    if (!mask) mask = ig_patch_float(p, 0);
+    return ig_patch_op(p, "Where", IG_VALUES(visible, mask, ig_patch_float(p, -INFINITY)));
+}
+
+static ig_value *positions(ig_patch *p, const ig_value *x) {
+    ig_type scalar = ig_tensor_type(IG_INT64, 0, NULL);
+    ig_value *length = ig_patch_dims(p, &scalar, &ig_type_at(x)->dim[1]);
+    ig_value *zero = ig_add_scalar(p->graph, IG_INT64, 0);
+    ig_value *one = ig_add_scalar(p->graph, IG_INT64, 1);
+    p->abandoned |= !length;
+    return ig_patch_op(p, "Range", IG_VALUES(zero, length, one));
+}
+
+/* The node's mask and causality as one additive mask of rank 4, or NULL. */
+static ig_value *additive_mask(ig_patch *p, const ig_node *node, const ig_value *q,
+                               const ig_value *k) {
+    ig_value *mask = ig_input(node, 3);
+    if (mask && ig_rank_of(mask) > 0 && !ig_dim_is(ig_dim_at(mask, -1), 1))
+        p->abandoned |= !ig_assume_equal(p->graph->symbols, ig_dim_at(mask, -1), ig_dim_at(k, 1));
+    if (mask && !ig_is_float32(mask)) mask = hide_unless(p, mask, NULL);
+    if (ig_attr_int(node, "is_causal")) {
+        ig_value *queries = ig_patch_unsqueeze(p, positions(p, q), 1, 1), *keys = positions(p, k);
+        mask = hide_unless(p, ig_patch_op(p, "LessOrEqual", IG_VALUES(keys, queries)), mask);
+    }
+    return mask && !p->abandoned ? ig_patch_unsqueeze(p, mask, 0, 4 - ig_rank_of(mask)) : NULL;
+}
+
+/* A query that sees no key gets zeros. zero_nan_rows would also hide a NaN in the inputs. */
+static ig_value *zero_blind_queries(ig_patch *p, ig_value *y, ig_value *mask) {
+    ig_axes swap = ig_moving_perm(4, 2, 1);
+    ig_value *best = ig_patch_op(p, "ReduceMax", IG_VALUES(mask, ig_patch_int(p, -1)));
+    best = ig_patch_transpose(p, best, &swap);
+    ig_value *blind = ig_patch_op(p, "Equal", IG_VALUES(best, ig_patch_float(p, -INFINITY)));
+    return ig_patch_op(p, "Where", IG_VALUES(blind, ig_patch_float(p, 0), y));
+}
+
+static void lower_attention(ig_patch *p, ig_node *node) {
+    if (!is_plain_attention(node)) return;
+    ig_value *q = heads_inside(p, node, 0), *k = heads_inside(p, node, 1);
+    ig_value *v = heads_inside(p, node, 2), *result = node->out[0];
+    if (p->abandoned) return;
+    ig_dim heads = ig_dim_at(q, 2), size = ig_dim_at(q, 3);
+    if (!ig_is_positive(heads) || !ig_is_positive(size)) return;
+    double scale =
+        ig_find_attr(node, "scale") ? ig_attr_float(node, "scale") : 1 / sqrt((double)size.value);
+    if (!is_usable_scale(scale)) return;
+    ig_type split = *ig_type_at(q);
+    split.dim[3] = ig_dim_at(v, 3);
+    ig_value *mask = additive_mask(p, node, q, k);
+    attention a = {.mask = mask, .scale = scale};
+    a.q = share_heads(p, q, heads);
+    a.keys = share_heads(p, k, heads);
+    a.v = share_heads(p, v, heads);
+    ig_value *y = ig_patch_reshape(p, attend(p, &a, heads.value), &split);
+    if (mask && ig_input(node, 3)) y = zero_blind_queries(p, y, mask);
+    ig_axes swap = ig_moving_perm(4, 2, 1);
+    y = ig_rank_of(result) == 4 ? ig_patch_transpose(p, y, &swap)
+                                : ig_patch_reshape(p, y, ig_type_at(result));
+    ig_patch_replace(p, result, y);
 }
 
 const ig_rule ig_attention_rules[] = {
     {"attention", "MatMul", recognise_attention},
     {"attention-scale", "ingot.Attention", absorb_scale},
-    {"packed-split", "Split", unpack_split},
-    {"packed-gather", "Gather", unpack_gather},
-    {"packed-slice", "Slice", unpack_slice},
+    {"attention-operator", "Attention", lower_attention},
     {0},
 };

@@ -138,13 +138,14 @@ static void follow_axes_input(ig_patch *p, ig_node *node) {
     if (ig_is_op(node, "Slice")) {
         if (ig_rank_of(node->in[1]) != 1 || !ig_dim_is_const(ig_dim_at(node->in[1], 0))) return;
         listed = (int)ig_min(ig_dim_at(node->in[1], 0).value, IG_MAX_RANK + 1);
-        if (ig_type_at(node->in[1])->dtype != IG_INT64) return;
     }
     ig_axes axes;
     if (!ig_constant_axes(ig_input(node, 3), l.perm.count, listed, &axes)) return;
-    axes = ig_compose_perms(&l.perm, &axes);
+    ig_dtype index_type = ig_type_at(node->in[1])->dtype;
+    ig_tensor *moved = ig_new_tensor(p->graph->arena, index_type, 1, &(int64_t){axes.count});
+    for (int i = 0; i < axes.count; i++) ig_put_int(moved, i, l.perm.axis[axes.axis[i]]);
     ig_node *copy = copy_aligned(p, node, 1, &l);
-    ig_set_input(copy, 3, ig_patch_axes(p, &axes));
+    ig_set_input(copy, 3, ig_add_constant(p->graph, NULL, moved));
     transpose_results(p, node, copy, &l);
 }
 

@@ -108,6 +108,11 @@ bool ig_constant_ints(const ig_value *value, int64_t *items, int capacity, int *
     return true;
 }
 
+bool ig_constant_int(const ig_value *value, int64_t *item) {
+    int count;
+    return ig_constant_ints(value, item, 1, &count) && count == 1;
+}
+
 bool ig_constant_axes(const ig_value *value, int rank, int fallback, ig_axes *axes) {
     if (!value) {
         if (fallback < 0 || fallback > rank) return false;

@@ -43,6 +43,10 @@ static inline ig_dim ig_dim_at(const ig_value *value, int axis) {
     return value->fact.type.dim[ig_axis(axis, ig_rank_of(value))];
 }
 
+static inline bool ig_is_positive(ig_dim dim) {
+    return ig_dim_is_const(dim) && dim.value > 0;
+}
+
 /* Whether it provably has one element. */
 bool ig_is_single(const ig_value *value);
 /* Whether every dimension but the last is 1. A scalar is not one. */
@@ -57,6 +61,7 @@ bool ig_constant_scalar(const ig_value *value, double *scalar);
 ig_value *ig_scalar_operand(const ig_node *node, double *scalar);
 /* Reads an integer constant of at most `capacity` elements. */
 bool ig_constant_ints(const ig_value *value, int64_t *items, int capacity, int *count);
+bool ig_constant_int(const ig_value *value, int64_t *item);
 /* Reads constant axes of a tensor of rank `rank`. An input that was left out gives the first
  * `fallback` axes. */
 bool ig_constant_axes(const ig_value *value, int rank, int fallback, ig_axes *axes);

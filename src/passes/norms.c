@@ -6,7 +6,7 @@
 enum { MAX_CHANNELS = 1 << 20 };
 
 static bool is_channel_count(ig_dim dim) {
-    return ig_dim_is_const(dim) && dim.value > 0 && dim.value <= MAX_CHANNELS;
+    return ig_is_positive(dim) && dim.value <= MAX_CHANNELS;
 }
 
 /* If `value` is this reduction of some x along one axis, which it keeps, returns x. */

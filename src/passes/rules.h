@@ -25,6 +25,8 @@ extern const ig_rule ig_einsum_rules[];
 extern const ig_rule ig_activation_rules[];
 extern const ig_rule ig_norm_rules[];
 extern const ig_rule ig_attention_rules[];
+extern const ig_rule ig_packing_rules[];
+extern const ig_rule ig_selection_rules[];
 extern const ig_rule ig_product_rules[];
 extern const ig_rule ig_padding_rules[];
 extern const ig_rule ig_affine_rules[];

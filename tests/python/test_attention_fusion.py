@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from rewriting import agrees_on, graph, rewritten
-from support import random, random_feeds
+from support import check, random, random_feeds
 
 CONSTANTS = """<int64[4] heads = {0, 0, 2, 4}, int64[3] joined = {0, 0, 8}, float scale = {0.6},
     int64[5] packed = {0, 0, 3, 2, 4}, int64[1] front = {0}, int64[1] second = {1},
@@ -105,3 +105,30 @@ def test_heads_in_the_batch(keys, fuses):
         y = MatMul(a, v)
     }}""")
     assert (rewritten(proto, L=3, S=5) == ["Attention"]) == fuses
+
+
+@pytest.mark.parametrize("causal", [0, 1])
+@pytest.mark.parametrize("mask", [None, "float", "bool"])
+@pytest.mark.parametrize(
+    ("q", "kv", "heads"),
+    [
+        ("B,4,L,2", "B,4,S,2", ""),
+        ("B,4,L,2", "B,2,S,2", ""),
+        ("B,L,8", "B,S,2", ", q_num_heads=4, kv_num_heads=1"),
+    ],
+)
+def test_the_onnx_operator_runs_on_the_fused_one(q, kv, heads, mask, causal):
+    declared, used = (f", {mask}[L,S] mask", ", mask") if mask else ("", "")
+    proto = graph(
+        f"""g (float[{q}] q, float[{kv}] k, float[{kv}] v {declared}) => (float y) {{
+            y = Attention<is_causal={causal} {heads}>(q, k, v {used})
+        }}""",
+        opset=23,
+    )
+    feeds = random_feeds(proto, B=2, L=4, S=5)
+    feeds["q"].flat[0] = np.nan
+    if mask:
+        feeds["mask"][0] = 1
+        feeds["mask"][1] = -np.inf if mask == "float" else False
+    (layer,) = (layer for layer in check(proto, feeds).layers if layer.type == "Attention")
+    assert layer.tactic != "reference"

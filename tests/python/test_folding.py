@@ -83,7 +83,8 @@ def test_repeated_nodes_merge_only_if_all_is_equal():
     assert rewritten(proto) == ["ReduceSum"] * 3
 
 
-CONSTANTS = """<float one = {1}, float zero = {0}, float[1,1,1,1,1] deep = {1}, int64[1] start = {0},
+CONSTANTS = """<float one = {1}, float zero = {0}, float[1,1,1,1,1] deep = {1},
+    int64[1] start = {0},
     int64[1] end = {99}, int64[1] back = {-1}, int64[1] before = {-99}, int64[1] axis = {2},
     int64[4] same = {1, 1, 4, 5}, int64[8] none = {0, 0, 0, 0, 0, 0, 0, 0},
     int64[8] shift = {0, 0, 1, 0, 0, 0, -1, 0}, float[4] ones = {1, 1, 1, 1},

@@ -357,3 +357,35 @@ def test_group_normalization_is_recognised():
     )
     left = agrees_on(proto, random_feeds(proto), random_feeds(proto, N=1, H=1))
     assert left == ["Transpose", "GroupNormalization", "Transpose"]
+
+
+@pytest.mark.parametrize("pick", ["Gather<axis=1>(n, last)", "Slice(n, start, end, axis)"])
+@pytest.mark.parametrize(("also", "is_early"), [("", True), (", float n", False)])
+def test_one_token_is_picked_before_it_is_computed(pick, also, is_early):
+    proto = graph(
+        f"""g (float[N,L,4] x) => (float y {also})
+            <int64 last = {{-1}}, int64[1] start = {{0}}, int64[1] end = {{1}},
+             int64[1] axis = {{1}}> {{
+            p = MatMul(x, w)
+            a = Add(p, b)
+            t = Tanh(a)
+            r = Add(t, x)
+            n = LayerNormalization(r, b, b)
+            y = {pick}
+        }}""",
+        w=(4, 4),
+        b=(4,),
+    )
+    layers, picking = ["MatMul", "LayerNormalization"], [pick[:6].rstrip("(")]
+    assert rewritten(proto) == (picking + layers if is_early else layers + picking)
+
+
+def test_a_token_is_not_picked_ahead_of_a_layer_that_mixes_tokens():
+    proto = graph(
+        """g (float[2,4,4] x) => (float y) <int64 first = {0}> {
+            n = LayerNormalization<axis=1>(x, b)
+            y = Gather<axis=1>(n, first)
+        }""",
+        b=(4,),
+    )
+    assert rewritten(proto) == ["LayerNormalization", "Gather"]

@@ -22,6 +22,7 @@ CONSTANTS = """<int64[1] channel = {1}, int64[2] space = {2, -1}, int64[2] start
         "l, r = Split<axis=1, num_outputs=2>(a)  m = Concat<axis=1>(r, l)",
         "m = Concat<axis=-1>(a, a)",
         "m = Slice(a, starts, ends, space, steps)",
+        "m = Slice(a, narrow_starts, narrow_ends)",
         "s = Concat<axis=1>(a, a)  e = Slice(s, channel, nine, channel)  m = Neg(e)",
         'm = Pad<mode="reflect">(a, pads)',
         'm = Resize<mode="linear">(a, , scales)',
@@ -50,6 +51,8 @@ def test_operators_follow_the_layout(middle):
         slopes=(8, 1, 1),
         square=(8, 8),
         nine=np.array([9]),
+        narrow_starts=np.array([0, 0, 1], np.int32),
+        narrow_ends=np.array([9, 9, 3], np.int32),
     )
     left = rewritten(proto)
     assert left[0] == "Transpose"
