@@ -21,6 +21,17 @@ static ig_attr branch(ig_graph *outer, const char *name, const char *op) {
     return (ig_attr){.name = name, .kind = IG_ATTR_GRAPH, .graph = g};
 }
 
+static ig_model *model_of(ig_graph *g) {
+    ig_model *model = IG_NEW(g->arena, ig_model, 1);
+    *model = (ig_model){g, "maker", "org.example", "about", "", 7, {0}};
+    IG_PUSH(g->arena, model->metadata, ((ig_property){"key", "value"}));
+    return model;
+}
+
+static ig_value *apply(ig_graph *g, const char *op, ig_value *const *inputs, int count) {
+    return ig_add_node(g, NULL, ig_onnx_op(op), inputs, count, 1)->out[0];
+}
+
 /* y = If(flag, Relu, Neg)(Clip(x * weights + weights, none, 6)) */
 static ig_model *sample_model(ig_arena *arena) {
     ig_graph *g = ig_new_graph(arena, NULL);
@@ -28,23 +39,16 @@ static ig_model *sample_model(ig_arena *arena) {
     ig_value *x = ig_add_input(g, "x", ig_tensor_type(IG_FLOAT32, 2, dims));
     ig_value *flag = ig_add_input(g, "flag", ig_tensor_type(IG_BOOL, 0, NULL));
     const ig_tensor *weights = counting(arena, IG_FLOAT32, 256);
-    x = ig_add_node(g, NULL, ig_onnx_op("Mul"), IG_VALUES(x, ig_add_constant(g, "w", weights)), 1)
-            ->out[0];
-    x = ig_add_node(g, NULL, ig_onnx_op("Add"), IG_VALUES(x, ig_add_constant(g, "w", weights)), 1)
-            ->out[0];
-    x = ig_add_node(g, NULL, ig_onnx_op("Clip"),
-                    IG_VALUES(x, NULL, ig_add_scalar(g, IG_FLOAT32, 6)), 1)
-            ->out[0];
+    x = apply(g, "Mul", IG_VALUES(x, ig_add_constant(g, "w", weights)));
+    x = apply(g, "Add", IG_VALUES(x, ig_add_constant(g, "w", weights)));
+    x = apply(g, "Clip", IG_VALUES(x, NULL, ig_add_scalar(g, IG_FLOAT32, 6)));
     ig_node *choice = ig_add_node(g, NULL, ig_onnx_op("If"), IG_VALUES(flag, x), 1);
     choice->captures = 1;
     ig_set_attr(choice, branch(g, "then_branch", "Relu"));
     ig_set_attr(choice, branch(g, "else_branch", "Neg"));
     ig_add_output(g, "y", choice->out[0])->declared = ig_tensor_type(IG_FLOAT32, 2, dims);
     assert_ok(ig_infer_graph(g));
-    ig_model *model = IG_NEW(arena, ig_model, 1);
-    *model = (ig_model){g, "maker", "org.example", "about", "", 7, {0}};
-    IG_PUSH(arena, model->metadata, ((ig_property){"key", "value"}));
-    return model;
+    return model_of(g);
 }
 
 /* Also checks that writing what was read gives the same bytes. */
@@ -104,7 +108,7 @@ static void plan_keeps_what_the_builder_adds(void **state) {
 }
 
 static void plan_keeps_constants_of_every_kind(void **state) {
-    ig_model model = {.graph = ig_new_graph(*state, NULL)};
+    ig_graph *g = ig_new_graph(*state, NULL);
     const ig_tensor *items[] = {counting(*state, IG_INT4, 3), counting(*state, IG_INT4, 0)};
     const ig_tensor constants[] = {
         {.kind = IG_SEQUENCE, .dtype = IG_INT4, .rank = 1, .dim = {2}, .data = (void *)items},
@@ -112,9 +116,9 @@ static void plan_keeps_constants_of_every_kind(void **state) {
         {.dtype = IG_STRING, .data = &(ig_string){"a\0b", 3}},
     };
     for (size_t i = 0; i < IG_COUNT_OF(constants); i++)
-        ig_add_output(model.graph, "out", ig_add_constant(model.graph, NULL, &constants[i]));
+        ig_add_output(g, "out", ig_add_constant(g, NULL, &constants[i]));
 
-    const ig_output *outputs = round_trip(*state, &model, 0)->graph->outputs.items;
+    const ig_output *outputs = round_trip(*state, model_of(g), 0)->graph->outputs.items;
     for (size_t i = 0; i < IG_COUNT_OF(constants); i++) {
         assert_true(ig_same_layout(outputs[i].value->fact.constant, &constants[i]));
         assert_int_equal(outputs[i].value->fact.type.kind, ig_type_of(&constants[i]).kind);
@@ -126,8 +130,7 @@ static void plan_keeps_constants_of_every_kind(void **state) {
 
 /* A model as a user's file has it: a graph without subgraphs is written in plain ONNX. */
 static ig_bytes small_model_file(ig_arena *arena) {
-    ig_model model = {.graph = ig_new_graph(arena, NULL)};
-    ig_graph *g = model.graph;
+    ig_graph *g = ig_new_graph(arena, NULL);
     ig_value *x = ig_add_input(g, "x", ig_tensor_type(IG_FLOAT32, 1, &(ig_dim){NULL, 4}));
     ig_value *bias = ig_add_constant(g, "bias", counting(arena, IG_FLOAT32, 4));
     ig_node *add = ig_add_node(g, NULL, ig_onnx_op("Add"), IG_VALUES(x, bias), 1);
@@ -135,7 +138,7 @@ static ig_bytes small_model_file(ig_arena *arena) {
     ig_set_ints(transpose, "perm", &(int64_t){0}, 1);
     ig_add_output(g, "y", transpose->out[0]);
     ig_bytes file;
-    ig_onnx_write_plan(arena, &model, &file, &(ig_blobs){0});
+    ig_onnx_write_plan(arena, model_of(g), &file, &(ig_blobs){0});
     return file;
 }
 

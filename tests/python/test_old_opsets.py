@@ -56,6 +56,7 @@ CASES = [
     (11, "y = Softmax<axis = -1>(x)", softmax(X, 3)),
     (11, "y = LogSoftmax<axis = -2>(x)", np.log(softmax(X, 2))),
     (11, "y = Hardmax<axis = 2>(x)", np.float32(X.max((2, 3), keepdims=True) == X)),
+    (17, "n = Constant<value_int = 2>() y = HammingWindow(n)", np.float32([4 / 46, 1])),
     (1, "y = Upsample<height_scale = 2.0, width_scale = 2.0>(x)", DOUBLED),
     (7, "y = Upsample<scales = [1.0, 1.0, 2.0, 2.0]>(x)", DOUBLED),
     (1, "y = Affine<alpha = 2.0, beta = 3.0>(x)", 2 * X + 3),
