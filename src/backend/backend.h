@@ -4,6 +4,7 @@
 
 #include "graph/op.h"
 
+typedef struct ig_backend ig_backend;
 typedef struct ig_tactic ig_tactic;
 
 /* One layer at one set of shapes. The shapes have passed the operator's rule. */
@@ -18,7 +19,15 @@ typedef struct ig_launch {
     int in_count, out_count;
     const void *packed; /* aligned to IG_ALIGNMENT */
     int threads;
+    /* On a device, the data of all tensors and of `packed` and `scratch` are its addresses, except
+     * for the operator's value_inputs and the tactic's host_inputs. */
+    const ig_backend *backend;
     void *stream;
+    const void *code; /* the tactic's source, as the device has loaded it */
+    /* For the tactic of an IG_OP_SIZES_ITSELF operator, whose outputs have no shape until `run`
+     * calls this for each. May unwind. */
+    ig_status (*allocate)(const struct ig_launch *launch, int output, const ig_tensor *shape);
+    void *owner; /* for `allocate` */
     /* Set by `prepare`: */
     void *state;
     size_t scratch_bytes;
@@ -29,7 +38,8 @@ typedef struct ig_launch {
 /* One way to run an operator. Its results must not depend on the number of threads.
  *
  * It never runs when all outputs are empty; and if it packs nothing, the reference kernel stands
- * in for it when any input but the operator's value_inputs is empty. */
+ * in for it when any input but the operator's value_inputs is empty. On a device nothing can stand
+ * in, so there it copes with empty inputs itself. */
 struct ig_tactic {
     const char *name;   /* unique in its back end, and stored in plans */
     const char *op;     /* the operator that it runs */
@@ -39,6 +49,10 @@ struct ig_tactic {
     uint32_t strided_inputs, strided_outputs;
     /* The inputs that `pack` replaces: `prepare` and `run` see their shapes but no data. */
     uint32_t packed_inputs;
+    /* Small inputs that it reads on the host, besides the operator's value_inputs. */
+    uint32_t host_inputs;
+    int least_version; /* of the back end */
+    bool uses_tf32;    /* rounds float32 operands to 10 bits, which the user may forbid */
     /* The largest error that it may show against the reference, over the largest output; 0 means
      * IG_DEFAULT_TOLERANCE. */
     float tolerance;
@@ -54,6 +68,10 @@ struct ig_tactic {
     size_t (*packed_bytes)(const ig_tactic *tactic, const ig_node *node);
     void (*pack)(const ig_tactic *tactic, const ig_node *node, const ig_tensor *const *in,
                  void *packed);
+    /* For a device that compiles: the layer's kernels. Constant dimensions may be written into
+     * them, but dynamic ones and row strides are arguments. Equal texts are compiled once. */
+    const char *(*source)(const ig_tactic *tactic, const ig_node *node, const ig_backend *backend,
+                          ig_arena *arena);
     /* Once for each new shape, so it must be quick: reads attributes, and works out blocking. Row
      * strides are final, but only constants and the operator's value_inputs have data yet, and the
      * others' may move between runs. The state lives in `arena`. Optional. */
@@ -69,23 +87,21 @@ static inline bool ig_has_port(uint32_t ports, int index) {
     return ports >> (index < 31 ? index : 31) & 1;
 }
 
-typedef struct ig_backend {
+struct ig_backend {
     const char *device; /* "cpu" */
     const char *target; /* "cpu-avx2": a plan runs only on the target that it was made for */
     ig_place place;     /* where its tactics' tensors live */
     /* Families of tactics, each ended by {0}; the list is ended by NULL. */
     const ig_tactic *const *families;
 
-    /* Memory at `place`, aligned to IG_ALIGNMENT; NULL on failure. */
-    void *(*allocate)(size_t size);
-    void (*release)(void *memory);
     /* Drops memory from the caches, so that a tactic can be timed on cold weights. Optional. */
     void (*evict)(const void *memory, size_t size);
-    /* A context launches on a stream of its own. All three are NULL if `run` is synchronous. */
-    ig_status (*open_stream)(void **stream);
-    ig_status (*synchronize)(void *stream);
-    void (*close_stream)(void *stream);
-} ig_backend;
+
+    /* The rest is for a back end whose place is IG_DEVICE. */
+    const struct ig_device_calls *calls; /* backend/device.h */
+    int version;                         /* of the instruction set: 90 for sm_90 */
+    int units;                           /* multiprocessors: what `cost` gets as its threads */
+};
 
 /* Whether the tactic is for the node's operator, and fits it. */
 bool ig_tactic_fits(const ig_tactic *tactic, const ig_node *node);

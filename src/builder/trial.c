@@ -97,10 +97,8 @@ void ig_enter_trial(ig_trial *trial, ig_contender *contender) {
 }
 
 static ig_status run(const ig_trial *trial, ig_launch *launch) {
-    const ig_backend *backend = trial->build->backend;
     launch->scratch = trial->scratch->data;
-    IG_TRY(launch->tactic->run(launch));
-    return backend->synchronize ? backend->synchronize(launch->stream) : IG_OK;
+    return launch->tactic->run(launch);
 }
 
 ig_status ig_time_contender(const ig_trial *trial, ig_contender *contender) {

@@ -5,8 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/os.h"
-
 static void evict(const void *memory, size_t size) {
     enum { CACHE_LINE = 64 };
     for (size_t at = 0; at < size; at += CACHE_LINE) {
@@ -22,8 +20,7 @@ static void evict(const void *memory, size_t size) {
 #define BACKEND(isa)                                                                               \
     {                                                                                              \
         .device = "cpu", .target = "cpu-" #isa, .place = IG_HOST,                                  \
-        .families = ig_cpu_families_##isa, .allocate = ig_os_alloc, .release = ig_os_free,         \
-        .evict = evict                                                                             \
+        .families = ig_cpu_families_##isa, .evict = evict                                          \
     }
 
 extern const ig_tactic *const ig_cpu_families_scalar[],

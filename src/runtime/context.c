@@ -15,7 +15,6 @@ static void release_context(void *argument) {
     for (int i = 0; i < runner->threads; i++) ig_arena_free(&runner->thread_scratch[i]);
     ig_arena_free(&runner->lasting);
     ig_buffer_free(&runner->scratch, &runner->budget);
-    if (runner->stream) runner->backend->close_stream(runner->stream);
 }
 
 static ig_status set_up(void *argument) {
@@ -37,7 +36,7 @@ static ig_status set_up(void *argument) {
         context->input_tensors[i] = &context->inputs[i].tensor;
     }
     ig_arena_defer(arena, release_context, context);
-    return runner->backend->open_stream ? runner->backend->open_stream(&runner->stream) : IG_OK;
+    return IG_OK;
 }
 
 ig_status ig_context_create(const ig_engine *engine, ig_context **context) {
@@ -168,7 +167,6 @@ static ig_status deliver(ig_context *context, size_t index) {
 
 static ig_status run(void *argument) {
     ig_context *context = argument;
-    const ig_runner *runner = &context->runner;
     size_t output_count = context->engine->outputs.count;
     IG_TRY(prepare(context));
     for (size_t i = 0; i < output_count; i++) {
@@ -184,7 +182,6 @@ static ig_status run(void *argument) {
         context->step_seconds[i] = 0;
     IG_TRY(ig_run_frame(context->frame, context->input_tensors, context->targets));
     context->runner.current = NULL;
-    if (runner->backend->synchronize) IG_TRY(runner->backend->synchronize(runner->stream));
     for (size_t i = 0; i < output_count; i++) IG_TRY(deliver(context, i));
     return IG_OK;
 }

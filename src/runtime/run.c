@@ -99,10 +99,8 @@ static ig_status run_job(ig_job *job) {
 }
 
 static ig_status time_job(ig_job *job, double *seconds) {
-    const ig_runner *runner = job->frame->runner;
     double start = ig_seconds();
     IG_TRY(run_job(job));
-    if (runner->backend->synchronize) IG_TRY(runner->backend->synchronize(runner->stream));
     *seconds = ig_seconds() - start;
     return IG_OK;
 }
