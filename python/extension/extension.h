@@ -44,7 +44,7 @@ PyObject *ig_py_wrap_engine(ig_engine *engine);
 
 /* run.c */
 
-bool ig_py_find_main_thread(void);
+bool ig_py_set_up_interrupts(void);
 PyObject *ig_py_run(PyObject *self, PyObject *feeds);
 
 /* arrays.c */

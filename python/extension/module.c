@@ -155,7 +155,7 @@ PyMODINIT_FUNC PyInit__native(void);
 PyMODINIT_FUNC PyInit__native(void) {
     import_array();
     ig_py_bridge = PyImport_ImportModule("ingot._bridge");
-    if (!ig_py_bridge || !ig_py_find_main_thread()) return NULL;
+    if (!ig_py_bridge || !ig_py_set_up_interrupts()) return NULL;
     PyObject *module = PyModule_Create(&definition);
     if (!module) return NULL;
     if (PyModule_AddStringConstant(module, "version", ig_version()) < 0 ||

@@ -12,7 +12,8 @@ static unsigned long main_thread;
 static _Atomic(ig_context *) interruptible;
 static struct sigaction usual_action;
 
-bool ig_py_find_main_thread(void) {
+bool ig_py_set_up_interrupts(void) {
+    sigaction(SIGINT, NULL, &usual_action);
     PyObject *identity = PyObject_CallMethod(ig_py_bridge, "main_thread", NULL);
     if (!identity) return false;
     main_thread = PyLong_AsUnsignedLong(identity);

@@ -29,6 +29,8 @@ static ig_port output_port(const ig_output *output) {
         type = *declared;
         type.rank = IG_UNKNOWN_RANK;
     }
+    /* Inference is cautious: a value that a loop starts as an optional stays one. */
+    if (declared->dtype != IG_UNDEFINED) type.optional = declared->optional;
     for (int i = 0; type.rank == declared->rank && i < type.rank; i++)
         if (!ig_dim_is_const(type.dim[i]) && ig_dim_name(declared->dim[i]))
             type.dim[i] = declared->dim[i];

@@ -362,6 +362,27 @@ def test_verify_reports_each_case(command, tmp_path):
     assert "1 of 1 cases passed" in command("verify", "--cpuThreads=1", "all/near/").stdout
 
 
+def test_verify_reads_sequences_and_optionals(command, tmp_path):
+    text = """g (optional(seq(float[N])) x, optional(float[N]) absent)
+        => (seq(float[N]) y, optional(float[N]) z) {
+        y = OptionalGetElement(x)
+        z = Identity(absent)
+    }"""
+    items = [X[0], X[1, :2]]
+    data = tmp_path / "test_data_set_0"
+    data.mkdir()
+    onnx.save(model(text), tmp_path / "model.onnx")
+    for name, proto in {
+        "input_0": numpy_helper.from_optional(items),
+        "output_0": numpy_helper.from_list(items),
+        "output_1": numpy_helper.from_optional(None),
+    }.items():
+        (data / f"{name}.pb").write_bytes(proto.SerializeToString())
+    command("verify", ".")
+    (data / "output_0.pb").write_bytes(numpy_helper.from_list(items[:1]).SerializeToString())
+    assert "has 2 items, expected 1" in command("verify", ".", status=1).stdout
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
