@@ -19,11 +19,14 @@ pytest.register_assert_rewrite("support")
 @pytest.fixture
 def command(tmp_path):
     """Runs the ingot command in the test's own folder, and checks its exit code."""
+    # A sanitized interpreter needs these; the command is better without, and checked for leaks.
+    environment = {k: v for k, v in os.environ.items() if k not in ("LD_PRELOAD", "ASAN_OPTIONS")}
 
     def run(*arguments, status=0):
         result = subprocess.run(
             [BUILD / "ingot", *map(str, arguments)],
             cwd=tmp_path,
+            env=environment,
             capture_output=True,
             encoding="utf-8",
             errors="backslashreplace",
