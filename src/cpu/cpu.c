@@ -57,3 +57,13 @@ const ig_backend *ig_cpu_backend(size_t index) {
         if (strcmp(backends[i].target + strlen("cpu-"), cap) == 0) first = i;
     return index < IG_COUNT_OF(backends) - first ? &backends[first + index] : NULL;
 }
+
+bool ig_cpu_has_spare_adders(void) {
+#if defined(__x86_64__)
+    /* Zen 3 and later. */
+    return __builtin_cpu_is("amd") && __builtin_cpu_supports("avx2") &&
+           !__builtin_cpu_is("amdfam15h") && !__builtin_cpu_is("amdfam17h");
+#else
+    return false;
+#endif
+}

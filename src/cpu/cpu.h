@@ -7,4 +7,7 @@
 /* The back ends that this CPU can run, widest first, then NULL. INGOT_ISA caps them. */
 const ig_backend *ig_cpu_backend(size_t index);
 
+/* Whether vector additions run beside multiply-adds, on units of their own. */
+bool ig_cpu_has_spare_adders(void);
+
 #endif

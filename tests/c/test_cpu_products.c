@@ -81,6 +81,63 @@ static void matmul_in_blocks(void **state) {
         check_matmul(shapes[i][0], shapes[i][1], shapes[i][2], 0, 0);
 }
 
+static void matmul_paired_terms(void **state) {
+    (void)state;
+    for (int64_t rows = 1; rows <= 12; rows++)
+        check_matmul(rows, 4 * random_between(16, 140), random_between(64, 140), 0, 0);
+    check_matmul(220, 264, 128, 0, 0);
+}
+
+typedef struct operands {
+    test_layer *layer;
+    float *a, *b;
+} operands;
+
+enum { ROWS = 6, DEPTH = 128, COLUMNS = 128 };
+
+/* Positive operands, so that no sum cancels and each result can be judged by its own size. */
+static operands positive_operands(void) {
+    test_layer *layer = new_layer(ig_fused_op("MatMul"));
+    ig_tensor *a = layer_input(layer, IG_FLOAT32, LAYER_DIMS(ROWS, DEPTH));
+    ig_tensor *b = layer_constant(layer, IG_FLOAT32, LAYER_DIMS(DEPTH, COLUMNS));
+    fill_random(a, 1, 2);
+    fill_random(b, 1, 2);
+    layer->per_element = true;
+    return (operands){layer, a->data, b->data};
+}
+
+/* Paired terms add an a to a b, which must not drown either of them. */
+static void matmul_of_unequal_scales(void **state) {
+    (void)state;
+    static const float row_scales[ROWS] = {1, 0, 1e-22F, 1e20F, 300, -1};
+    operands o = positive_operands();
+    for (int k = 0; k < DEPTH; k++) {
+        float scale = ldexpf(1, (int)random_between(-20, 20));
+        for (int i = 0; i < ROWS; i++) o.a[i * DEPTH + k] *= row_scales[i] / scale;
+        for (int j = 0; j < COLUMNS; j++) o.b[k * COLUMNS + j] *= scale * (j % 3 ? 1e-6F : 1e9F);
+    }
+    check_tactics(o.layer);
+}
+
+static void matmul_by_a_band_keeps_small_results(void **state) {
+    (void)state;
+    operands o = positive_operands();
+    for (int k = 0; k < DEPTH; k++) {
+        for (int i = 0; i < ROWS; i++) o.a[i * DEPTH + k] *= k < 8 ? 1e9F : 1;
+        for (int j = 0; j < COLUMNS; j++) o.b[k * COLUMNS + j] *= j >= k && j < k + 3;
+    }
+    check_tactics(o.layer);
+}
+
+static void matmul_keeps_nan_to_its_row_and_column(void **state) {
+    (void)state;
+    operands o = positive_operands();
+    o.a[2 * DEPTH + 4] = NAN;
+    o.b[8 * COLUMNS + 3] = NAN;
+    o.b[9 * COLUMNS + 70] = INFINITY;
+    check_tactics(o.layer);
+}
+
 static void matmul_broadcasts_batches(void **state) {
     (void)state;
     for (int i = 0; i < 48; i++)
@@ -193,6 +250,7 @@ static void conv_few_channels_in_or_out(void **state) {
 
 static void conv_deep_patches(void **state) {
     (void)state;
+    check_convs(6, (conv_family){.rank = {2}, .channels = {17, 90}, .filters = {64, 100}, .size = {3, 7}, .kernel = {2}});
     check_convs(3, (conv_family){.rank = {2},
                                  .channels = {50, 170},
                                  .filters = {17, 90},
@@ -278,7 +336,11 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(matmul_every_tile),
         cmocka_unit_test(matmul_in_blocks),
-        cmocka_unit_test(matmul_broadcasts_batches),
+        cmocka_unit_test(matmul_paired_terms),
+cmocka_unit_test(matmul_of_unequal_scales),
+cmocka_unit_test(matmul_by_a_band_keeps_small_results),
+cmocka_unit_test(matmul_keeps_nan_to_its_row_and_column),
+cmocka_unit_test(matmul_broadcasts_batches),
         cmocka_unit_test(relu_lets_nan_through),
         cmocka_unit_test(conv_any_geometry),
         cmocka_unit_test(conv_pointwise),

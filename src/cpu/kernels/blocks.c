@@ -1,7 +1,7 @@
 /* Cuts products into tasks, and estimates their time. */
 #include "cpu/kernels/blocks.h"
 
-#include <math.h>
+#include "cpu/cpu.h"
 
 enum {
     /* A block of C stays in L2 while the depth goes by, beside a block of A. */
@@ -90,9 +90,7 @@ ig_product ig_block_product(const ig_blocks *b, int64_t task, const ig_block *bl
     return p;
 }
 
-void ig_multiply_into_output(const ig_launch *launch, const ig_epilogue *epilogue,
-                             void (*multiply)(const ig_product *), ig_product *p, int64_t row,
-                             int64_t column) {
+void ig_aim_at_output(ig_product *p, const ig_launch *launch, const ig_epilogue *epilogue, int64_t row, int64_t column) {
     const ig_tensor *bias = launch->in[2], *out = launch->out[0];
     p->c_stride = ig_row_stride(out);
     p->c = (float *)out->data + row * p->c_stride + column;
@@ -102,9 +100,6 @@ void ig_multiply_into_output(const ig_launch *launch, const ig_epilogue *epilogu
     p->clamp = epilogue->clamp;
     p->low = epilogue->alpha;
     p->high = epilogue->beta;
-    multiply(p);
-    if (epilogue->unfinished)
-        ig_finish_tile(epilogue, (ig_tile){p->c, p->c_stride, row, column, p->rows, p->columns});
 }
 
 double ig_blocks_seconds(const ig_blocks *b, double cycles) {
@@ -112,14 +107,49 @@ double ig_blocks_seconds(const ig_blocks *b, double cycles) {
     return cycles * ceil(tasks / b->threads) / tasks * IG_CYCLE_SECONDS;
 }
 
-double ig_gemm_cycles(const ig_blocks *b) {
+static double with_traffic(const ig_blocks *b, double compute, bool by_rows) {
     ig_extent e = b->extent;
-    double compute = compute_cycles(e), memory = b_floats(e) * IG_MEMORY_FLOAT_CYCLES;
-    double a_floats = (double)e.batches * (double)e.rows * (double)e.depth;
-    double shared = b->split == IG_SPLIT_ROWS ? b_floats(e) : a_floats;
+    double memory = b_floats(e) * IG_MEMORY_FLOAT_CYCLES;
+    double shared = by_rows ? b_floats(e) : (double)e.batches * (double)e.rows * (double)e.depth;
     /* Prefetching hides most of the shorter of the two. */
     return fmax(compute, memory) + 0.25 * fmin(compute, memory) +
            shared * (b->threads - 1) * IG_CACHE_FLOAT_CYCLES;
+}
+
+double ig_gemm_cycles(const ig_blocks *b) {
+    return with_traffic(b, compute_cycles(b->extent), b->split == IG_SPLIT_ROWS);
+}
+
+void ig_run_blocks(const ig_launch *launch, const ig_blocks *b, ig_task_fn task) {
+    ig_job job;
+    job.launch = launch;
+    for (int i = 0; i < b->threads; i++) job.held_row[i] = -1;
+    ig_parallel(b->threads, ig_block_count(b), task, &job);
+}
+
+/* However the threads divide it, tasks on the same rows follow each other. */
+ig_blocks ig_plan_paired_blocks(ig_extent e, ig_split split, int threads) {
+    ig_blocks b = ig_plan_blocks(e, split, threads);
+    b.split = IG_SPLIT_ROWS;
+    return b;
+}
+
+double ig_paired_cycles(const ig_blocks *b) {
+    ig_extent e = b->extent;
+    bool quick = IG_LANES > 4 && ig_cpu_has_spare_adders();
+    double row_blocks = (double)e.rows * (double)ig_paired_blocks(e.depth);
+    double scalings = (double)(b->row_blocks + b->threads - ig_gcd(b->row_blocks, b->threads)) /
+                      (double)b->row_blocks;
+    double compute = compute_cycles(e) * (quick ? 0.86 : 1.25) + row_blocks * (double)e.columns / IG_LANES +
+                     scalings * ((double)e.rows * (double)e.depth * 6 / IG_LANES + row_blocks * 20);
+    return with_traffic(b, compute, b->row_blocks >= b->threads);
+}
+
+void ig_multiply_paired(ig_job *job, const ig_blocks *b, ig_workspace scaled_rows,
+                        const ig_product *p, const ig_block *block, int worker) {
+    ig_paired weights = ig_paired_at(job->launch->packed, b->extent.depth, b->extent.columns);
+    ig_paired_gemm(p, &weights, ig_workspace_of(job->launch, scaled_rows, worker),
+                   ig_holds_rows(job, worker, block));
 }
 
 ig_tensor ig_estimated_shape(const ig_value *value) {

@@ -4,7 +4,8 @@
 #define IG_CPU_KERNELS_BLOCKS_H
 
 #include "cpu/kernels/epilogue.h"
-#include "cpu/kernels/gemm.h"
+#include "base/threads.h"
+#include "cpu/kernels/paired.h"
 
 /* What the threads divide among them: with rows each reads all of B, with columns all of A. */
 typedef enum ig_split { IG_SPLIT_ROWS, IG_SPLIT_COLUMNS } ig_split;
@@ -25,6 +26,10 @@ typedef struct ig_blocks {
 typedef struct ig_block {
     int64_t batch, row, rows, column, columns;
 } ig_block;
+
+static inline int64_t ig_gcd(int64_t a, int64_t b) {
+    return b ? ig_gcd(b, a % b) : a;
+}
 
 #define ig_plan_blocks IG_ISA(ig_plan_blocks)
 ig_blocks ig_plan_blocks(ig_extent e, ig_split split, int threads);
@@ -51,11 +56,17 @@ static inline int64_t ig_block_rows(const ig_blocks *b) {
 ig_product ig_block_product(const ig_blocks *b, int64_t task, const ig_block *block,
                             const float *packed);
 
-/* Runs `multiply` into the launch's output at a row and column, with the bias and the epilogue. */
-#define ig_multiply_into_output IG_ISA(ig_multiply_into_output)
-void ig_multiply_into_output(const ig_launch *launch, const ig_epilogue *epilogue,
-                             void (*multiply)(const ig_product *), ig_product *p, int64_t row,
-                             int64_t column);
+/* Points a product's C at a row and column of the launch's output, and gives it the bias and the
+ * first parts of the epilogue. ig_finish_output does the rest afterwards. */
+#define ig_aim_at_output IG_ISA(ig_aim_at_output)
+void ig_aim_at_output(ig_product *p, const ig_launch *launch, const ig_epilogue *epilogue,
+                      int64_t row, int64_t column);
+
+static inline void ig_finish_output(const ig_product *p, const ig_epilogue *epilogue, int64_t row,
+                                    int64_t column) {
+    if (epilogue->unfinished)
+        ig_finish_tile(epilogue, (ig_tile){p->c, p->c_stride, row, column, p->rows, p->columns});
+}
 
 /* The cost model's machine. Only the ratios between tactics matter. */
 #define IG_CYCLE_SECONDS (1 / 3e9)
@@ -104,5 +115,43 @@ static inline ig_workspace ig_reserve_workspace(ig_launch *launch, int threads, 
 static inline void *ig_workspace_of(const ig_launch *launch, ig_workspace space, int worker) {
     return (char *)launch->scratch + space.offset + (size_t)worker * space.pitch;
 }
+
+/* What each worker holds of work done on a block of rows, for its next task on the same rows. It
+ * lives on the stack of one run. */
+typedef struct ig_job {
+    const ig_launch *launch;
+    int64_t held_row[IG_MAX_THREADS];
+} ig_job;
+
+/* Runs a task for each block, with an ig_job as its argument. */
+#define ig_run_blocks IG_ISA(ig_run_blocks)
+void ig_run_blocks(const ig_launch *launch, const ig_blocks *b, ig_task_fn task);
+
+/* Whether the worker's last task had the same rows as this one. */
+static inline bool ig_holds_rows(ig_job *job, int worker, const ig_block *block) {
+    bool held = job->held_row[worker] == block->row;
+    job->held_row[worker] = block->row;
+    return held;
+}
+
+/* ---- One product by ig_paired_gemm, whose B is the launch's packed weights ---- */
+
+static inline bool ig_suits_pairing(int64_t depth, int64_t columns) {
+    return depth >= IG_PAIRED_LEAST && columns >= IG_PAIRED_LEAST && depth % IG_PAIRED_STEP == 0;
+}
+
+#define ig_plan_paired_blocks IG_ISA(ig_plan_paired_blocks)
+ig_blocks ig_plan_paired_blocks(ig_extent e, ig_split split, int threads);
+#define ig_paired_cycles IG_ISA(ig_paired_cycles)
+double ig_paired_cycles(const ig_blocks *b);
+
+static inline ig_workspace ig_reserve_scaled_rows(ig_launch *launch, const ig_blocks *b) {
+    int64_t count = ig_block_rows(b) * ig_paired_blocks(b->extent.depth);
+    return ig_reserve_workspace(launch, b->threads, count * (int64_t)sizeof(ig_scaled_row));
+}
+
+#define ig_multiply_paired IG_ISA(ig_multiply_paired)
+void ig_multiply_paired(ig_job *job, const ig_blocks *b, ig_workspace scaled_rows,
+                        const ig_product *p, const ig_block *block, int worker);
 
 #endif

@@ -1,8 +1,10 @@
 /* Conv as a product of input patches and filters, for any kernel, stride, padding and groups. */
-#include "base/threads.h"
+
 #include "cpu/kernels/patches.h"
 
-enum { SPLIT_VARIANT, DOTS_VARIANT };
+typedef enum method { GEMM, PAIRED, DOTS } method;
+
+enum { SPLIT_VARIANT, METHOD_VARIANT };
 
 typedef struct conv {
     ig_geometry geometry;
@@ -10,6 +12,7 @@ typedef struct conv {
     ig_epilogue epilogue;
     bool pointwise; /* the input is A as it stands */
     ig_patches patches;
+    ig_workspace scaled_rows;
     size_t late_weights; /* their place in the scratch, if they arrive at run time */
 } conv;
 
@@ -21,9 +24,23 @@ static bool is_pointwise(const ig_geometry *g) {
     return true;
 }
 
+static method method_of(const ig_tactic *tactic) {
+    return tactic->variant[METHOD_VARIANT];
+}
+
+static ig_blocks plan_blocks(const ig_tactic *tactic, const ig_geometry *g, int threads) {
+    ig_split split = tactic->variant[SPLIT_VARIANT];
+    return method_of(tactic) == PAIRED ? ig_plan_paired_blocks(ig_conv_extent(g), split, threads)
+                                       : ig_plan_blocks(ig_conv_extent(g), split, threads);
+}
+
 static bool fits(const ig_tactic *tactic, const ig_node *node) {
     if (!ig_fits_conv(tactic, node)) return false;
-    if (!tactic->variant[DOTS_VARIANT]) return true;
+    if (method_of(tactic) == GEMM) return true;
+    if (method_of(tactic) == PAIRED) {
+        const ig_tensor *w = node->in[1]->fact.constant;
+        return ig_attr_int(node, "group") == 1 && ig_suits_pairing(ig_count_from(w, 1), w->dim[0]);
+    }
     return ig_dim_at_most(node->in[1]->fact.type.dim[0],
                           ig_saturating_mul(ig_attr_int(node, "group"), IG_LANES - 1));
 }
@@ -31,19 +48,21 @@ static bool fits(const ig_tactic *tactic, const ig_node *node) {
 static double cost(const ig_tactic *tactic, const ig_node *node, int threads) {
     ig_geometry g = ig_estimated_geometry(node);
     ig_extent e = ig_conv_extent(&g);
-    ig_blocks blocks = ig_plan_blocks(e, tactic->variant[SPLIT_VARIANT], threads);
+    ig_blocks blocks = plan_blocks(tactic, &g, threads);
     double runs = (double)e.batches * (double)e.rows * (double)ig_segment_count(&g);
     double cycles = runs * (double)blocks.column_blocks;
-    if (tactic->variant[DOTS_VARIANT])
+    if (method_of(tactic) == DOTS)
         cycles += ig_dots_cycles(e) + runs * (double)e.columns;
-    else
-        cycles += ig_gemm_cycles(&blocks);
+    else if (method_of(tactic) == PAIRED)
+ cycles += ig_paired_cycles(&blocks) + 10 * runs;
+ else cycles += ig_gemm_cycles(&blocks);
     double packing = tactic->pack ? 0 : ig_pack_cycles(e) * IG_CYCLE_SECONDS;
     return ig_blocks_seconds(&blocks, cycles) + packing;
 }
 
 static int64_t group_floats(const ig_tactic *tactic, int64_t depth, int64_t filters) {
-    return tactic->variant[DOTS_VARIANT] ? depth * filters : ig_packed_floats(depth, filters);
+    if (method_of(tactic) == PAIRED) return ig_paired_floats(depth, filters);
+ return method_of(tactic) == DOTS ? depth * filters : ig_packed_floats(depth, filters);
 }
 
 static int64_t weight_bytes(const ig_tactic *tactic, const ig_tensor *w, int64_t groups) {
@@ -55,7 +74,7 @@ static void pack_weights(const ig_tactic *tactic, const ig_tensor *w, int64_t gr
     int64_t filters = w->dim[0] / groups, channels = w->dim[1], taps = ig_count_from(w, 2);
     int64_t depth = channels * taps;
     const float *from = w->data;
-    if (tactic->variant[DOTS_VARIANT]) {
+    if (method_of(tactic) == DOTS) {
         for (int64_t filter = 0; filter < w->dim[0]; filter++, from += depth)
             for (int64_t tap = 0; tap < taps; tap++)
                 for (int64_t c = 0; c < channels; c++) *to++ = from[c * taps + tap];
@@ -64,6 +83,7 @@ static void pack_weights(const ig_tactic *tactic, const ig_tensor *w, int64_t gr
     for (int64_t group = 0; group < groups; group++)
         ig_pack_filters(to + group * ig_packed_floats(depth, filters),
                         from + group * filters * depth, channels, taps, filters);
+ if (method_of(tactic) == PAIRED) ig_pair_weights(to, depth, filters);
 }
 
 static size_t packed_bytes(const ig_tactic *tactic, const ig_node *node) {
@@ -80,7 +100,8 @@ static void prepare(ig_launch *launch, ig_arena *arena) {
     conv *c = launch->state = IG_NEW(arena, conv, 1);
     const ig_geometry *g = &c->geometry;
     c->geometry = ig_geometry_of(launch->node, launch->in[0], launch->in[1], launch->out[0]);
-    c->blocks = ig_plan_blocks(ig_conv_extent(g), tactic->variant[SPLIT_VARIANT], launch->threads);
+    c->blocks = plan_blocks(tactic, g, launch->threads);
+ if (method_of(tactic) == PAIRED) c->scaled_rows = ig_reserve_scaled_rows(launch, &c->blocks);
     c->epilogue = ig_prepare_epilogue(launch, arena);
     c->pointwise = is_pointwise(g);
     if (!c->pointwise)
@@ -97,7 +118,8 @@ static float *late_weights(const ig_launch *launch) {
 }
 
 static void run_task(void *argument, int64_t task, int worker) {
-    const ig_launch *launch = argument;
+    ig_job *job = argument;
+ const ig_launch *launch = job->launch;
     const ig_tactic *tactic = launch->tactic;
     const conv *c = launch->state;
     const ig_geometry *g = &c->geometry;
@@ -115,28 +137,36 @@ static void run_task(void *argument, int64_t task, int worker) {
         p.segments = ig_segment_count(g);
         p.table_offset = channel;
     }
-    ig_multiply_into_output(launch, &c->epilogue, tactic->variant[DOTS_VARIANT] ? ig_dots : ig_gemm,
-                            &p, block.row, block.batch * g->filters + block.column);
+    int64_t column = block.batch * g->filters + block.column;
+    ig_aim_at_output(&p, launch, &c->epilogue, block.row, column);
+    switch (method_of(tactic)) {
+    case GEMM: ig_gemm(&p); break;
+    case PAIRED: ig_multiply_paired(job, &c->blocks, c->scaled_rows, &p, &block, worker); break;
+    case DOTS: ig_dots(&p); break;
+    }
+    ig_finish_output(&p, &c->epilogue, block.row, column);
 }
 
 static ig_status run(const ig_launch *launch) {
     const conv *c = launch->state;
     if (!launch->tactic->pack)
         pack_weights(launch->tactic, launch->in[1], c->geometry.groups, late_weights(launch));
-    ig_parallel(c->blocks.threads, ig_block_count(&c->blocks), run_task, (void *)launch);
+    ig_run_blocks(launch, &c->blocks, run_task);
     return IG_OK;
 }
 
-#define CONV(name_, split, dots)                                                                   \
-    IG_CONV_TACTIC(name_, "Conv"), .variant = {(split), (dots)}, .fits = fits, .cost = cost,       \
+#define CONV(name_, split, method_)                                                                   \
+    IG_CONV_TACTIC(name_, "Conv"), .variant = {(split), (method_)}, .fits = fits, .cost = cost,       \
                                    .prepare = prepare, .run = run
 #define PACKS IG_PACKS_WEIGHTS(packed_bytes, pack)
 
 const ig_tactic IG_ISA(ig_conv_tactics)[] = {
-    {CONV("conv_by_pixels", IG_SPLIT_ROWS, false), PACKS},
-    {CONV("conv_by_filters", IG_SPLIT_COLUMNS, false), PACKS},
-    {CONV("conv_dots", IG_SPLIT_ROWS, true), PACKS},
-    {CONV("conv_unpacked", IG_SPLIT_ROWS, false)},
-    {CONV("conv_dots_unpacked", IG_SPLIT_ROWS, true)},
+    {CONV("conv_by_pixels", IG_SPLIT_ROWS, GEMM), PACKS},
+    {CONV("conv_by_filters", IG_SPLIT_COLUMNS, GEMM), PACKS},
+    {CONV("conv_paired_by_pixels", IG_SPLIT_ROWS, PAIRED), PACKS},
+    {CONV("conv_paired_by_filters", IG_SPLIT_COLUMNS, PAIRED), PACKS},
+    {CONV("conv_dots", IG_SPLIT_ROWS, DOTS), PACKS},
+    {CONV("conv_unpacked", IG_SPLIT_ROWS, GEMM)},
+    {CONV("conv_dots_unpacked", IG_SPLIT_ROWS, DOTS)},
     {0},
 };

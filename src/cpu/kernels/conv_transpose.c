@@ -38,10 +38,6 @@ typedef struct phase_job {
     const float *weights;
 } phase_job;
 
-static int64_t common_divisor(int64_t a, int64_t b) {
-    return b ? common_divisor(b, a % b) : a;
-}
-
 static int64_t kernel_size(const ig_tensor *w, int axis) {
     int index = w->rank - IG_AXES + axis;
     return index < 2 ? 1 : w->dim[index];
@@ -50,7 +46,7 @@ static int64_t kernel_size(const ig_tensor *w, int axis) {
 static void find_first_combs(const ig_node *node, const ig_tensor *w, comb *combs) {
     for (int axis = 0; axis < IG_AXES; axis++) {
         int64_t stride = ig_step_attr(node, "strides", axis);
-        int64_t step = stride / common_divisor(stride, ig_step_attr(node, "dilations", axis));
+        int64_t step = stride / ig_gcd(stride, ig_step_attr(node, "dilations", axis));
         combs[axis] = (comb){0, step, ig_ceil_div(kernel_size(w, axis), step)};
     }
 }

@@ -145,19 +145,7 @@ typedef void (*tiles_fn)(strip *s, int64_t row, int64_t end);
 EACH_TILE(DEFINE_TILES)
 static const tiles_fn tiles[MAX_VECTORS + 1][IG_TILE_ROWS + 1] = {EACH_TILE(LIST_TILES)};
 
-/* Rows are spread evenly over the fewest tiles, since a very short tile waits on its own sums. */
-typedef struct row_split {
-    int64_t count, height;
-    int64_t tall_rows; /* those in tiles of `height`; the other tiles have one row fewer */
-} row_split;
-
-IG_INLINE row_split split_rows(int64_t rows, const int most) {
-    int64_t count = ig_ceil_div(rows, most), height = most;
-    while ((height - 1) * count >= rows) height--;
-    return (row_split){count, height, (rows - (height - 1) * count) * height};
-}
-
-static void run_strip(strip *s, const row_split *split, int64_t vectors) {
+static void run_strip(strip *s, const ig_row_split *split, int64_t vectors) {
     int64_t rows = s->product->rows;
     tiles[vectors][split->height](s, 0, split->tall_rows);
     if (split->tall_rows < rows) tiles[vectors][split->height - 1](s, split->tall_rows, rows);
@@ -175,7 +163,7 @@ static const float *next_strip(const strip *s, int64_t start, int64_t end) {
 /* Runs every panel over the block of the depth that begins at `start`. */
 static void run_block(strip *s, int64_t start) {
     const ig_product *p = s->product;
-    const row_split usual = split_rows(p->rows, IG_TILE_ROWS);
+    const ig_row_split usual = ig_split_rows(p->rows, IG_TILE_ROWS);
     int64_t end = start + s->segment_count * s->run;
     s->first = start == 0;
     s->last = end == p->depth;
@@ -186,8 +174,8 @@ static void run_block(strip *s, int64_t start) {
         int64_t vectors = ig_ceil_div(s->width, IG_LANES);
         s->b = p->b + s->column * p->depth + start * (spans ? IG_PANEL : vectors * IG_LANES);
 
-        row_split split = usual;
-        if (!spans && vectors > IG_PANEL_VECTORS) split = split_rows(p->rows, WIDE_TILE_ROWS);
+        ig_row_split split = usual;
+        if (!spans && vectors > IG_PANEL_VECTORS) split = ig_split_rows(p->rows, WIDE_TILE_ROWS);
         const float *next = p->prefetch && split.count > 1 ? next_strip(s, start, end) : NULL;
         s->ahead = (uintptr_t)(next ? next : s->b);
         s->ahead_step = 0;

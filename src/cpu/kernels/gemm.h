@@ -42,6 +42,18 @@ static inline ig_packed_column ig_find_column(int64_t depth, int64_t columns, in
     return (ig_packed_column){start * depth + column - start, ig_round_up(width, IG_LANES)};
 }
 
+/* Rows are spread evenly over the fewest tiles, since a very short tile waits on its own sums. */
+typedef struct ig_row_split {
+    int64_t count, height;
+    int64_t tall_rows; /* those in tiles of `height`; the other tiles have one row fewer */
+} ig_row_split;
+
+IG_INLINE ig_row_split ig_split_rows(int64_t rows, const int most) {
+    int64_t count = ig_ceil_div(rows, most), height = most;
+    while ((height - 1) * count >= rows) height--;
+    return (ig_row_split){count, height, (rows - (height - 1) * count) * height};
+}
+
 /* Packs B from `b`, which is [depth][columns], or [columns][depth] for the transposed form, with
  * `stride` floats between its rows. Writes all of ig_packed_floats. */
 #define ig_pack IG_ISA(ig_pack)

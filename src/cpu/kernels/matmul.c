@@ -1,11 +1,12 @@
 /* Tactics for the fused MatMul. */
-#include "base/threads.h"
+
 #include "cpu/kernels/blocks.h"
 #include "cpu/kernels/fits.h"
 
 /* How B comes to be read. */
 typedef enum b_form {
     PREPACKED,   /* a constant, packed by the builder */
+    PAIRED, /* the same, for ig_paired_gemm */
     PACKED_LATE, /* each task packs its own columns */
     AS_ROWS      /* as it is, by ig_dots: it is transposed, or has one column */
 } b_form;
@@ -22,7 +23,7 @@ typedef struct matmul {
     int batch_rank;
     int64_t batch_dim[IG_MAX_RANK], a_step[IG_MAX_RANK], b_step[IG_MAX_RANK];
     int64_t piece_panels;
-    ig_workspace piece;
+    ig_workspace space; /* for a piece of B, or for scaled rows of A */
 } matmul;
 
 static int64_t matrix_count(const ig_tensor *t) {
@@ -50,25 +51,37 @@ static bool fits(const ig_tactic *tactic, const ig_node *node) {
     if (node->in[0]->fact.type.rank < 2 || b->type.rank < 2) return false;
     switch (tactic->variant[FORM_VARIANT]) {
     case PREPACKED: return b->constant && ig_count(b->constant) > 0;
+    case PAIRED: {
+        if (!b->constant) return false;
+        ig_extent e = extent_of_b(b->constant, ig_attr_int(node, "transB"));
+        return e.batches == 1 && ig_suits_pairing(e.depth, e.columns);
+    }
     case AS_ROWS: return ig_attr_int(node, "transB") || ig_dim_is(b->type.dim[b->type.rank - 1], 1);
     default: return true;
     }
+}
+
+static ig_blocks plan_blocks(const ig_tactic *tactic, ig_extent e, int threads) {
+    ig_split split = tactic->variant[SPLIT_VARIANT];
+    return tactic->variant[FORM_VARIANT] == PAIRED ? ig_plan_paired_blocks(e, split, threads)
+                                                   : ig_plan_blocks(e, split, threads);
 }
 
 static double cost(const ig_tactic *tactic, const ig_node *node, int threads) {
     ig_tensor a = ig_estimated_shape(node->in[0]), b = ig_estimated_shape(node->in[1]);
     ig_tensor out = ig_estimated_shape(node->out[0]);
     ig_extent e = extent_of(&a, &b, &out);
-    ig_blocks blocks = ig_plan_blocks(e, tactic->variant[SPLIT_VARIANT], threads);
+    ig_blocks blocks = plan_blocks(tactic, e, threads);
     b_form form = tactic->variant[FORM_VARIANT];
-    double cycles = form == AS_ROWS ? ig_dots_cycles(e) : ig_gemm_cycles(&blocks);
+    double cycles = form == AS_ROWS ? ig_dots_cycles(e) : form == PAIRED ? ig_paired_cycles(&blocks) : ig_gemm_cycles(&blocks);
     if (form == PACKED_LATE) cycles += ig_pack_cycles(e) * (double)blocks.row_blocks;
     return ig_blocks_seconds(&blocks, cycles);
 }
 
 static size_t packed_bytes(const ig_tactic *tactic, const ig_node *node) {
-    (void)tactic;
     ig_extent e = extent_of_b(node->in[1]->fact.constant, ig_attr_int(node, "transB"));
+    if (tactic->variant[FORM_VARIANT] == PAIRED)
+        return (size_t)ig_paired_floats(e.depth, e.columns) * sizeof(float);
     return (size_t)(e.batches * ig_packed_floats(e.depth, e.columns)) * sizeof(float);
 }
 
@@ -85,12 +98,12 @@ static void pack_columns(float *packed, const ig_tensor *b, bool transposed, int
 
 static void pack(const ig_tactic *tactic, const ig_node *node, const ig_tensor *const *in,
                  void *packed) {
-    (void)tactic;
     bool transposed = ig_attr_int(node, "transB");
     ig_extent e = extent_of_b(in[1], transposed);
     for (int64_t i = 0; i < e.batches; i++)
         pack_columns((float *)packed + i * ig_packed_floats(e.depth, e.columns), in[1], transposed,
                      i, 0, e.columns);
+    if (tactic->variant[FORM_VARIANT] == PAIRED) ig_pair_weights(packed, e.depth, e.columns);
 }
 
 static void find_matrix_steps(const ig_tensor *t, int batch_rank, int64_t *steps) {
@@ -103,17 +116,18 @@ static void prepare(ig_launch *launch, ig_arena *arena) {
     const int *variant = launch->tactic->variant;
     matmul *m = launch->state = IG_NEW(arena, matmul, 1);
     ig_extent e = extent_of(a, b, out);
-    m->blocks = ig_plan_blocks(e, variant[SPLIT_VARIANT], launch->threads);
+    m->blocks = plan_blocks(launch->tactic, e, launch->threads);
     m->epilogue = ig_prepare_epilogue(launch, arena);
     m->transposed = ig_attr_int(launch->node, "transB");
     m->batch_rank = e.batches > 1 ? out->rank - 2 : 0;
     for (int i = 0; i < m->batch_rank; i++) m->batch_dim[i] = out->dim[i];
     find_matrix_steps(a, out->rank - 2, m->a_step);
     find_matrix_steps(b, out->rank - 2, m->b_step);
+    if (variant[FORM_VARIANT] == PAIRED) m->space = ig_reserve_scaled_rows(launch, &m->blocks);
     if (variant[FORM_VARIANT] != PACKED_LATE) return;
     m->piece_panels = ig_max(1, LATE_PACK_FLOATS / (e.depth * IG_PANEL));
     int64_t columns = ig_min(e.columns, m->piece_panels * IG_PANEL + IG_LANES);
-    m->piece = ig_reserve_workspace(launch, m->blocks.threads,
+    m->space =  ig_reserve_workspace(launch, m->blocks.threads,
                                     ig_packed_floats(e.depth, columns) * (int64_t)sizeof(float));
 }
 
@@ -124,63 +138,57 @@ static int64_t matrix_index(const matmul *m, const int64_t *steps, int64_t batch
     return index;
 }
 
-static void multiply_block(const ig_launch *launch, void (*multiply)(const ig_product *),
-                           ig_product p, const ig_block *block, int64_t column) {
+/* Completes a product, which has its B, for the block's rows and columns, and runs it. */
+static void multiply(ig_job *job, ig_product p, const ig_block *block, int worker) {
+    const ig_launch *launch = job->launch;
     const matmul *m = launch->state;
-    int64_t rows = m->blocks.extent.rows;
+    int64_t rows = m->blocks.extent.rows, row = block->batch * rows + block->row;
     p.a_stride = ig_row_stride(launch->in[0]);
     p.a = (const float *)launch->in[0]->data +
           (matrix_index(m, m->a_step, block->batch) * rows + block->row) * p.a_stride;
-    ig_multiply_into_output(launch, &m->epilogue, multiply, &p, block->batch * rows + block->row,
-                            column);
+    ig_aim_at_output(&p, launch, &m->epilogue, row, block->column);
+    switch (launch->tactic->variant[FORM_VARIANT]) {
+    case PAIRED: ig_multiply_paired(job, &m->blocks, m->space, &p, block, worker); break;
+    case AS_ROWS: ig_dots(&p); break;
+    default: ig_gemm(&p);
+    }
+    ig_finish_output(&p, &m->epilogue, row, block->column);
 }
 
-static void prepacked_task(void *argument, int64_t task, int worker) {
-    (void)worker;
-    const ig_launch *launch = argument;
-    const matmul *m = launch->state;
-    ig_block block = ig_block_at(&m->blocks, task);
-    int64_t floats = ig_packed_floats(m->blocks.extent.depth, m->blocks.extent.columns);
-    const float *b =
-        (const float *)launch->packed + matrix_index(m, m->b_step, block.batch) * floats;
-    multiply_block(launch, ig_gemm, ig_block_product(&m->blocks, task, &block, b), &block,
-                   block.column);
-}
-
-static void packed_late_task(void *argument, int64_t task, int worker) {
-    const ig_launch *launch = argument;
-    const matmul *m = launch->state;
-    ig_block block = ig_block_at(&m->blocks, task);
-    float *piece = ig_workspace_of(launch, m->piece, worker);
-    ig_product p = {.rows = block.rows, .depth = m->blocks.extent.depth, .b = piece};
-    for (int64_t panel = 0; panel < ig_panel_count(block.columns); panel += m->piece_panels) {
-        int64_t first = block.column + panel * IG_PANEL;
-        int64_t end = block.column + ig_panel_start(block.columns, panel + m->piece_panels);
-        pack_columns(piece, launch->in[1], m->transposed, matrix_index(m, m->b_step, block.batch),
-                     first, end);
-        p.columns = end - first;
-        multiply_block(launch, ig_gemm, p, &block, first);
+static void pack_and_multiply(ig_job *job, const ig_block *block, int64_t matrix, int worker) {
+    const matmul *m = job->launch->state;
+    float *packed = ig_workspace_of(job->launch, m->space, worker);
+    ig_product p = {.rows = block->rows, .depth = m->blocks.extent.depth, .b = packed};
+    ig_block piece = *block;
+    for (int64_t panel = 0; panel < ig_panel_count(block->columns); panel += m->piece_panels) {
+        int64_t end = block->column + ig_panel_start(block->columns, panel + m->piece_panels);
+        piece.column = block->column + panel * IG_PANEL;
+        piece.columns = p.columns = end - piece.column;
+        pack_columns(packed, job->launch->in[1], m->transposed, matrix, piece.column, end);
+        multiply(job, p, &piece, worker);
     }
 }
 
-static void as_rows_task(void *argument, int64_t task, int worker) {
-    (void)worker;
-    const ig_launch *launch = argument;
+static void run_task(void *argument, int64_t task, int worker) {
+    ig_job *job = argument;
+    const ig_launch *launch = job->launch;
     const matmul *m = launch->state;
     const ig_extent *e = &m->blocks.extent;
     ig_block block = ig_block_at(&m->blocks, task);
-    int64_t first = matrix_index(m, m->b_step, block.batch) * e->columns + block.column;
-    ig_product p = {.rows = block.rows, .columns = block.columns, .depth = e->depth};
-    p.b = (const float *)launch->in[1]->data + first * e->depth;
-    multiply_block(launch, ig_dots, p, &block, block.column);
+    int64_t matrix = matrix_index(m, m->b_step, block.batch);
+    b_form form = launch->tactic->variant[FORM_VARIANT];
+    if (form == PACKED_LATE) {
+        pack_and_multiply(job, &block, matrix, worker);
+        return;
+    }
+    const float *b = form == AS_ROWS ? launch->in[1]->data : launch->packed;
+    b += matrix * (form == AS_ROWS ? e->depth * e->columns : ig_packed_floats(e->depth, e->columns));
+    multiply(job, ig_block_product(&m->blocks, task, &block, b), &block, worker);
 }
 
 static ig_status run(const ig_launch *launch) {
-    static const ig_task_fn tasks[] = {
-        [PREPACKED] = prepacked_task, [PACKED_LATE] = packed_late_task, [AS_ROWS] = as_rows_task};
     const matmul *m = launch->state;
-    ig_parallel(m->blocks.threads, ig_block_count(&m->blocks),
-                tasks[launch->tactic->variant[FORM_VARIANT]], (void *)launch);
+    ig_run_blocks(launch, &m->blocks, run_task);
     return IG_OK;
 }
 
@@ -194,6 +202,8 @@ static ig_status run(const ig_launch *launch) {
 const ig_tactic IG_ISA(ig_matmul_tactics)[] = {
     {MATMUL("matmul_by_rows", IG_SPLIT_ROWS, PREPACKED), PACKS_B},
     {MATMUL("matmul_by_columns", IG_SPLIT_COLUMNS, PREPACKED), PACKS_B},
+    {MATMUL("matmul_paired_by_rows", IG_SPLIT_ROWS, PAIRED), PACKS_B},
+    {MATMUL("matmul_paired_by_columns", IG_SPLIT_COLUMNS, PAIRED), PACKS_B},
     {MATMUL("matmul_unpacked", IG_SPLIT_COLUMNS, PACKED_LATE), .strided_inputs = IG_ALL_PORTS},
     {MATMUL("matmul_dots", IG_SPLIT_ROWS, AS_ROWS), .strided_inputs = ~IG_INPUT(1)},
     {0},

@@ -5,7 +5,7 @@
 
 #include <math.h>
 
-#include "base/threads.h"
+
 #include "cpu/kernels/patches.h"
 
 enum { SIZE_VARIANT, SPLIT_VARIANT, TILES_VARIANT };
@@ -24,12 +24,6 @@ typedef struct winograd {
     ig_winograd_planes inputs, products; /* their strides */
     ig_workspace tile_space, input_space, product_space;
 } winograd;
-
-typedef struct job {
-    const ig_launch *launch;
-    /* The first tile of the block whose inputs each worker holds transformed, or -1. */
-    int64_t held[IG_MAX_THREADS];
-} job;
 
 static int plane_count(int m) {
     return (m + 2) * (m + 2);
@@ -232,8 +226,8 @@ static void write_outputs(const ig_launch *launch, const ig_winograd_planes *pro
 }
 
 static void run_task(void *argument, int64_t task, int worker) {
-    job *j = argument;
-    const ig_launch *launch = j->launch;
+    ig_job *job = argument;
+    const ig_launch *launch = job->launch;
     const winograd *w = launch->state;
     const ig_geometry *g = &w->geometry;
     ig_block block = ig_block_at(&w->blocks, task);
@@ -246,12 +240,12 @@ static void run_task(void *argument, int64_t task, int worker) {
     products.channels = block.columns;
     products.data = ig_workspace_of(launch, w->product_space, worker);
 
-    if (j->held[worker] != block.row) {
+    if (!ig_holds_rows(job, worker, &block)) {
         ig_winograd_image image =
             image_of(w, launch->in[0]->data, g->pixel_stride, g->axis[IG_WIDTH_AXIS].input);
         find_tiles(w, &block, tiles);
         ig_winograd_inputs(w->m, &inputs, &image);
-        j->held[worker] = block.row;
+        
     }
     multiply_planes(launch, task, &block, &inputs, &products);
     write_outputs(launch, &products, block.column);
@@ -259,10 +253,7 @@ static void run_task(void *argument, int64_t task, int worker) {
 
 static ig_status run(const ig_launch *launch) {
     const winograd *w = launch->state;
-    job j;
-    j.launch = launch;
-    for (int i = 0; i < launch->threads; i++) j.held[i] = -1;
-    ig_parallel(launch->threads, ig_block_count(&w->blocks), run_task, &j);
+    ig_run_blocks(launch, &w->blocks, run_task);
     return IG_OK;
 }
 
