@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import assert_close, build, check, model, random, refuses
+from support import assert_close, build, check, layer_types, model, random, refuses
 
 INT64_MAX = 2**63 - 1
 WEIGHTS = {"one": np.float32(1), "yes": np.bool_(True), "first": np.array([0], np.int64)}
@@ -186,6 +186,30 @@ def test_sequence_map_with_a_capture(length):
     x = random(length)
     expected = [x[i : i + 2] + 1 for i in range(0, length, 2)]
     check(shifted, {"x": x, "shift": np.array(1, np.float32)}, [expected])
+
+
+@pytest.mark.parametrize(
+    ("split", "position", "part"),
+    [
+        ("<axis=1>(x)", -1, np.s_[:, 4:]),
+        ("<axis=-1, keepdims=0>(x)", 1, np.s_[:, 1]),
+        ("<axis=1>(x, two)", 1, np.s_[:, 2:4]),
+        ("<axis=1>(x, two)", 2, np.s_[:, 4:]),
+        ("<axis=1>(x, sizes)", -1, np.s_[:, 2:]),
+    ],
+)
+def test_the_build_knows_the_shape_of_a_split_part(split, position, part):
+    picked = model(
+        f"""g (float[N,5] x) => (y, shape) {{
+            s = SplitToSequence{split}
+            y = SequenceAt(s, at)
+            shape = Shape(y)
+        }}""",
+        {"two": np.int64(2), "sizes": np.array([2, 3]), "at": np.int64(position)},
+    )
+    x = random(3, 5)
+    engine = check(picked, {"x": x}, [x[part], np.array(x[part].shape)])
+    assert "Shape" not in layer_types(engine)
 
 
 @pytest.mark.parametrize(

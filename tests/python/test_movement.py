@@ -75,6 +75,26 @@ def test_tensors_with_no_elements():
     gives("OneHot", [ints(), np.int64(3), sample(2)], sample(0, 3))
 
 
+@pytest.mark.parametrize("step", [1, 2, -1])
+@pytest.mark.parametrize("signs", [(1, 1), (1, -1), (-1, 1), (-1, -1)])
+def test_slice_bounds_that_come_from_shapes(step, signs):
+    sliced = model(
+        """g (float[N] x, float[A,B] z) => (y, size) {
+            shape = Shape(z)
+            bounds = Mul(shape, signs)
+            start, end = Split<num_outputs=2>(bounds)
+            y = Slice(x, start, end, axis, step)
+            size = Shape(y)
+        }""",
+        {"signs": ints(*signs), "axis": ints(0), "step": ints(step)},
+    )
+    engine = build(sliced)
+    for length, *sizes in itertools.product([0, 1, 4], range(6), range(6)):
+        x, (start, end) = sample(length), np.multiply(sizes, signs)
+        y = x[max(start, -length) : end : step]
+        assert_close(engine.run({"x": x, "z": sample(*sizes)}), [y, ints(len(y))])
+
+
 def test_every_permutation():
     x = sample(2, 17, 1, 33)
     for order in itertools.permutations(range(4)):
@@ -94,7 +114,14 @@ def test_slice_bounds(step):
 
 @pytest.mark.parametrize(
     ("start", "end", "step"),
-    [(1, INT64_MAX, 1), (0, -1, 1), (-1, 2**31 - 1, 1), (2, -2, 2), (-3, 4, 1), (-1, INT64_MIN, -1)],
+    [
+        (1, INT64_MAX, 1),
+        (0, -1, 1),
+        (-1, 2**31 - 1, 1),
+        (2, -2, 2),
+        (-3, 4, 1),
+        (-1, INT64_MIN, -1),
+    ],
 )
 def test_the_inferred_size_of_a_slice_holds_at_every_length(start, end, step):
     sliced = model(

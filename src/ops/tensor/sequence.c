@@ -12,12 +12,6 @@ static ig_status sequence_shape(const ig_shape_call *s) {
     return IG_OK;
 }
 
-/* An item's element type is that of the sequence, and its rank is not tracked. */
-static ig_status item_shape(const ig_shape_call *s) {
-    s->out[0].type.kind = IG_TENSOR;
-    return IG_OK;
-}
-
 static ig_status read_dtype(const ig_node *node, ig_dtype *dtype) {
     int64_t number = ig_attr_int(node, "dtype");
     if (number <= IG_UNDEFINED || number >= IG_DTYPE_COUNT)
@@ -82,6 +76,41 @@ static ig_status erase_reference(const ig_call *c) {
     int64_t position;
     IG_TRY(read_position(c, 1, c->in[0]->dim[0] - 1, &position));
     return splice(c, position, 1, 0);
+}
+
+/* The size along the axis of the part that a SplitToSequence puts at `position`. */
+static ig_dim part_size(const ig_shape_call *s, const ig_fact *split, ig_dim total,
+                        ig_dim position) {
+    const ig_dim *sizes = ig_elements_of(s->arena, split);
+    if (!sizes || !ig_dim_is_const(position)) return IG_DIM_UNKNOWN;
+    if (split->type.rank == 0) {
+        if (position.value < 0) return IG_DIM_UNKNOWN;
+        ig_dim left = ig_dim_sub(total, ig_dim_mul(position, *sizes));
+        return ig_dim_min(*sizes, ig_dim_max(left, ig_dim_of(0)));
+    }
+    int64_t count = ig_type_count(&split->type).value;
+    int64_t index = position.value < 0 ? position.value + count : position.value;
+    return index >= 0 && index < count && !ig_dim_at_most(sizes[index], -1) ? sizes[index]
+                                                                            : IG_DIM_UNKNOWN;
+}
+
+/* A sequence's type says nothing of its items' shapes. But PyTorch writes split and unbind as a
+ * SplitToSequence that SequenceAt reads, and there the shape can be told from the tensor's. */
+static ig_status at_shape(const ig_shape_call *s) {
+    const ig_node *source = s->node->in[0]->producer;
+    if (!ig_is_op(source, "SplitToSequence")) return IG_OK;
+    const ig_type *whole = &source->in[0]->fact.type;
+    if (whole->rank == IG_UNKNOWN_RANK) return IG_OK;
+    int axis;
+    ig_dim position;
+    IG_TRY(ig_read_axis_attr(source, whole->rank, &axis));
+    IG_TRY(ig_read_scalar(s->in[1], "input position", &position));
+    const ig_value *split = ig_input(source, 1);
+    ig_type *part = &s->out[0].type;
+    *part = ig_tensor_type(whole->dtype, whole->rank, whole->dim);
+    part->dim[axis] = split ? part_size(s, &split->fact, whole->dim[axis], position) : ig_dim_of(1);
+    if (!split && !ig_attr_int(source, "keepdims")) ig_remove_dim(part, axis);
+    return IG_OK;
 }
 
 static ig_status at_reference(const ig_call *c) {
@@ -151,6 +180,12 @@ static ig_status item_type(const ig_call *c, int64_t index, ig_type *type, int *
     *type = ig_type_of(ig_items(c->in[0])[index]);
     IG_TRY(ig_read_axis_attr(c->node, type->rank + stacks, axis));
     return stacks ? ig_insert_dim(type, *axis, ig_dim_of(1)) : IG_OK;
+}
+
+/* The element type is the sequence's, which is all that is known. */
+static ig_status concat_shape(const ig_shape_call *s) {
+    s->out[0].type.kind = IG_TENSOR;
+    return IG_OK;
 }
 
 static ig_status concat_reference(const ig_call *c) {
@@ -250,7 +285,7 @@ const ig_op ig_sequence_ops[] = {
      .since = 11,
      .inputs = "q i",
      .flags = IG_OP_DYNAMIC,
-     .shape = item_shape,
+     .shape = at_shape,
      .reference = at_reference},
     {.name = "SequenceLength",
      .since = 11,
@@ -270,7 +305,7 @@ const ig_op ig_sequence_ops[] = {
      .inputs = "q",
      .attrs = IG_ATTRS(IG_REQUIRED("axis", IG_ATTR_INT), IG_INT("new_axis", 0)),
      .flags = IG_OP_DYNAMIC,
-     .shape = item_shape,
+     .shape = concat_shape,
      .reference = concat_reference},
     {.name = "Optional",
      .since = 15,
