@@ -18,9 +18,11 @@ pytest.register_assert_rewrite("support")
 
 @pytest.fixture
 def command(tmp_path):
-    """Runs the ingot command in the test's own folder, and checks its exit code."""
-    # A sanitized interpreter needs these; the command is better without, and checked for leaks.
-    environment = {k: v for k, v in os.environ.items() if k not in ("LD_PRELOAD", "ASAN_OPTIONS")}
+    """Runs the ingot command in the test's own folder, and checks its exit code."""  # Under the sanitizers, Python's leaks are ignored but the command's are not.
+    environment = os.environ | {
+        "LD_PRELOAD": "",
+        "ASAN_OPTIONS": os.environ.get("ASAN_OPTIONS", "") + ":detect_leaks=1",
+    }
 
     def run(*arguments, status=0):
         result = subprocess.run(

@@ -11,9 +11,14 @@ RUNNER = Path(__file__).resolve().parents[1] / "conformance.py"
 LEFT_OUT = [
     (r"test_(adagrad|adam|momentum|nesterov_momentum)(_multiple)?", "refused", "training operator"),
     (r"test_gradient_of_add(_and_mul)?", "refused", "training operator"),
-    (r"test_ai_onnx_ml_.*", "refused", "the ai.onnx.ml domain"),
     (r"test_bernoulli(_double|_seed)?(_expanded)?", "wrong", "expects NumPy's random numbers"),
     (r"test_dft_inverse(_opset19)?", "wrong", "expects 2e-7 of rounding error where 0 is exact"),
+    (r"test_image_decoder_decode_(jpeg|png|tiff|webp).*", "refused", "needs an image codec"),
+    (
+        r"test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True",
+        "wrong",
+        "counts the overhang of ceil_mode as padding; ONNX Runtime fails it too",
+    ),
 ]
 
 
