@@ -4,14 +4,14 @@
 #include "support/tactics.h"
 
 static int64_t random_channels(void) {
-    static const int64_t choices[] = {1, 1, 3, 8, 18, 37, 64, 83};
+    static const int64_t choices[] = {1, 1, 3, 8, 16, 18, 37, 64, 83};
     return choices[random_between(0, IG_COUNT_OF(choices) - 1)];
 }
 
 static void set_random_window(ig_node *node, int rank, int64_t *sizes) {
     int64_t kernel[3], strides[3], dilations[3], pads[6];
     for (int i = 0; i < rank; i++) {
-        kernel[i] = random_between(1, rank == 3 ? 3 : 7);
+        kernel[i] = random_between(1, rank == 3 || random_between(0, 1) ? 3 : 7);
         strides[i] = random_between(0, 1) ? 1 : random_between(2, 3);
         dilations[i] = random_between(0, 3) ? 1 : 2;
         pads[i] = random_between(0, kernel[i] - 1);
@@ -27,7 +27,7 @@ static void set_random_window(ig_node *node, int rank, int64_t *sizes) {
 
 static void pools(void **state) {
     (void)state;
-    for (int round = 0; round < 90; round++) {
+    for (int round = 0; round < 180; round++) {
         bool average = round % 2;
         int rank = 1 + round % 3;
         test_layer *layer = new_layer(ig_fused_op(average ? "AveragePool" : "MaxPool"));

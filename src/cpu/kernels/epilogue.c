@@ -86,7 +86,27 @@ IG_INLINE ig_vec apply_stages(stages s, const ig_opcode activation, const float 
     return s.late_addend ? v + ig_load_upto(s.late_addend + at, remaining) : v;
 }
 
+/* The usual case, with two vectors in flight and nothing else to do between short rows. */
+IG_INLINE void activate_rows(const ig_opcode activation, float alpha, float beta, ig_tile tile) {
+    for (int64_t r = 0; r < tile.rows; r++) {
+        float *row = tile.data + r * tile.stride;
+        int64_t at = 0;
+        for (; at + 2 * IG_LANES <= tile.columns; at += 2 * IG_LANES) {
+            ig_vec pair[2];
+            IG_EACH (j, 2)
+                pair[j] = ig_activate(activation, ig_load(row + at + j * IG_LANES), alpha, beta);
+            IG_EACH (j, 2) ig_store(row + at + j * IG_LANES, pair[j]);
+        }
+        if (at < tile.columns)
+            ig_store(row + at, ig_activate(activation, ig_load(row + at), alpha, beta));
+    }
+}
+
 IG_INLINE void sweep(const ig_epilogue *e, const ig_opcode activation, bool add, ig_tile tile) {
+    if (!(add && e->addend.tensor) && !e->late_addend.tensor && tile.columns % IG_LANES == 0) {
+        activate_rows(activation, e->alpha, e->beta, tile);
+        return;
+    }
     stages s = {.alpha = e->alpha, .beta = e->beta};
     for (int64_t r = 0; r < tile.rows; r++) {
         float *row = tile.data + r * tile.stride;

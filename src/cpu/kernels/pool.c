@@ -52,14 +52,16 @@ static void prepare_pool(ig_launch *launch, ig_arena *arena) {
     bool count_padding = ig_attr_int(launch->node, "count_include_pad");
     pool *p = launch->state = IG_NEW(arena, pool, 1);
     p->channels = x->dim[x->rank - 1];
-    for (int i = 0; i < AXES; i++) p->axis[i] = plan_axis(arena, &w, i - (AXES - rank), count_padding);
+    for (int i = 0; i < AXES; i++)
+        p->axis[i] = plan_axis(arena, &w, i - (AXES - rank), count_padding);
     int64_t rows = 1;
     for (int i = 0; i < rank - 1; i++) rows *= ig_min(w.kernel[i], w.input[i]);
     const pool_axis *across = &p->axis[WIDTH];
     int64_t columns = ig_min(w.kernel[rank - 1], across->input);
     p->window = rows * columns;
     /* Two passes pay if they need under half the loads. */
-    double separate = (double)rows * (double)across->input / (double)across->output + (double)columns;
+    double separate =
+        (double)rows * (double)across->input / (double)across->output + (double)columns;
     if (rank == AXES || 2 * separate < (double)p->window) {
         p->line_floats = ig_round_up(across->input * p->channels, IG_ALIGNMENT / sizeof(float));
         launch->scratch_bytes = (size_t)(p->line_floats * launch->threads) * sizeof(float);
@@ -78,6 +80,31 @@ IG_INLINE void fold_lines(const ig_fold fold, const pool *p, float *line, ig_run
     }
 }
 
+/* A whole window of `side` by `side` pixels, the most common kind, with no loop but the channels'.
+ */
+IG_INLINE void fold_square(const ig_fold fold, float *out, const ig_runs *runs, const int side,
+                           int64_t channels, float scale) {
+    for (int64_t c = 0; c < channels; c += IG_LANES) {
+        ig_vec total = ig_load(runs->first + c);
+        IG_EACH (i, side * side - 1) {
+            int64_t offset =
+                (i + 1) / side * runs->outer_stride + (i + 1) % side * runs->inner_stride;
+            total = ig_fold_step(fold, total, ig_load(runs->first + offset + c), total);
+        }
+        ig_store(out + c, fold == IG_FOLD_SUM ? total * scale : total);
+    }
+}
+
+IG_INLINE void fold_window(const ig_fold fold, float *out, const ig_runs *runs, int64_t channels,
+                           float scale) {
+    int64_t side = runs->outer == runs->inner && channels % IG_LANES == 0 ? runs->outer : 0;
+    switch (side) {
+    case 2: fold_square(fold, out, runs, 2, channels, scale); break;
+    case 3: fold_square(fold, out, runs, 3, channels, scale); break;
+    default: ig_fold_across(fold, out, *runs, channels, scale);
+    }
+}
+
 IG_INLINE void pool_row(const ig_fold fold, const ig_launch *launch, int64_t row, int worker) {
     const pool *p = launch->state;
     const pool_axis *depth = &p->axis[DEPTH], *height = &p->axis[HEIGHT], *width = &p->axis[WIDTH];
@@ -91,9 +118,11 @@ IG_INLINE void pool_row(const ig_fold fold, const ig_launch *launch, int64_t row
     ig_runs runs = {.outer = ys.count, .outer_stride = height->dilation * pitch};
     if (p->line_floats) {
         float *line = (float *)launch->scratch + worker * p->line_floats;
-        ig_runs lines = {.first = in, .outer = zs.count,
+        ig_runs lines = {.first = in,
+                         .outer = zs.count,
                          .outer_stride = depth->dilation * height->input * pitch,
-                         .inner = ys.count, .inner_stride = runs.outer_stride};
+                         .inner = ys.count,
+                         .inner_stride = runs.outer_stride};
         fold_lines(fold, p, line, lines, stride);
         in = line;
         stride = p->channels;
@@ -102,11 +131,12 @@ IG_INLINE void pool_row(const ig_fold fold, const ig_launch *launch, int64_t row
     int64_t out_stride = ig_row_stride(launch->out[0]);
     float *out = (float *)launch->out[0]->data + row * width->output * out_stride;
     runs.inner_stride = width->dilation * stride;
-    for (int64_t x = 0; x < width->output; x++) {
-        span xs = width->spans[x];
-        runs.first = in + xs.first * stride;
-        runs.inner = xs.count;
-        ig_fold_across(fold, out + x * out_stride, runs, p->channels, zs.share * ys.share * xs.share);
+    const span *spans = width->spans;
+    for (int64_t x = 0, count = width->output, channels = p->channels; x < count; x++) {
+        runs.first = in + spans[x].first * stride;
+        runs.inner = spans[x].count;
+        fold_window(fold, out + x * out_stride, &runs, channels,
+                    zs.share * ys.share * spans[x].share);
     }
 }
 
@@ -128,9 +158,11 @@ static ig_status run_pool(const ig_launch *launch) {
 }
 
 #define POOL(name_, op_, fold)                                                                     \
-    {.name = (name_), .op = (op_), .domain = IG_INGOT_DOMAIN, .variant = {fold},                   \
-     .strided_inputs = IG_INPUT(0), .strided_outputs = IG_ALL_PORTS, .fits = fits_pool,            \
-     .prepare = prepare_pool, .run = run_pool}
+    {                                                                                              \
+        .name = (name_), .op = (op_), .domain = IG_INGOT_DOMAIN, .variant = {fold},                \
+        .strided_inputs = IG_INPUT(0), .strided_outputs = IG_ALL_PORTS, .fits = fits_pool,         \
+        .prepare = prepare_pool, .run = run_pool                                                   \
+    }
 
 const ig_tactic IG_ISA(ig_pool_tactics)[] = {
     POOL("max_pool", "MaxPool", IG_FOLD_MAX_OR_NAN),

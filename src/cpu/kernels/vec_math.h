@@ -32,12 +32,12 @@ IG_INLINE ig_vec ig_clamp_to(ig_vec v, float low, float high) {
 }
 
 IG_INLINE ig_ivec ig_is_nan(ig_vec v) {
-    return ((ig_ivec)v & INT32_MAX) > (ig_ivec)ig_splat(INFINITY);
+    return v != v; /* NOLINT(misc-redundant-expression) */
 }
 
 /* The larger, or NaN if either is. */
 IG_INLINE ig_vec ig_vmax_or_nan(ig_vec a, ig_vec b) {
-    return ig_select(ig_is_nan(a), a, ig_vmax(a, b));
+    return (ig_vec)(ig_is_nan(a) | (ig_ivec)ig_vmax(a, b));
 }
 
 /* ---- Exponentials and logarithms ---- */
