@@ -18,7 +18,8 @@ pytest.register_assert_rewrite("support")
 
 @pytest.fixture
 def command(tmp_path):
-    """Runs the ingot command in the test's own folder, and checks its exit code."""  # Under the sanitizers, Python's leaks are ignored but the command's are not.
+    """Runs the ingot command in the test's own folder, and checks its exit code."""
+    # Under the sanitizers, Python's leaks are ignored but the command's are not.
     environment = os.environ | {
         "LD_PRELOAD": "",
         "ASAN_OPTIONS": os.environ.get("ASAN_OPTIONS", "") + ":detect_leaks=1",
