@@ -25,6 +25,7 @@ extern const ig_rule ig_einsum_rules[];
 extern const ig_rule ig_activation_rules[];
 extern const ig_rule ig_norm_rules[];
 extern const ig_rule ig_attention_rules[];
+extern const ig_rule ig_attention_operator_rules[];
 extern const ig_rule ig_packing_rules[];
 extern const ig_rule ig_selection_rules[];
 extern const ig_rule ig_product_rules[];
@@ -45,6 +46,18 @@ void ig_propose_repeat(ig_patch *p, ig_node *root, ig_map *seen);
 /* Gives the node's bodies their own copies of the constants that they capture. */
 void ig_push_constant_captures(ig_node *node);
 void ig_drop_unused_captures(ig_node *node);
+
+/* ---- attention.c ---- */
+
+typedef struct ig_attention_parts {
+    ig_value *q, *keys, *v;
+    ig_value *mask; /* may be NULL */
+    double scale;
+    bool zero_nan_rows;
+} ig_attention_parts;
+
+/* Adds the fused operator, whose operands have their heads side by side. */
+ig_value *ig_patch_attention(ig_patch *p, const ig_attention_parts *a, int64_t heads);
 
 /* ---- layout.c ---- */
 

@@ -132,3 +132,21 @@ def test_the_onnx_operator_runs_on_the_fused_one(q, kv, heads, mask, causal):
         feeds["mask"][1] = -np.inf if mask == "float" else False
     (layer,) = (layer for layer in check(proto, feeds).layers if layer.type == "Attention")
     assert layer.tactic != "reference"
+
+
+@pytest.mark.parametrize(
+    ("shape", "padding"),
+    [("B", [3, 1]), ("B,S", [[1, 0, 1], [0, 0, 1]]), ("B,L,S", [[[1, 0, 1]], [[0, 1, 1]]])],
+)
+@pytest.mark.parametrize("score_bias", ["", ", scores"])
+def test_multi_head_attention_runs_on_the_fused_one(shape, padding, score_bias):
+    proto = graph(
+        f"""g (float[B,L,8] q, float[B,S,8] k, float[B,S,4] v, int32[{shape}] padding)
+            => (float y) {{
+            y = com.microsoft.MultiHeadAttention<num_heads=2>(q, k, v, bias, padding {score_bias})
+        }}""",
+        bias=(20,),
+        scores=(1, 2, 1, 3),
+    )
+    feeds = random_feeds(proto, B=2, L=1, S=3) | {"padding": np.array(padding, np.int32)}
+    assert rewritten(proto, feeds)[-1] == "Attention"

@@ -1,0 +1,178 @@
+/* Running the common uses of the attention operators on the fused one. */
+#include "passes/rules.h"
+
+#include <math.h>
+
+enum { Q, K, V, MASK };
+
+/* ---- ONNX's own operator ---- */
+
+/* Whether it has nothing beyond a mask, causality and shared heads. */
+static bool is_plain_attention(const ig_node *node) {
+    for (int i = 0; i < node->in_count; i++) {
+        const ig_value *input = node->in[i];
+        if (!input || (i == MASK && ig_type_at(input)->dtype == IG_BOOL)) continue;
+        if (i > MASK || !ig_is_float32(input)) return false;
+    }
+    if (ig_attr_int(node, "left_window_size") >= 0 || ig_attr_int(node, "right_window_size") >= 0)
+        return false;
+    int64_t precision = ig_attr_int(node, "softmax_precision");
+    return ig_has_one_result(node) && ig_attr_float(node, "softcap") == 0 &&
+           (precision == IG_UNDEFINED || precision == IG_FLOAT32);
+}
+
+/* An input as [batch, length, heads, size]. */
+static ig_value *heads_inside(ig_patch *p, const ig_node *node, int input) {
+    ig_value *x = node->in[input];
+    ig_axes swap = ig_moving_perm(4, 2, 1);
+    if (ig_rank_of(x) == 4) return ig_patch_transpose(p, x, &swap);
+    ig_dim heads = ig_dim_of(ig_attr_int(node, input == Q ? "q_num_heads" : "kv_num_heads"));
+    ig_dim size = ig_dim_div(ig_dim_at(x, 2), heads);
+    return ig_patch_reshape(
+        p, x, &(ig_type){.rank = 4, .dim = {ig_dim_at(x, 0), ig_dim_at(x, 1), heads, size}});
+}
+
+/* [batch, length, heads * size], in which each of x's heads is repeated as often as it takes. */
+static ig_value *share_heads(ig_patch *p, ig_value *x, ig_dim heads) {
+    ig_type joined = *ig_type_at(x);
+    ig_dim repeats = ig_dim_div(heads, joined.dim[2]);
+    p->abandoned |= !ig_is_positive(repeats);
+    if (repeats.value > 1) {
+        ig_value *shape = ig_add_ints(p->graph, (int64_t[]){repeats.value, 1}, 2);
+        x = ig_patch_op(p, "Expand", IG_VALUES(ig_patch_unsqueeze(p, x, 3, 1), shape));
+    }
+    joined.rank = 3;
+    joined.dim[2] = ig_dim_mul(heads, joined.dim[3]);
+    return ig_patch_reshape(p, x, &joined);
+}
+
+static ig_value *hide_unless(ig_patch *p, ig_value *visible, ig_value *mask) {
+    if (!mask) mask = ig_patch_float(p, 0);
+    return ig_patch_op(p, "Where", IG_VALUES(visible, mask, ig_patch_float(p, -INFINITY)));
+}
+
+static ig_value *positions(ig_patch *p, const ig_value *x) {
+    ig_type scalar = ig_tensor_type(IG_INT64, 0, NULL);
+    ig_value *length = ig_patch_dims(p, &scalar, &ig_type_at(x)->dim[1]);
+    ig_value *zero = ig_add_scalar(p->graph, IG_INT64, 0);
+    ig_value *one = ig_add_scalar(p->graph, IG_INT64, 1);
+    p->abandoned |= !length;
+    return ig_patch_op(p, "Range", IG_VALUES(zero, length, one));
+}
+
+/* The node's mask and causality as one additive mask of rank 4, or NULL. */
+static ig_value *additive_mask(ig_patch *p, const ig_node *node, const ig_value *q,
+                               const ig_value *k) {
+    ig_value *mask = ig_input(node, MASK);
+    if (mask && ig_rank_of(mask) > 0 && !ig_dim_is(ig_dim_at(mask, -1), 1))
+        p->abandoned |= !ig_assume_equal(p->graph->symbols, ig_dim_at(mask, -1), ig_dim_at(k, 1));
+    if (mask && !ig_is_float32(mask)) mask = hide_unless(p, mask, NULL);
+    if (ig_attr_int(node, "is_causal")) {
+        ig_value *queries = ig_patch_unsqueeze(p, positions(p, q), 1, 1), *keys = positions(p, k);
+        mask = hide_unless(p, ig_patch_op(p, "LessOrEqual", IG_VALUES(keys, queries)), mask);
+    }
+    return mask && !p->abandoned ? ig_patch_unsqueeze(p, mask, 0, 4 - ig_rank_of(mask)) : NULL;
+}
+
+/* A query that sees no key gets zeros. zero_nan_rows would also hide a NaN in the inputs. */
+static ig_value *zero_blind_queries(ig_patch *p, ig_value *y, ig_value *mask) {
+    ig_axes swap = ig_moving_perm(4, 2, 1);
+    ig_value *best = ig_patch_op(p, "ReduceMax", IG_VALUES(mask, ig_patch_int(p, -1)));
+    best = ig_patch_transpose(p, best, &swap);
+    ig_value *blind = ig_patch_op(p, "Equal", IG_VALUES(best, ig_patch_float(p, -INFINITY)));
+    return ig_patch_op(p, "Where", IG_VALUES(blind, ig_patch_float(p, 0), y));
+}
+
+static void lower_attention(ig_patch *p, ig_node *node) {
+    if (!is_plain_attention(node)) return;
+    ig_value *q = heads_inside(p, node, Q), *k = heads_inside(p, node, K);
+    ig_value *v = heads_inside(p, node, V), *result = node->out[0];
+    if (p->abandoned) return;
+    ig_dim heads = ig_dim_at(q, 2), size = ig_dim_at(q, 3);
+    if (!ig_is_positive(heads) || !ig_is_positive(size)) return;
+    double scale =
+        ig_find_attr(node, "scale") ? ig_attr_float(node, "scale") : 1 / sqrt((double)size.value);
+    ig_type split = *ig_type_at(q);
+    split.dim[3] = ig_dim_at(v, 3);
+    ig_value *mask = additive_mask(p, node, q, k);
+    ig_attention_parts a = {.mask = mask, .scale = scale};
+    a.q = share_heads(p, q, heads);
+    a.keys = share_heads(p, k, heads);
+    a.v = share_heads(p, v, heads);
+    ig_value *y = ig_patch_reshape(p, ig_patch_attention(p, &a, heads.value), &split);
+    if (mask && ig_input(node, MASK)) y = zero_blind_queries(p, y, mask);
+    ig_axes swap = ig_moving_perm(4, 2, 1);
+    y = ig_rank_of(result) == 4 ? ig_patch_transpose(p, y, &swap)
+                                : ig_patch_reshape(p, y, ig_type_at(result));
+    ig_patch_replace(p, result, y);
+}
+
+/* ---- ONNX Runtime's MultiHeadAttention ---- */
+
+enum { BIAS = 3, PADDING, SCORE_BIAS };
+
+static bool is_plain_multi_head(const ig_node *node) {
+    for (int i = Q; i <= V; i++) {
+        const ig_value *x = ig_input(node, i);
+        if (!ig_is_float32(x) || ig_rank_of(x) != 3 || !ig_is_positive(ig_dim_at(x, 2)))
+            return false;
+    }
+    for (int i = SCORE_BIAS + 1; i < node->in_count; i++)
+        if (node->in[i]) return false;
+    return ig_has_one_result(node) && !ig_attr_int(node, "unidirectional");
+}
+
+/* The bias holds those of Q, K and V, one after another. */
+static ig_value *with_bias(ig_patch *p, const ig_node *node, int input) {
+    if (!ig_input(node, BIAS)) return node->in[input];
+    int64_t first = 0;
+    for (int i = Q; i < input; i++) first += ig_dim_at(node->in[i], 2).value;
+    ig_value *start = ig_patch_int(p, first);
+    ig_value *end = ig_patch_int(p, first + ig_dim_at(node->in[input], 2).value);
+    ig_value *bias = ig_patch_op(p, "Slice", IG_VALUES(node->in[BIAS], start, end));
+    return ig_patch_op(p, "Add", IG_VALUES(node->in[input], bias));
+}
+
+static ig_value *cast_to_float(ig_patch *p, ig_value *x) {
+    ig_node *cast = ig_patch_node(p, "Cast", IG_VALUES(x));
+    ig_set_int(cast, "to", IG_FLOAT32);
+    return ig_patch_infer(p, cast);
+}
+
+/* The padding is a length for each item, or a flag for each key or each pair. */
+static ig_value *padding_penalty(ig_patch *p, const ig_node *node) {
+    ig_value *padding = node->in[PADDING];
+    int rank = ig_rank_of(padding);
+    ig_value *given = ig_patch_unsqueeze(p, cast_to_float(p, padding), 1, 4 - rank);
+    ig_value *zero = ig_patch_float(p, 0), *below = zero;
+    if (rank == 1) {
+        ig_dim batch = ig_dim_at(node->in[Q], 0);
+        p->abandoned |= !ig_assume_equal(p->graph->symbols, ig_dim_at(padding, 0), batch);
+        below = cast_to_float(p, positions(p, node->in[K]));
+    }
+    ig_value *visible = ig_patch_op(p, "Less", IG_VALUES(below, given));
+    ig_value *penalty = ig_patch_float(p, ig_attr_float(node, "mask_filter_value"));
+    return ig_patch_op(p, "Where", IG_VALUES(visible, zero, penalty));
+}
+
+static void lower_multi_head(ig_patch *p, ig_node *node) {
+    if (!is_plain_multi_head(node)) return;
+    int64_t heads = ig_attr_int(node, "num_heads"), size = ig_dim_at(node->in[Q], 2).value / heads;
+    ig_attention_parts a = {.mask = ig_input(node, SCORE_BIAS),
+                            .scale = ig_attr_float(node, "scale")};
+    if (a.scale == 0) a.scale = 1 / sqrt((double)size);
+    a.q = with_bias(p, node, Q);
+    a.keys = with_bias(p, node, K);
+    a.v = with_bias(p, node, V);
+    if (ig_input(node, PADDING)) {
+        ig_value *penalty = padding_penalty(p, node);
+        a.mask = a.mask ? ig_patch_op(p, "Add", IG_VALUES(penalty, a.mask)) : penalty;
+    }
+    ig_patch_replace(p, node->out[0], ig_patch_attention(p, &a, heads));
+}
+
+const ig_rule ig_attention_operator_rules[] = {
+    {"attention-operator", "Attention", lower_attention},
+    {"multi-head-attention", IG_MICROSOFT_DOMAIN ".MultiHeadAttention", lower_multi_head},
+    {0},
+};
