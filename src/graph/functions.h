@@ -17,8 +17,7 @@ static inline double ig_real_max(double a, double b) {
 
 /* `high` wins if the bounds cross. */
 static inline double ig_real_clip(double x, double low, double high) {
-    if (x < low) x = low;
-    return x > high ? high : x;
+    return ig_real_min(ig_real_max(x, low), high);
 }
 
 static inline double ig_real_sigmoid(double x) {

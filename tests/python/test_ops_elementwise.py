@@ -94,6 +94,8 @@ def test_nan_wins_min_max_and_clip():
     gives(np.array([NAN, NAN]), "Min", a, b)
     gives(np.array([NAN, NAN]), "Max", a, b)
     gives(np.array([NAN, 0.5]), "Clip", a, 0.0, 0.5)
+    gives(floats(NAN), "Clip", floats(1), None, np.float32(NAN))
+    gives(floats(NAN), "Clip", floats(1), np.float32(NAN))
 
 
 def test_activations_do_not_overflow():
