@@ -41,7 +41,7 @@ static slot slots[IG_MAX_THREADS];
 static atomic_int callers;
 static int started = 1; /* slots in use; belongs to the one caller that has the pool */
 
-static void relax(unsigned spins) {
+void ig_relax(unsigned spins) {
     if (spins % SPINS_PER_YIELD == 0) sched_yield();
 #if defined(__x86_64__)
     __builtin_ia32_pause();
@@ -74,7 +74,7 @@ static void work(const job *j, int worker) {
 static void await_job(slot *self) {
     double deadline = 0;
     for (unsigned spins = 1; self->state != POSTED; spins++) {
-        relax(spins);
+        ig_relax(spins);
         if (spins % SPINS_PER_YIELD) continue;
         if (deadline == 0) deadline = ig_seconds() + SPIN_SECONDS;
         if (ig_seconds() < deadline) continue;
@@ -141,7 +141,7 @@ static void post(slot *s, const job *j) {
 
 static void join(slot *s) {
     if (atomic_compare_exchange_strong(&s->state, &(int){POSTED}, IDLE)) return;
-    for (unsigned spins = 1; s->state != IDLE; spins++) relax(spins);
+    for (unsigned spins = 1; s->state != IDLE; spins++) ig_relax(spins);
 }
 
 static void share_out(const job *j, int64_t count) {

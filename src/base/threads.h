@@ -16,6 +16,9 @@ typedef void (*ig_task_fn)(void *argument, int64_t task, int worker);
  * that may not have started, and its result must not depend on which thread runs it. */
 void ig_parallel(int threads, int64_t count, ig_task_fn task, void *argument);
 
+/* One pass of a spin loop, counted from 1. Now and then it gives up the core. */
+void ig_relax(unsigned spins);
+
 /* A mutex that lives as long as the arena. */
 typedef struct ig_lock ig_lock;
 

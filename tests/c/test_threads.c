@@ -1,9 +1,12 @@
 /* The thread pool. */
+#define _POSIX_C_SOURCE 200809L
 #include <pthread.h>
 #include <stdatomic.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
+#include "base/lockstep.h"
 #include "base/threads.h"
 #include "support/check.h"
 
@@ -68,9 +71,37 @@ static void workers_wake_and_survive_fork(void **state) {
     assert_int_equal(status, 0);
 }
 
+enum { PARTS = 3, TURNS = 1500 };
+
+typedef struct relay {
+    int64_t done[2][PARTS]; /* turns alternate between the two rows */
+    atomic_int runs, early;
+    int64_t slow_turn;
+} relay;
+
+static void pass_on(const void *job, int64_t turn, int part) {
+    relay *r = *(relay *const *)job;
+    for (int other = 0; other < PARTS; other++) r->early += r->done[turn % 2][other] != turn;
+    if (turn == r->slow_turn) nanosleep(&(struct timespec){.tv_nsec = 2000000}, NULL);
+    r->done[1 - turn % 2][part] = turn + 1;
+    r->runs++;
+}
+
+/* The slow turn lets followers arrive, or makes those that are there leave. */
+static void turns_keep_in_step(void **state) {
+    (void)state;
+    for (int round = 0; round < 12; round++) {
+        relay r = {.slow_turn = round * round * 10}, *job = &r;
+        ig_lockstep(1 + round % THREADS, PARTS, TURNS, pass_on, &job);
+        assert_int_equal(r.runs, PARTS * TURNS);
+        assert_int_equal(r.early, 0);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(callers_share_the_pool),
+        cmocka_unit_test(turns_keep_in_step),
         cmocka_unit_test(workers_wake_and_survive_fork),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -6,6 +6,7 @@
 
 enum {
     MOST_GATES = 4,
+    LINE_FLOATS = 16,
     GROUP = 8 /* blocks whose gates are applied together, so that their latencies overlap */
 };
 
@@ -97,11 +98,21 @@ IG_INLINE void gru_gates(const ig_cell_step *step, const ig_cell *cell, int64_t 
     store_state(cell->next_h, hidden, unit, ig_fma(update, h, (1 - update) * candidate));
 }
 
+/* They may be in another core's cache, and are not needed until the products are done. */
+static void prefetch_inputs(const ig_cell_step *step, int64_t first_unit, int64_t end_unit) {
+    int gates = step->stage == IG_STAGE_LSTM ? 4 : 3;
+    for (int row = 0; row < step->rows; row++)
+        for (int gate = 0; gate < gates; gate++)
+            for (int64_t unit = first_unit; unit < end_unit; unit += LINE_FLOATS)
+                __builtin_prefetch(step->cells[row].inputs + gate * step->hidden + unit);
+}
+
 static void step_group(const ig_cell_step *step, const float *const *state, int64_t first,
                        int64_t count) {
     int gates = ig_stage_gates(step->stage);
     int64_t depth = ig_cell_depth(step->hidden);
     block_sums sums[GROUP];
+    prefetch_inputs(step, first * IG_LANES, ig_min((first + count) * IG_LANES, step->hidden));
     for (int64_t i = 0; i < count; i++) {
         int64_t block = step->backward ? count - 1 - i : i;
         const float *w = step->matrix + (first + block) * depth * gates * IG_LANES;

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "base/lockstep.h"
 #include "base/threads.h"
 #include "cpu/kernels/cells.h"
 #include "cpu/kernels/fits.h"
@@ -36,8 +37,11 @@ typedef struct weights {
 
 static weights weights_of(const ig_node *node) {
     const ig_dim *dim = node->in[W]->fact.type.dim;
-    weights w = {.ways = dim[0].value, .columns = dim[1].value, .features = dim[2].value,
-                 .hidden = node->in[R]->fact.type.dim[2].value, .stage_count = 1};
+    weights w = {.ways = dim[0].value,
+                 .columns = dim[1].value,
+                 .features = dim[2].value,
+                 .hidden = node->in[R]->fact.type.dim[2].value,
+                 .stage_count = 1};
     if (ig_is_op(node, "LSTM")) {
         w.stages[0] = IG_STAGE_LSTM;
     } else if (ig_attr_int(node, "linear_before_reset")) {
@@ -91,7 +95,8 @@ static void pack_matrix(float *to, const float *rows, int64_t hidden, int gates)
     int64_t block_floats = ig_cell_depth(hidden) * gates * IG_LANES;
     for (int64_t row = 0; row < gates * hidden; row++) {
         int64_t unit = row % hidden;
-        float *lane = to + unit / IG_LANES * block_floats + row / hidden * IG_LANES + unit % IG_LANES;
+        float *lane =
+            to + unit / IG_LANES * block_floats + row / hidden * IG_LANES + unit % IG_LANES;
         for (int64_t k = 0; k < hidden; k++) lane[k * gates * IG_LANES] = rows[row * hidden + k];
     }
 }
@@ -136,14 +141,14 @@ typedef struct recurrence {
 } recurrence;
 
 static int64_t part_count(const ig_tactic *tactic, const weights *w, int64_t batch, int threads) {
-    int64_t most = tactic->variant[0] == BY_UNIT ? w->padded / LINE_FLOATS
-                                                 : ig_ceil_div(batch, IG_CELL_ROWS);
-    return ig_max(1, ig_min(most, ig_ceil_div(threads, w->ways)));
+    int64_t most =
+        tactic->variant[0] == BY_UNIT ? w->padded / LINE_FLOATS : ig_ceil_div(batch, IG_CELL_ROWS);
+    return ig_max(1, ig_min(most, ig_min(threads, IG_MAX_PARTS) / w->ways));
 }
 
 /* Of one step: a lone sequence is bound by reading the weights. */
 static double recurrent_cost(const ig_tactic *tactic, const ig_node *node, int threads) {
-    const double seconds_per_product = 4e-11, seconds_per_meeting = 6e-7;
+    const double seconds_per_product = 4e-11, seconds_per_meeting = 3e-7;
     weights w = weights_of(node);
     const ig_dim *x = node->in[X]->fact.type.dim;
     bool batch_first = ig_attr_int(node, "layout");
@@ -169,20 +174,23 @@ static void prepare_recurrent(ig_launch *launch, ig_arena *arena) {
     r->tiles = ig_ceil_div(r->batch, IG_CELL_ROWS);
     r->parts = part_count(launch->tactic, &r->w, r->batch, launch->threads);
     int64_t projected = ig_saturating_mul(r->w.ways * r->w.columns, r->steps * r->batch);
-    launch->scratch_bytes = (size_t)ig_saturating_mul(ig_saturating_add(state_floats(r), projected), sizeof(float));
+    launch->scratch_bytes =
+        (size_t)ig_saturating_mul(ig_saturating_add(state_floats(r), projected), sizeof(float));
 }
 
 /* ---- Running ---- */
 
 static float *state_of(const ig_launch *launch, int64_t way, int64_t sequence, int64_t vector) {
     const recurrence *r = launch->state;
-    return (float *)launch->scratch + ((way * r->batch + sequence) * VECTORS + vector) * r->w.padded;
+    return (float *)launch->scratch +
+           ((way * r->batch + sequence) * VECTORS + vector) * r->w.padded;
 }
 
 /* The inputs' share of the gates, for a row of X. */
 static float *projection_of(const ig_launch *launch, int64_t way, int64_t row) {
     const recurrence *r = launch->state;
-    return (float *)launch->scratch + state_floats(r) + (way * r->steps * r->batch + row) * r->w.columns;
+    return (float *)launch->scratch + state_floats(r) +
+           (way * r->steps * r->batch + row) * r->w.columns;
 }
 
 static int64_t length_of(const ig_launch *launch, int64_t sequence) {
@@ -203,16 +211,17 @@ static void project_blocks(const void *job, int64_t first, int64_t end, int work
         int64_t row = block / column_blocks % row_blocks * PROJECTED_ROWS;
         int64_t way = block / column_blocks / row_blocks;
         const float *packed = (const float *)launch->packed + way * w->floats;
-        ig_gemm(&(ig_product){.rows = ig_min(PROJECTED_ROWS, rows - row),
-                              .columns = ig_panel_start(w->columns, panel + PROJECTED_PANELS) - column,
-                              .depth = w->features,
-                              .a = (const float *)launch->in[X]->data + row * w->features,
-                              .a_stride = w->features,
-                              .b = packed + column * w->features,
-                              .c = projection_of(launch, way, row) + column,
-                              .c_stride = w->columns,
-                              .bias = packed + w->bias + column,
-                              .prefetch = true});
+        ig_gemm(
+            &(ig_product){.rows = ig_min(PROJECTED_ROWS, rows - row),
+                          .columns = ig_panel_start(w->columns, panel + PROJECTED_PANELS) - column,
+                          .depth = w->features,
+                          .a = (const float *)launch->in[X]->data + row * w->features,
+                          .a_stride = w->features,
+                          .b = packed + column * w->features,
+                          .c = projection_of(launch, way, row) + column,
+                          .c_stride = w->columns,
+                          .bias = packed + w->bias + column,
+                          .prefetch = true});
     }
 }
 
@@ -239,7 +248,8 @@ static void step_tile(const turn *t, int64_t tile) {
     const weights *w = &r->w;
     const float *packed = (const float *)launch->packed + t->way * w->floats;
     /* Going back and forth, each pass starts on the weights that the last left in the L1 cache. */
-    ig_cell_step s = {.stage = w->stages[t->stage], .hidden = w->hidden,
+    ig_cell_step s = {.stage = w->stages[t->stage],
+                      .hidden = w->hidden,
                       .matrix = packed + w->matrices[t->stage],
                       .candidate_bias = packed + w->candidate_bias,
                       .first_block = t->first_unit / IG_LANES,
@@ -251,7 +261,8 @@ static void step_tile(const turn *t, int64_t tile) {
         if (t->step >= length) continue;
         int64_t time = r->reverse || t->way == 1 ? length - 1 - t->step : t->step;
         int64_t row = r->batch_first ? b * r->steps + time : time * r->batch + b;
-        outputs[s.rows] = r->batch_first ? row * w->ways + t->way : (time * w->ways + t->way) * r->batch + b;
+        outputs[s.rows] =
+            r->batch_first ? row * w->ways + t->way : (time * w->ways + t->way) * r->batch + b;
         s.cells[s.rows++] = (ig_cell){.inputs = projection_of(launch, t->way, row),
                                       .h = state_of(launch, t->way, b, t->step % 2),
                                       .next_h = state_of(launch, t->way, b, 1 - t->step % 2),
@@ -263,7 +274,8 @@ static void step_tile(const turn *t, int64_t tile) {
     if (!launch->out[Y] || t->stage < w->stage_count - 1) return;
     for (int i = 0; i < s.rows; i++)
         memcpy((float *)launch->out[Y]->data + outputs[i] * w->hidden + t->first_unit,
-               s.cells[i].next_h + t->first_unit, (size_t)(t->end_unit - t->first_unit) * sizeof(float));
+               s.cells[i].next_h + t->first_unit,
+               (size_t)(t->end_unit - t->first_unit) * sizeof(float));
 }
 
 static void run_sequences(void *argument, int64_t task, int worker) {
@@ -278,28 +290,27 @@ static void run_sequences(void *argument, int64_t task, int worker) {
             for (int64_t tile = first; tile < end; tile++) step_tile(&t, tile);
 }
 
-static void run_units(void *argument, int64_t task, int worker) {
-    (void)worker;
-    turn t = *(const turn *)argument;
-    const recurrence *r = t.launch->state;
+static void run_units(const void *job, int64_t number, int task) {
+    const ig_launch *launch = job;
+    const recurrence *r = launch->state;
     int64_t part = task % r->parts, lines = r->w.padded / LINE_FLOATS;
-    t.way = task / r->parts;
-    t.first_unit = lines * part / r->parts * LINE_FLOATS;
-    t.end_unit = ig_min(lines * (part + 1) / r->parts * LINE_FLOATS, r->w.hidden);
+    turn t = {.launch = launch,
+              .step = number / r->w.stage_count,
+              .stage = (int)(number % r->w.stage_count),
+              .way = task / r->parts,
+              .first_unit = lines * part / r->parts * LINE_FLOATS,
+              .end_unit = ig_min(lines * (part + 1) / r->parts * LINE_FLOATS, r->w.hidden)};
     for (int64_t tile = 0; tile < r->tiles; tile++) step_tile(&t, tile);
 }
 
 static void run_steps(const ig_launch *launch) {
     const recurrence *r = launch->state;
-    int64_t tasks = r->w.ways * r->parts;
+    int tasks = (int)(r->w.ways * r->parts);
     if (launch->tactic->variant[0] == BY_SEQUENCE) {
         ig_parallel(launch->threads, tasks, run_sequences, (void *)launch);
-        return;
+    } else {
+        ig_lockstep(launch->threads, tasks, r->steps * r->w.stage_count, run_units, launch);
     }
-    turn t = {.launch = launch};
-    for (t.step = 0; t.step < r->steps; t.step++)
-        for (t.stage = 0; t.stage < r->w.stage_count; t.stage++)
-            ig_parallel(launch->threads, tasks, run_units, &t);
 }
 
 /* One sequence's row of an initial or a last state. */
@@ -335,7 +346,8 @@ static ig_status run_recurrent(const ig_launch *launch) {
     for (int64_t b = 0; b < r->batch; b++) {
         int64_t length = length_of(launch, b);
         if (length < 0 || length > r->steps)
-            return IG_INVALID("sequence_lens holds %" PRId64 ", expected 0 to %" PRId64, length, r->steps);
+            return IG_INVALID("sequence_lens holds %" PRId64 ", expected 0 to %" PRId64, length,
+                              r->steps);
         ragged |= length < r->steps;
     }
     if (ragged && launch->out[Y]) ig_zero_tensor(launch->out[Y]);
@@ -351,10 +363,12 @@ static ig_status run_recurrent(const ig_launch *launch) {
 }
 
 #define RECURRENT(name_, op_, sharing)                                                             \
-    {.name = (name_), .op = (op_), .variant = {sharing},                                           \
-     .packed_inputs = IG_INPUT(W) | IG_INPUT(R) | IG_INPUT(B), .fits = fits_recurrent,             \
-     .cost = recurrent_cost, .packed_bytes = packed_bytes, .pack = pack_recurrent,                 \
-     .prepare = prepare_recurrent, .run = run_recurrent}
+    {                                                                                              \
+        .name = (name_), .op = (op_), .variant = {sharing},                                        \
+        .packed_inputs = IG_INPUT(W) | IG_INPUT(R) | IG_INPUT(B), .fits = fits_recurrent,          \
+        .cost = recurrent_cost, .packed_bytes = packed_bytes, .pack = pack_recurrent,              \
+        .prepare = prepare_recurrent, .run = run_recurrent                                         \
+    }
 
 const ig_tactic IG_ISA(ig_recurrent_tactics)[] = {
     RECURRENT("lstm_by_sequence", "LSTM", BY_SEQUENCE),
