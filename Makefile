@@ -13,7 +13,7 @@ export ORT_DISABLE_TELEMETRY = 1
 export OPENVINO_TELEMETRY_OPTOUT = 1
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all everything install demo test test-sanitized lint format operators bench fuzz clean
+.PHONY: all everything install demo test test-sanitized lint format operators bench trained fuzz clean
 
 all:
 	cmake -S . -B $(BUILD) $(CMAKE_FLAGS)
@@ -72,6 +72,11 @@ operators: everything
 bench: everything $(VENV)/bench
 	$(PYTHON) bench/zoo.py $(ZOO)
 	$(IN_TREE) $(PYTHON) bench/race.py $(ZOO) --ingot $(BUILD)/ingot $(BENCH_FLAGS)
+
+trained: everything $(VENV)/bench
+	$(IN_TREE) $(PYTHON) tests/trained/published.py $(BUILD)/published
+	$(PYTHON) tests/trained/export.py $(BUILD)/exported
+	$(BUILD)/ingot verify $(BUILD)/exported
 
 fuzz: everything
 	$(IN_TREE) $(PYTHON) tests/fuzz/random_graphs.py
