@@ -51,7 +51,8 @@ test-sanitized:
 	    TEST_ENV="ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
 	              LD_PRELOAD='$$($(CC) -print-file-name=libasan.so) libstdc++.so.6'"
 
-C_FILES = $(shell find include src cli python tests examples scripts -name '*.[ch]')
+C_FILES = $(shell find include src cli python tests examples scripts \
+                       -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh')
 
 lint: everything
 	clang-format --dry-run --Werror $(C_FILES)

@@ -1,6 +1,6 @@
 # Run as a script: writes OUTPUT, a header with VERSION and a digest of the library's sources.
 
-file(GLOB_RECURSE sources src/*.c src/*.h)
+file(GLOB_RECURSE sources src/*.c src/*.h src/*.cu src/*.cuh)
 list(FILTER sources EXCLUDE REGEX "/src/tools/[^/]*$")
 set(digests "")
 foreach(source ${sources})

@@ -9,12 +9,13 @@ endfunction()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} src/*.c)
 list(FILTER sources EXCLUDE REGEX "^src/(tools|cpu/kernels)/")
-file(GLOB_RECURSE digested CONFIGURE_DEPENDS src/*.c src/*.h)
+file(GLOB_RECURSE digested CONFIGURE_DEPENDS src/*.c src/*.h src/*.cu src/*.cuh)
 set(build_id ${PROJECT_BINARY_DIR}/generated/build_id.h)
 add_custom_command(OUTPUT ${build_id} DEPENDS ${digested} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
                    COMMAND ${CMAKE_COMMAND} -DOUTPUT=${build_id} -DVERSION=${PROJECT_VERSION}
                            -P cmake/build_id.cmake)
-ingot_objects(ingot_core ${sources} ${build_id})
+include(cmake/kernels.cmake)
+ingot_objects(ingot_core ${sources} ${embedded} ${build_id})
 set_source_files_properties(src/base/version.c PROPERTIES
                             INCLUDE_DIRECTORIES ${PROJECT_BINARY_DIR}/generated)
 
@@ -42,7 +43,7 @@ set_target_properties(ingot PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
 target_include_directories(ingot PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                         $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_include_directories(ingot_static PUBLIC include)
-target_link_libraries(ingot PRIVATE Threads::Threads m)
-target_link_libraries(ingot_static PUBLIC Threads::Threads m)
+target_link_libraries(ingot PRIVATE Threads::Threads m ${CMAKE_DL_LIBS})
+target_link_libraries(ingot_static PUBLIC Threads::Threads m ${CMAKE_DL_LIBS})
 # The pool's threads run until the process ends, so their code must never be unloaded.
 target_link_options(ingot PRIVATE "LINKER:-z,nodelete")

@@ -7,8 +7,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 # Each may include those before it, apart from the exceptions below.
-ORDER = ["base", "graph", "ops", "onnx", "passes", "backend", "cpu", "runtime", "builder", "api"]
-BACK_ENDS = {"cpu"}
+ORDER = "base graph ops onnx passes backend cpu cuda runtime builder api".split()
+BACK_ENDS = {"cpu", "cuda"}
 
 
 def allowed_folders() -> dict[Path, set[str]]:

@@ -1,7 +1,8 @@
-/* Files, memory, time and processors on POSIX systems. */
+/* Files, libraries, memory, time and processors on POSIX systems. */
 #define _GNU_SOURCE
 #include "base/os.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -143,6 +144,30 @@ ig_status ig_write_file(const char *path, const ig_bytes *parts, size_t count) {
     if (!status && rename(temporary, target)) status = file_error("replace", path);
     if (status) unlink(temporary);
     return status;
+}
+
+void ig_make_folders(ig_arena *arena, const char *path) {
+    if (!mkdir(path, 0700) || errno != ENOENT) return;
+    const char *parent = ig_folder_of(arena, path);
+    if (strlen(parent) < strlen(path)) ig_make_folders(arena, parent);
+    mkdir(path, 0700);
+}
+
+/* ---- Shared libraries ---- */
+
+ig_status ig_open_library(const char *path, void **library) {
+    *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    return *library ? IG_OK : ig_fail(IG_UNSUPPORTED, "%s", dlerror());
+}
+
+const char *ig_bind_symbols(void *library, const ig_symbol *symbols, size_t count, void *table) {
+    const char *missing = NULL;
+    for (size_t i = 0; i < count; i++) {
+        void *address = dlsym(library, symbols[i].name);
+        memcpy((char *)table + symbols[i].offset, &address, sizeof address);
+        if (!address && !missing) missing = symbols[i].name;
+    }
+    return missing;
 }
 
 /* ---- Memory, time and processors ---- */

@@ -18,6 +18,20 @@ const char *ig_folder_of(ig_arena *arena, const char *path);
  * whole or not at all. */
 ig_status ig_write_file(const char *path, const ig_bytes *parts, size_t count);
 
+/* Makes a folder and those above it, for this user alone. Using it shows whether that worked. */
+void ig_make_folders(ig_arena *arena, const char *path);
+
+/* A function in a shared library, and where a struct keeps its address. */
+typedef struct ig_symbol {
+    const char *name;
+    size_t offset;
+} ig_symbol;
+
+/* Loads a shared library until the process ends. A bare name is sought on the loader's path. */
+ig_status ig_open_library(const char *path, void **library);
+/* Fills in `table`, with NULL for what the library lacks. Returns the first such name, or NULL. */
+const char *ig_bind_symbols(void *library, const ig_symbol *symbols, size_t count, void *table);
+
 /* Aligned to IG_ALIGNMENT, on huge pages if it is large; NULL on failure. */
 void *ig_os_alloc(size_t size);
 void ig_os_free(void *block);

@@ -25,6 +25,7 @@ typedef struct CUgraphExec_st *cu_graph_exec;
     X(IG_CU_OUT_OF_MEMORY, 2, CUDA_ERROR_OUT_OF_MEMORY)                                            \
     X(IG_CU_STUB_LIBRARY, 34, CUDA_ERROR_STUB_LIBRARY)                                             \
     X(IG_CU_NO_DEVICE, 100, CUDA_ERROR_NO_DEVICE)                                                  \
+    X(IG_CU_BAD_CONTEXT, 201, CUDA_ERROR_INVALID_CONTEXT)                                          \
     X(IG_CU_NOT_FOUND, 500, CUDA_ERROR_NOT_FOUND)                                                  \
     X(IG_CU_MULTIPROCESSORS, 16, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)                         \
     X(IG_CU_INTEGRATED, 18, CU_DEVICE_ATTRIBUTE_INTEGRATED)                                        \
@@ -91,10 +92,13 @@ typedef struct CUgraphExec_st *cu_graph_exec;
     X(destroy_graph, cuGraphDestroy, cuGraphDestroy_v10000, (cu_graph))                            \
     X(destroy_graph_exec, cuGraphExecDestroy, cuGraphExecDestroy_v10000, (cu_graph_exec))
 
+/* The tags in cuLaunchKernel's last argument. */
+#define IG_CU_ARGUMENTS ((void *)1)
+#define IG_CU_ARGUMENTS_SIZE ((void *)2)
+
 #define IG_CUDA_ENUMERATOR(name, value, theirs) name = (value),
 enum { IG_CUDA_CONSTANTS(IG_CUDA_ENUMERATOR) };
 
-/* NOLINTNEXTLINE(bugprone-macro-parentheses): they are a name and a parameter list. */
 #define IG_CUDA_FIELD(field, symbol, type, parameters) cu_result(*field) parameters;
 typedef struct ig_cuda_calls {
     IG_CUDA_SYMBOLS(IG_CUDA_FIELD)

@@ -10,11 +10,14 @@
  *     IG_KERNEL(0, 256)(const copy_arguments a) { ... }     // at most 256 threads a block
  *
  * The struct is declared in src/cuda/kernels/NAME.h, which is both included by the tactic and
- * embedded, as ig_cuda_NAME_h. It may use int32_t, int64_t and their kin, and has no #include. */
+ * embedded, as ig_cuda_NAME_h. It may use int32_t, int64_t and their kin, and has no #include.
+ * Code that several kernels share goes in NAME.cuh, which is embedded as ig_cuda_NAME_cuh. */
 #ifndef IG_CUDA_KERNEL_H
 #define IG_CUDA_KERNEL_H
 
 #include "backend/device.h"
+#include "cuda/kernels/prelude.h"
+#include "embedded_kernels.h"
 
 enum { IG_MAX_KERNELS = 4 };
 
@@ -57,20 +60,9 @@ size_t ig_cuda_shared_limit(const ig_backend *backend);
 
 /* A kernel that meets bad data calls the prelude's report_fault(a.fault, IG_FAULT_..., value) and
  * goes on without touching memory that it should not. The next `synchronize` fails with it. */
-enum { IG_FAULT_INDEX = 1, IG_FAULT_DIVISION_BY_ZERO = 2, IG_FAULT_VALUE = 3 };
-
-typedef struct ig_fault {
-    void *record;
-    const void *node;
-} ig_fault;
-
 ig_fault ig_cuda_fault(const ig_launch *launch);
 
 /* The prelude's divide(n, d) is n / d by a multiply and a shift, for 0 <= n < 2^31. */
-typedef struct ig_divisor {
-    uint32_t value, multiplier, shift;
-} ig_divisor;
-
 ig_divisor ig_cuda_divisor(int64_t value);
 
 #endif

@@ -1,0 +1,130 @@
+/* Streams, with their faults, events and graphs. */
+#include <stdlib.h>
+
+#include "cuda/card.h"
+
+ig_status ig_card_open_stream(const ig_backend *backend, void *borrowed, void **stream) {
+    ig_card_stream *s = calloc(1, sizeof *s);
+    if (!s) return ig_no_memory();
+    s->card = ig_card_of(backend);
+    void *record = NULL;
+    ig_status status = ig_cuda_check(
+        IG_ON_CARD(s->card, ig_cu.create_stream(&s->own, IG_CU_NON_BLOCKING)), "create a stream");
+    if (!status) status = ig_card_allocate(backend, IG_PINNED_MEMORY, sizeof *s->fault, &record);
+    if (status) {
+        ig_card_close_stream(s);
+        return status;
+    }
+    s->fault = record;
+    *s->fault = (ig_fault_record){0};
+    s->borrowed = borrowed;
+    s->current = borrowed ? borrowed : s->own;
+    *stream = s;
+    return IG_OK;
+}
+
+void ig_card_close_stream(void *stream) {
+    ig_card_stream *s = stream;
+    if (!s) return;
+    if (s->own) (void)IG_ON_CARD(s->card, ig_cu.destroy_stream(s->own));
+    ig_card_release(&s->card->backend, IG_PINNED_MEMORY, s->fault);
+    free(s);
+}
+
+/* ---- Faults ---- */
+
+ig_fault ig_cuda_fault(const ig_launch *launch) {
+    const ig_card_stream *s = launch->stream;
+    return (ig_fault){s->fault, launch->node};
+}
+
+static ig_status fault_status(const ig_fault_record *fault) {
+    long long value = fault->value;
+    switch (fault->kind) {
+    case IG_FAULT_INDEX: return ig_fail(IG_BAD_ARGUMENT, "index %lld is out of range", value);
+    case IG_FAULT_DIVISION_BY_ZERO: return ig_fail(IG_BAD_ARGUMENT, "integer division by zero");
+    default: return ig_fail(IG_BAD_ARGUMENT, "value %lld is out of range", value);
+    }
+}
+
+ig_status ig_card_synchronize(void *stream, const ig_node **culprit) {
+    const ig_card_stream *s = stream;
+    if (culprit) *culprit = NULL;
+    IG_TRY(ig_cuda_check(IG_ON_CARD(s->card, ig_cu.synchronize(s->current)), "run on the GPU"));
+    ig_fault_record fault = *s->fault;
+    if (!fault.kind) return IG_OK;
+    *s->fault = (ig_fault_record){0};
+    if (culprit) *culprit = fault.node;
+    return fault_status(&fault);
+}
+
+/* ---- Events ---- */
+
+ig_status ig_card_create_event(const ig_backend *backend, void **event) {
+    cu_event created = NULL;
+    cu_result result = IG_ON_CARD(ig_card_of(backend), ig_cu.create_event(&created, 0));
+    *event = created;
+    return ig_cuda_check(result, "create an event");
+}
+
+void ig_card_destroy_event(const ig_backend *backend, void *event) {
+    if (event) (void)IG_ON_CARD(ig_card_of(backend), ig_cu.destroy_event(event));
+}
+
+ig_status ig_card_record(void *stream, void *event) {
+    const ig_card_stream *s = stream;
+    return ig_cuda_check(IG_ON_CARD(s->card, ig_cu.record_event(event, s->current)),
+                         "record an event");
+}
+
+ig_status ig_card_wait(void *stream, void *event) {
+    const ig_card_stream *s = stream;
+    return ig_cuda_check(IG_ON_CARD(s->card, ig_cu.wait_for_event(s->current, event, 0)),
+                         "wait for an event");
+}
+
+ig_status ig_card_elapsed(const ig_backend *backend, void *start, void *end, double *seconds) {
+    const ig_card *card = ig_card_of(backend);
+    float milliseconds = 0;
+    cu_result result = IG_ON_CARD(card, ig_cu.synchronize_event(end));
+    if (!result) result = IG_ON_CARD(card, ig_cu.elapsed(&milliseconds, start, end));
+    *seconds = 1e-3 * milliseconds;
+    return ig_cuda_check(result, "time the GPU");
+}
+
+/* ---- Graphs ---- */
+
+ig_status ig_card_begin_capture(void *stream) {
+    ig_card_stream *s = stream;
+    s->current = s->own;
+    return ig_cuda_check(
+        IG_ON_CARD(s->card, ig_cu.begin_capture(s->own, IG_CU_CAPTURE_THREAD_LOCAL)),
+        "capture a graph");
+}
+
+static cu_result instantiate_capture(cu_stream stream, cu_graph_exec *executable) {
+    cu_graph graph = NULL;
+    cu_result result = ig_cu.end_capture(stream, &graph);
+    if (!result) result = ig_cu.instantiate(executable, graph, 0);
+    if (graph) ig_cu.destroy_graph(graph);
+    return result;
+}
+
+ig_status ig_card_end_capture(void *stream, void **graph) {
+    ig_card_stream *s = stream;
+    cu_graph_exec executable = NULL;
+    if (s->borrowed) s->current = s->borrowed;
+    cu_result result = IG_ON_CARD(s->card, instantiate_capture(s->own, &executable));
+    *graph = executable;
+    return ig_cuda_check(result, "capture a graph");
+}
+
+ig_status ig_card_replay(void *stream, void *graph) {
+    const ig_card_stream *s = stream;
+    return ig_cuda_check(IG_ON_CARD(s->card, ig_cu.launch_graph(graph, s->current)),
+                         "launch a graph");
+}
+
+void ig_card_destroy_graph(const ig_backend *backend, void *graph) {
+    if (graph) (void)IG_ON_CARD(ig_card_of(backend), ig_cu.destroy_graph_exec(graph));
+}
