@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from one_node import gives, is_refused, node_model
+from one_node import gives, is_refused, model_of
 from peer import matches_peer, peer_outputs
 from support import check, random
 
@@ -12,10 +12,15 @@ X, SKIP, VECTORS = random(2, 3, 8), random(1, 3, 8), [random(8, seed=i) for i in
 
 @pytest.mark.parametrize(
     ("op", "count"),
-    [("SkipLayerNormalization", 1), ("SkipLayerNormalization", 3), ("SkipSimplifiedLayerNormalization", 1), ("SkipSimplifiedLayerNormalization", 2)],
+    [
+        ("SkipLayerNormalization", 1),
+        ("SkipLayerNormalization", 3),
+        ("SkipSimplifiedLayerNormalization", 1),
+        ("SkipSimplifiedLayerNormalization", 2),
+    ],
 )
 def test_skip_normalization_and_its_sum(op, count):
-    proto, feeds = node_model(MS + op, X, SKIP, *VECTORS[:count], outputs=4, epsilon=0.01)
+    proto, feeds = model_of(MS + op, X, SKIP, *VECTORS[:count], outputs=4, epsilon=0.01)
     proto.graph.node[0].output[1:3] = ["", ""]
     del proto.graph.output[1:3]
     check(proto, feeds, peer_outputs(proto, feeds))
@@ -24,14 +29,14 @@ def test_skip_normalization_and_its_sum(op, count):
 def test_skip_normalization_gives_its_statistics():
     total = X + SKIP
     mean, inverse = total.mean(2, keepdims=True), 1 / total.std(2, keepdims=True)
-    proto, feeds = node_model(MS + "SkipLayerNormalization", X, SKIP, VECTORS[0], outputs=3)
+    proto, feeds = model_of(MS + "SkipLayerNormalization", X, SKIP, VECTORS[0], outputs=3)
     check(proto, feeds, [(total - mean) * inverse * VECTORS[0], mean, inverse])
 
 
 @pytest.mark.parametrize("axis", [-1, 1])
 def test_simplified_normalization(axis):
     scale = random(*X.shape[axis:])
-    matches_peer("SimplifiedLayerNormalization", X, scale, axis=axis, outputs=2, opset=17)
+    matches_peer("SimplifiedLayerNormalization", X, scale, axis=axis, outputs=2)
 
 
 @pytest.mark.parametrize("full", [False, True])
@@ -46,7 +51,13 @@ def test_embedding(full):
 
 @pytest.mark.parametrize(
     ("name", "parameters"),
-    [("Relu", None), ("Tanh", None), ("LeakyRelu", [0.3]), ("Clip", [-1.0, 2.0]), ("HardSigmoid", [0.1, 0.4])],
+    [
+        ("Relu", None),
+        ("Tanh", None),
+        ("LeakyRelu", [0.3]),
+        ("Clip", [-1.0, 2.0]),
+        ("HardSigmoid", [0.1, 0.4]),
+    ],
 )
 def test_fused_conv(name, parameters):
     inputs = (random(1, 4, 5, 5), random(6, 2, 3, 3), random(6), random(1, 6, 3, 2))
@@ -56,7 +67,10 @@ def test_fused_conv(name, parameters):
 
 @pytest.mark.parametrize(
     "attributes",
-    [{"activation": "Sigmoid"}, {"activation": "Selu", "activation_alpha": 1.2, "activation_gamma": 0.8}],
+    [
+        {"activation": "Sigmoid"},
+        {"activation": "Selu", "activation_alpha": 1.2, "activation_gamma": 0.8},
+    ],
 )
 def test_fused_gemm(attributes):
     inputs = (random(3, 4), random(5, 4), random(5))
@@ -67,7 +81,9 @@ def test_fused_gemm(attributes):
 def test_fused_matmul(bits):
     names = ["transA", "transB", "transBatchA", "transBatchB"]
     flags = {name: bits >> i & 1 for i, name in enumerate(names)}
-    matches_peer(MS + "FusedMatMul", random(3, 3, 3, 3), random(3, 3, 3, 3, seed=1), alpha=0.5, **flags)
+    matches_peer(
+        MS + "FusedMatMul", random(3, 3, 3, 3), random(3, 3, 3, 3, seed=1), alpha=0.5, **flags
+    )
 
 
 def random_bytes(*shape):
@@ -87,7 +103,9 @@ def test_matmul_nbits(bits, zero_points):
 def test_matmul_nbits_with_reordered_blocks_or_no_weights():
     attributes = {"K": 32, "N": 5, "block_size": 16}
     a, blocks = random(3, 32), random(32, dtype=np.int32) % 2
-    matches_peer(MS + "MatMulNBits", a, random_bytes(5, 2, 8), random(5, 2), None, blocks, **attributes)
+    matches_peer(
+        MS + "MatMulNBits", a, random_bytes(5, 2, 8), random(5, 2), None, blocks, **attributes
+    )
     inputs = (a, random_bytes(0, 2, 8), random(0), None, None, random(5))
     gives(np.tile(random(5), (3, 1)), MS + "MatMulNBits", *inputs, **attributes)
 
@@ -95,7 +113,15 @@ def test_matmul_nbits_with_reordered_blocks_or_no_weights():
 # The first two overlap by exactly a half.
 BOXES = np.float32([[[0, 0, 2, 2], [0, 0, 2, 1], [5, 5, 7, 7]]])
 SCORES = np.float32([[[0.9, 0.1], [0.8, 0.7], [0.1, 0.25]]])
-NMS = {"score_threshold": 0.25, "iou_threshold": 0.5, "max_output_boxes": 4, "background_class": -1, "score_activation": 0, "box_coding": 0, "outputs": 4}
+NMS = {
+    "score_threshold": 0.25,
+    "iou_threshold": 0.5,
+    "max_output_boxes": 4,
+    "background_class": -1,
+    "score_activation": 0,
+    "box_coding": 0,
+    "outputs": 4,
+}
 
 
 def detections(*pairs):
@@ -103,7 +129,11 @@ def detections(*pairs):
     boxes, scores = np.zeros((1, 4, 4), np.float32), np.zeros((1, 4), np.float32)
     classes = np.zeros((1, 4), np.int32)
     for slot, (box, label) in enumerate(pairs):
-        boxes[0, slot], scores[0, slot], classes[0, slot] = BOXES[0, box], SCORES[0, box, label], label
+        boxes[0, slot], scores[0, slot], classes[0, slot] = (
+            BOXES[0, box],
+            SCORES[0, box, label],
+            label,
+        )
     return [np.int32([[len(pairs)]]), boxes, scores, classes]
 
 
@@ -118,7 +148,7 @@ def detections(*pairs):
     ],
 )
 def test_efficient_nms(op, options, pairs):
-    check(*node_model(op, BOXES, SCORES, **(NMS | options)), detections(*pairs))
+    check(*model_of(op, BOXES, SCORES, **(NMS | options)), detections(*pairs))
 
 
 def test_efficient_nms_decodes_anchors_and_logits():
@@ -127,7 +157,7 @@ def test_efficient_nms_decodes_anchors_and_logits():
     anchors = np.tile(np.float32([1, 1, 2, 2]), (1, 3, 1))
     inputs = (np.stack([deltas] * 2, 2), np.log(SCORES / (1 - SCORES)), anchors)
     options = {"box_coding": 1, "score_activation": 1, "score_threshold": 0.2, "iou_threshold": 0.4}
-    proto, feeds = node_model("TRT.EfficientNMS_TRT", *inputs, **(NMS | options))
+    proto, feeds = model_of("TRT.EfficientNMS_TRT", *inputs, **(NMS | options))
     check(proto, feeds, detections((0, 0), (1, 1), (2, 1)))
 
 
@@ -139,7 +169,12 @@ NBITS = {"K": 16, "N": 2, "block_size": 16}
     ("message", "op", "inputs", "attributes"),
     [
         ("activation 'Shape'", MS + "FusedConv", (X, random(1, 3, 1)), {"activation": "Shape"}),
-        ("output mean", MS + "SkipSimplifiedLayerNormalization", (X, X, VECTORS[0]), {"outputs": 2}),
+        (
+            "output mean",
+            MS + "SkipSimplifiedLayerNormalization",
+            (X, X, VECTORS[0]),
+            {"outputs": 2},
+        ),
         ("'bits' is 3", MS + "MatMulNBits", PACKED, NBITS | {"bits": 3}),
         ("B has 16 elements, expected 32", MS + "MatMulNBits", PACKED, NBITS | {"bits": 8}),
         ("weight_prepacked", MS + "MatMulNBits", PACKED, NBITS | {"weight_prepacked": 1}),

@@ -5,9 +5,9 @@ from random import Random
 import ml_dtypes
 import numpy as np
 import pytest
-from one_node import gives, is_refused, node_model, schema_types
+from one_node import gives, is_refused, model_of, schema_types
 from peer import matches_peer
-from support import assert_close, check, random, run
+from support import check, random, run
 
 SHAPES = [
     ((3,), (3,)),
@@ -41,7 +41,7 @@ def test_gemm_transposes_a_stack_and_ignores_c_at_beta_zero():
 
 @pytest.mark.parametrize(("left", "right"), SHAPES)
 def test_quantized_products(left, right):
-    a, b = 25 * random(*left, dtype=np.uint8), 25 * random(*right, dtype=np.int8) 
+    a, b = 25 * random(*left, dtype=np.uint8), 25 * random(*right, dtype=np.int8)
     sums = np.asarray((a.astype(np.int32) - 9) @ (b.astype(np.int32) + 4))
     gives(sums, "MatMulInteger", a, b, np.uint8(9), np.int8(-4))
     scale = np.float32(1 / 16)
@@ -129,7 +129,12 @@ def test_recurrent(op, seed):
 
 
 @pytest.mark.parametrize(
-    "names", [["HardSigmoid", "Tanh", "ScaledTanh"], ["Sigmoid", "Elu", "LeakyRelu"], ["Affine", "ThresholdedRelu", "Tanh"]]
+    "names",
+    [
+        ["HardSigmoid", "Tanh", "ScaledTanh"],
+        ["Sigmoid", "Elu", "LeakyRelu"],
+        ["Affine", "ThresholdedRelu", "Tanh"],
+    ],
 )
 def test_activation_parameters_go_to_the_functions_that_take_them(names):
     parameters = {"activation_alpha": [0.3, 0.7], "activation_beta": [0.4, 1.5]}
@@ -149,10 +154,10 @@ def test_an_empty_sequence_ends_in_zeros(op):
 def test_batch_first_layout(op, dtype):
     attributes = {"direction": "bidirectional", "outputs": CELLS[op][2]}
     inputs = recurrent_inputs(op, 2, dtype)
-    y, *states = run(*node_model(op, *inputs, **attributes))
+    y, *states = run(*model_of(op, *inputs, **attributes))
     swapped = [v.swapaxes(0, 1) if i in (0, 5, 6) else v for i, v in enumerate(inputs)]
     expected = [y.transpose(2, 0, 1, 3), *(state.swapaxes(0, 1) for state in states)]
-    check(*node_model(op, *swapped, layout=1, **attributes), expected)
+    check(*model_of(op, *swapped, layout=1, **attributes), expected)
 
 
 A, BYTES, RNN = random(2, 3), random(2, 2, dtype=np.uint8), recurrent_inputs("RNN", 1)
@@ -164,7 +169,12 @@ A, BYTES, RNN = random(2, 3), random(2, 2, dtype=np.uint8), recurrent_inputs("RN
         ("inner dimension", "MatMul", (A, A), {}),
         ("input C", "Gemm", (A, A, random(3)), {"transB": 1}),
         ("b_zero_point has size 3", "MatMulInteger", (BYTES, BYTES, None, np.uint8([1, 2, 3])), {}),
-        ("group_indices holds -1", "GroupedMatMul", (A, random(2, 3, 4), np.int64([[0], [-1]])), {}),
+        (
+            "group_indices holds -1",
+            "GroupedMatMul",
+            (A, random(2, 3, 4), np.int64([[0], [-1]])),
+            {},
+        ),
         ("found 1 terms for 2 inputs", "Einsum", (A, A), {"equation": "ij"}),
         ("has 3 letters", "Einsum", (A,), {"equation": "ijk"}),
         ("no input has", "Einsum", (A,), {"equation": "ij->k"}),

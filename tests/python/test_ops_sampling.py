@@ -8,7 +8,14 @@ from one_node import gives, is_refused, matches_onnx, schema_types
 from peer import matches_peer
 from support import random
 
-TRANSFORMATIONS = ["half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric", "tf_crop_and_resize"]
+TRANSFORMATIONS = [
+    "half_pixel",
+    "half_pixel_symmetric",
+    "pytorch_half_pixel",
+    "align_corners",
+    "asymmetric",
+    "tf_crop_and_resize",
+]
 ROUNDINGS = ["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"]
 
 
@@ -26,7 +33,7 @@ def test_resize_interpolates_any_axes(mode, transformation, seed):
         sizes = (None, np.int64([rng.randint(2, 9) for _ in axes]))
         attributes["keep_aspect_ratio_policy"] = ["stretch", "not_larger", "not_smaller"][seed // 2]
     attributes |= {"coordinate_transformation_mode": transformation, "extrapolation_value": 3.0}
-    matches_onnx("Resize", random(4, 7, 6, 4), roi, *sizes, mode=mode, axes=axes, **attributes)
+    matches_onnx("Resize", random(4, 8, 6, 4), roi, *sizes, mode=mode, axes=axes, **attributes)
 
 
 @pytest.mark.parametrize("rounding", ROUNDINGS)
@@ -34,13 +41,20 @@ def test_resize_interpolates_any_axes(mode, transformation, seed):
 def test_resize_nearest(transformation, rounding):
     attributes = {"coordinate_transformation_mode": transformation, "nearest_mode": rounding}
     x, roi = random(1, 2, 10, 10), np.float32([0, 0, 0.13, -0.21, 1, 1, 0.87, 0.93])
-    matches_peer("Resize", x, roi, np.float32([1, 1, 0.7, 0.6]), **attributes)
+    matches_peer("Resize", x, roi, np.float32([1, 1, 0.7, 0.65]), **attributes)
     matches_peer("Resize", x, roi, np.float32([1, 1, 2, 3]), **attributes)
-    matches_peer("Resize", x, roi, np.float32([]), np.int64([1, 2, 4, 25]), **attributes)
+    matches_peer("Resize", x, roi, None, np.int64([1, 2, 4, 25]), **attributes)
+
+
+def test_a_float32_scale_means_the_decimal_that_it_was_rounded_from():
+    attributes = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+    x = np.arange(10, dtype=np.float32)
+    gives(x[[0, 1, 3, 5, 6, 8]], "Resize", x, None, np.float32([0.6]), **attributes)
+    gives(x[[0, 1, 2, 4, 5, 7, 8]], "Resize", x, None, np.float32([0.7]), **attributes)
 
 
 def values_of(dtype):
-    if dtype == object:
+    if dtype.kind == "O":
         return np.array([[["a", "bc", ""]]], object)
     return np.array([[[2**53 + 1 if dtype.itemsize == 8 else 100, 0, 3]]]).astype(dtype)
 
@@ -53,7 +67,7 @@ def test_nearest_copies_every_type(dtype):
 
 
 def test_resize_rounds_and_clamps_integers():
-    x = np.uint8([[0, 255, 255, 0, 7]])
+    x = np.uint8([[0, 255, 255, 0, 30]])
     matches_onnx("Resize", x, None, np.float32([1, 3]), mode="cubic")
 
 
@@ -62,6 +76,12 @@ def test_complex_parts_are_interpolated_separately():
     corners = {"coordinate_transformation_mode": "align_corners"}
     gives(expected, "Resize", x, None, None, np.int64([1, 1, 3]), mode="linear", **corners)
     gives(expected, "GridSample", x, np.float32([[[-1], [0], [1]]]), align_corners=1)
+
+
+def test_resize_takes_empty_inputs_as_absent():
+    x, empty = random(2, 3), np.float32([])
+    gives(x.repeat(2, 1), "Resize", x, empty, empty, np.int64([2, 6]))
+    gives(x.repeat(2, 1), "Resize", x, empty, np.float32([1, 2]), np.int64([]))
 
 
 def test_resize_to_nothing():
@@ -86,7 +106,9 @@ def test_grid_points_that_are_not_finite_are_outside():
 @pytest.mark.parametrize("align_corners", [0, 1])
 def test_affine_grid(align_corners):
     matches_peer("AffineGrid", random(2, 2, 3), np.int64([2, 1, 3, 4]), align_corners=align_corners)
-    matches_onnx("AffineGrid", random(1, 3, 4), np.int64([1, 1, 2, 3, 2]), align_corners=align_corners)
+    matches_onnx(
+        "AffineGrid", random(1, 3, 4), np.int64([1, 1, 2, 3, 2]), align_corners=align_corners
+    )
 
 
 REGIONS = np.float32([[1, 2, 13, 9], [-7, -5, 30, 25], [4, 4, 4.2, 4.1], [40, 40, 50, 50]])
@@ -99,12 +121,16 @@ def test_roi_align(mode, transformation, samples):
     attributes = {"mode": mode, "coordinate_transformation_mode": transformation}
     attributes |= {"output_height": 2, "output_width": 3, "sampling_ratio": samples}
     x = random(2, 3, 7, 8)
-    matches_peer("RoiAlign", x, REGIONS, np.int64([1, 0, 1, 0]), spatial_scale=0.5, **attributes)
+    matches_peer(
+        "RoiAlign", x, REGIONS, np.int64([1, 0, 1, 0]), spatial_scale=0.5, opset=16, **attributes
+    )
 
 
 def test_max_roi_pool():
     regions = np.hstack([np.float32([[1], [0], [1], [0]]), REGIONS])
-    matches_peer("MaxRoiPool", random(2, 3, 7, 8), regions, pooled_shape=[2, 3], spatial_scale=0.5)
+    matches_peer(
+        "MaxRoiPool", random(2, 3, 7, 8), regions, pooled_shape=[2, 3], spatial_scale=0.5, opset=16
+    )
 
 
 @pytest.mark.parametrize("centered", [0, 1])
@@ -135,7 +161,12 @@ X, TWICE, BOXES = random(1, 1, 3, 3), np.float32([1, 1, 2, 2]), random(1, 3, 4)
         ("theta has size 3", "AffineGrid", (random(1, 3, 3), np.int64([1, 1, 2, 2])), {}),
         ("in image 1", "RoiAlign", (X, REGIONS[:1], np.int64([1])), {}),
         ("too many to sample", "RoiAlign", (X, REGIONS[:1] * 1e20, np.int64([0])), {}),
-        ("in image -1", "MaxRoiPool", (X, np.float32([[-1, 0, 0, 1, 1]])), {"pooled_shape": [1, 1]}),
+        (
+            "in image -1",
+            "MaxRoiPool",
+            (X, np.float32([[-1, 0, 0, 1, 1]])),
+            {"pooled_shape": [1, 1]},
+        ),
         ("scores has size 4", "NonMaxSuppression", (BOXES, BOXES), {}),
         ("iou_threshold is 2", "NonMaxSuppression", (BOXES, X[0], np.int64([1]), TWICE[3:]), {}),
     ],

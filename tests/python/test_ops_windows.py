@@ -4,7 +4,7 @@ from random import Random
 
 import numpy as np
 import pytest
-from one_node import gives, is_refused, node_model, result, schema_types
+from one_node import gives, is_refused, model_of, result, schema_types
 from peer import matches_peer
 from support import check, onnx_reference, random
 
@@ -91,7 +91,7 @@ def test_every_float_type(dtype):
         ("GlobalMaxPool", (x,), {}),
         ("GlobalAveragePool", (x,), {}),
     ]:
-        wide = onnx_reference(*node_model(op, *(v.astype(float) for v in inputs), **attributes))
+        wide = onnx_reference(*model_of(op, *(v.astype(float) for v in inputs), **attributes))
         gives(wide[0].astype(dtype), op, *inputs, **attributes)
 
 
@@ -118,7 +118,7 @@ def test_padding_costs_a_pool_nothing():
     size = 2**30
     attributes = {"kernel_shape": [size] * 2, "pads": [size - 2] * 2 + [0, 0]}
     x = np.float32([[[[1, 4], [2, 3]]]])
-    proto, feeds = node_model("MaxPool", x, outputs=2, **attributes)
+    proto, feeds = model_of("MaxPool", x, outputs=2, **attributes)
     check(proto, feeds, [np.float32([[[[4]]]]), np.int64([[[[1]]]])])
 
 
@@ -167,7 +167,12 @@ X, W = random(1, 4, 5, 5), random(2, 4, 3, 3)
         ("'kernel_shape' holds 0", "MaxPool", (X,), {"kernel_shape": [0, 1]}),
         ("'p' is 0", "GlobalLpPool", (X,), {"p": 0}),
         ("input offset has size 9", "DeformConv", (X, W, random(1, 9, 3, 3)), {}),
-        ("index 7 is outside", "MaxUnpool", (X[:, :1, 0, :1], np.int64([[[7]]])), {"kernel_shape": [2]}),
+        (
+            "index 7 is outside",
+            "MaxUnpool",
+            (X[:, :1, 0, :1], np.int64([[[7]]])),
+            {"kernel_shape": [2]},
+        ),
         ("number of blocks", "Col2Im", (random(1, 2, 5), np.int64([4]), np.int64([2])), {}),
     ],
 )

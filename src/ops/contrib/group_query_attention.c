@@ -174,10 +174,13 @@ static void weigh(const void *self, ig_scores *scores) {
     const ig_call *c = v->call;
     int64_t end =
         v->causal ? v->before[scores->batch] + scores->query + 1 : v->after[scores->batch];
-    if (v->recorded_stage == BEFORE_SOFTMAX) ig_record_scores(scores, c->out[SCORES]);
     ig_cap_scores(scores, v->cap);
     ig_add_to_scores(scores, c->in[SCORE_BIAS]);
-    ig_keep_scores(scores, v->window < 0 ? 0 : end - v->window, end);
+    int64_t first = v->window < 0 ? 0 : end - v->window;
+    /* Hidden keys are recorded as 0. */
+    for (int64_t i = 0; v->recorded_stage == BEFORE_SOFTMAX && i < scores->count; i++)
+        ig_put(c->out[SCORES], scores->first + i, i >= first && i < end ? scores->values[i] : 0);
+    ig_keep_scores(scores, first, end);
     ig_softmax_scores(scores, c->in[SINKS] ? ig_get(c->in[SINKS], scores->head) : v->sink);
     if (v->recorded_stage == AFTER_SOFTMAX) ig_record_scores(scores, c->out[SCORES]);
     scores->count = v->after[scores->batch];

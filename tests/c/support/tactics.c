@@ -60,7 +60,7 @@ test_layer *new_layer(const ig_op *op) {
     return layer;
 }
 
-static void free_layer(test_layer *layer) {
+void free_layer(test_layer *layer) {
     ig_arena_free(&layer->arena);
     free(layer);
 }

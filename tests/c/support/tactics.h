@@ -47,6 +47,7 @@ ig_tensor *layer_constant(test_layer *layer, ig_dtype dtype, int rank, const int
 void layer_ints(test_layer *layer, int count, const int64_t *values);
 void layer_skip_input(test_layer *layer);
 void layer_set_outputs(test_layer *layer, int count);
+void free_layer(test_layer *layer);
 
 /* Runs every tactic that fits, of every back end: dense and with row strides, on one thread and on
  * three. Fails if none fits, if one strays from the reference or out of its buffers, or if its bits
