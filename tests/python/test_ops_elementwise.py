@@ -54,6 +54,12 @@ def test_full_precision_in_float64():
     gives(x * np.clip(x + 3, 0, 6) / 6, "HardSwish", x)
 
 
+def test_gelu_keeps_its_negative_tail():
+    x = np.linspace(-8, 0, 1001, dtype=np.float32)
+    exact = result("Gelu", x.astype(np.float64))
+    np.testing.assert_allclose(result("Gelu", x), exact, rtol=5e-4, atol=5e-8)
+
+
 @pytest.mark.parametrize("op", BINARY.split())
 def test_binary_in_every_type(op):
     for dtype in schema_types(op):

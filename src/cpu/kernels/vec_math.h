@@ -129,11 +129,11 @@ IG_INLINE ig_vec ig_verf(ig_vec x) {
 }
 
 /* max(x, 0) less |x| times the normal distribution's tail, which is a polynomial to the power of
- * -16. The error is absolute, and under 1e-6. */
+ * -16. The error is under 1e-6, and in the tail under 5e-8 plus 5e-4 of the result. */
 IG_INLINE ig_vec ig_vgelu(ig_vec x) {
     ig_vec size = ig_vabs(ig_vmin(ig_splat(16), x));
-    ig_vec root = IG_POLYNOMIAL(size, 1.04427385F, 0.0520739779F, 0.0220837053F, 0.00340928975F,
-                                5.12728293e-05F, 4.66714373e-05F, 6.2166514e-06F);
+    ig_vec root = IG_POLYNOMIAL(size, 1.04427671F, 0.05204501F, 0.0221738555F, 0.00328749907F,
+                                0.000130361717F, 2.25508138e-05F, 8.96958136e-06F);
     IG_EACH (i, 4) root *= root;
     return ig_vmax(ig_zero(), x) - size / root;
 }
