@@ -39,7 +39,7 @@ static bool is_free_to_follow(const ig_node *node, int count, const leader *l) {
 /* Picks among the first `count` operands, which must all have known ranks. */
 static bool find_leader(const ig_patch *p, const ig_node *node, int count, leader *l) {
     ig_value *result = node->out[0];
-    if (!ig_has_rank(result)) return false;
+    if (!ig_has_rank(result) || ig_is_marked(p, result)) return false;
     for (int i = 0; i < count; i++)
         if (node->in[i] && !ig_has_rank(node->in[i])) return false;
     bool tried = false;
@@ -74,6 +74,8 @@ static ig_node *copy_aligned(ig_patch *p, const ig_node *node, int count, const 
     }
     ig_node *copy = ig_patch_copy(p, node);
     for (int i = 0; i < count; i++) ig_set_input(copy, i, aligned[i]);
+    /* Or it could follow the Transposes that aligned its operands, back to where it was. */
+    if (count > 1) ig_mark(p, copy->out[0]);
     return copy;
 }
 

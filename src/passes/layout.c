@@ -2,14 +2,6 @@
  * follow.c then carry the second Transpose forward until it cancels the next layer's first. */
 #include "passes/rules.h"
 
-static void mark_layout(ig_patch *p, const ig_value *transposed) {
-    ig_map_put(p->graph->arena, &p->layout_marks, &transposed->id, sizeof transposed->id, p);
-}
-
-bool ig_is_marked(const ig_patch *p, const ig_value *transposed) {
-    return ig_map_get(&p->layout_marks, &transposed->id, sizeof transposed->id);
-}
-
 /* TensorFlow's exporter writes the same Transpose ahead of each layer. With three axes it cannot
  * be told from any other swap. */
 static bool puts_channels_first(const ig_value *transposed) {
@@ -29,7 +21,7 @@ ig_value *ig_transpose_like(ig_patch *p, ig_value *x, const ig_axes *perm, const
     result->producer->name = like->producer->name;
     result->producer->origins.count = 0;
     ig_merge_origins(result->producer, like->producer);
-    if (ig_is_layout(p, like)) mark_layout(p, result);
+    if (ig_is_layout(p, like)) ig_mark(p, result);
     return result;
 }
 
@@ -54,7 +46,7 @@ static void make_channels_last(ig_patch *p, ig_node *node) {
         y->fact.type = ig_permuted_type(ig_type_at(node->out[0]), &perm);
     }
     y = move_channels(p, y, rank, false);
-    mark_layout(p, y);
+    ig_mark(p, y);
     ig_patch_replace(p, node->out[0], y);
 }
 

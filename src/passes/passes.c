@@ -34,6 +34,10 @@ static const stage stages[] = {
     {FAMILIES(ig_chain_rules), .backward = true},
 };
 
+/* Real graphs take a few. The limit ends a sweep in which rules undo each other's work, and the
+ * graph is right wherever it ends. Folding only shrinks, so the first stage needs none. */
+enum { MAX_REWRITES_PER_VALUE = 64 };
+
 typedef struct sweep {
     const stage *stage;
     const ig_logger *log;
@@ -120,12 +124,14 @@ static ig_status run_stage(ig_graph *g, const stage *current, const ig_logger *l
     sweep s = {.stage = current, .log = log, .in_body = in_body};
     ig_remove_dead_nodes(g);
     ig_node *node = current->backward ? g->last : g->first;
-    while (node) {
+    int64_t rewrites_left = MAX_REWRITES_PER_VALUE * (int64_t)g->value_count;
+    while (node && (rewrites_left > 0 || current->infers)) {
         if (current->infers) {
             ig_push_constant_captures(node);
             IG_TRY(infer(&s, node));
         }
         bool rewritten = rewrite(&s, node);
+        rewrites_left -= rewritten;
         if (s.patch.out_of_memory) return ig_no_memory();
         if (!rewritten) IG_TRY(sweep_bodies(&s, node));
         node = rewritten ? resume(&s, node) : step(node, current->backward);

@@ -163,6 +163,14 @@ ig_value *ig_patch_unsqueeze(ig_patch *p, ig_value *x, int position, int count) 
     return ig_patch_op(p, "Unsqueeze", IG_VALUES(x, ig_patch_axes(p, &axes)));
 }
 
+void ig_mark(ig_patch *p, const ig_value *value) {
+    ig_map_put(p->graph->arena, &p->marks, &value->id, sizeof value->id, p);
+}
+
+bool ig_is_marked(const ig_patch *p, const ig_value *value) {
+    return ig_map_get(&p->marks, &value->id, sizeof value->id);
+}
+
 /* ---- Applying ---- */
 
 static bool types_conflict(const ig_type *a, const ig_type *b) {

@@ -21,8 +21,7 @@ typedef struct ig_patch {
     IG_LIST(ig_replacement) replacements;
     bool abandoned;
     bool out_of_memory;
-    /* The layout Transposes (see layout.c). Unlike the rest, it lasts for a whole sweep. */
-    ig_map layout_marks;
+    ig_map marks; /* unlike the rest, they last for a whole sweep */
 } ig_patch;
 
 /* ---- For rules ---- */
@@ -54,6 +53,10 @@ ig_value *ig_patch_transpose(ig_patch *p, ig_value *x, const ig_axes *perm);
 ig_value *ig_patch_reshape(ig_patch *p, ig_value *x, const ig_type *shape);
 /* Inserts `count` axes of size 1 ahead of axis `position`. */
 ig_value *ig_patch_unsqueeze(ig_patch *p, ig_value *x, int position, int count);
+
+/* Marks a value whose layout this sweep has decided. */
+void ig_mark(ig_patch *p, const ig_value *value);
+bool ig_is_marked(const ig_patch *p, const ig_value *value);
 
 /* A patch that replaces nothing is no match. Types that provably differ abandon it. */
 void ig_patch_replace(ig_patch *p, ig_value *old, ig_value *with);

@@ -62,10 +62,9 @@ ig_value *ig_patch_attention(ig_patch *p, const ig_attention_parts *a, int64_t h
 /* ---- layout.c ---- */
 
 /* A layout Transpose turns a channels-last result back to the model's order. Its readers move
- * ahead of it even at a price, since it is likely to meet its inverse and vanish. */
+ * ahead of it even at a price, since it is likely to meet its inverse and vanish. Those that a
+ * sweep makes are marked. */
 bool ig_is_layout(const ig_patch *p, const ig_value *transposed);
-/* Whether it is one that this sweep made, and not the model's own. */
-bool ig_is_marked(const ig_patch *p, const ig_value *transposed);
 /* Transposes `x` in the name of the Transpose that makes `like`, and passes on its mark. */
 ig_value *ig_transpose_like(ig_patch *p, ig_value *x, const ig_axes *perm, const ig_value *like);
 

@@ -150,3 +150,16 @@ def test_indices_and_other_types_keep_the_model_layout():
         e = MaxPool<kernel_shape=[2,2]>(d)
     }""")
     assert rewritten(proto) == ["MaxPool", "MaxPool"]
+
+
+def test_an_operator_follows_one_layout_and_stays_there(caplog):
+    proto = graph(
+        """g (float[1,4,1,1] x, float[1,1,1,1] z) => (float y) {
+            c = Conv(x, w)
+            y = Concat<axis=3>(c, z)
+        }""",
+        w=(1, 4, 1, 1),
+    )
+    with caplog.at_level("DEBUG", "ingot"):
+        assert rewritten(proto) == ["Conv", "Concat"]
+    assert caplog.text.count("follow-concat") == 1
