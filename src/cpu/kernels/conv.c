@@ -5,12 +5,15 @@
 typedef enum method { GEMM, PAIRED, DOTS } method;
 
 enum { SPLIT_VARIANT, METHOD_VARIANT };
+enum { FETCHED_OUTPUTS = 16384 };
 
 typedef struct conv {
     ig_geometry geometry;
     ig_blocks blocks;
     ig_epilogue epilogue;
     bool pointwise; /* the input is A as it stands */
+    double inputs_per_output; /* pixels; 0 if the stride skips some */
+    int64_t reach;            /* how many pixels further on than in proportion a patch may end */
     ig_patches patches;
     ig_workspace scaled_rows;
     size_t late_weights; /* their place in the scratch, if they arrive at run time */
@@ -95,6 +98,18 @@ static void pack(const ig_tactic *tactic, const ig_node *node, const ig_tensor *
     pack_weights(tactic, in[1], ig_attr_int(node, "group"), packed);
 }
 
+static void find_input_pace(conv *c) {
+    double inputs = 1, reach = 0;
+    c->inputs_per_output = 1;
+    for (int i = IG_AXES - 1; i >= 0; i--) {
+        const ig_slide *a = &c->geometry.axis[i];
+        c->inputs_per_output *= a->kernel < a->stride ? 0 : (double)a->input / (double)a->output;
+        reach += inputs * (double)ig_max(0, ig_min(a->input, (a->kernel - 1) * a->dilation - a->pad + (a->stride > 1)));
+        inputs *= (double)a->input;
+    }
+    c->reach = (int64_t)reach;
+}
+
 static void prepare(ig_launch *launch, ig_arena *arena) {
     const ig_tactic *tactic = launch->tactic;
     conv *c = launch->state = IG_NEW(arena, conv, 1);
@@ -104,6 +119,7 @@ static void prepare(ig_launch *launch, ig_arena *arena) {
  if (method_of(tactic) == PAIRED) c->scaled_rows = ig_reserve_scaled_rows(launch, &c->blocks);
     c->epilogue = ig_prepare_epilogue(launch, arena);
     c->pointwise = is_pointwise(g);
+ find_input_pace(c);
     if (!c->pointwise)
         c->patches =
             ig_prepare_patches(launch, arena, g, ig_block_rows(&c->blocks), c->blocks.threads);
@@ -115,6 +131,25 @@ static void prepare(ig_launch *launch, ig_arena *arena) {
 static float *late_weights(const ig_launch *launch) {
     const conv *c = launch->state;
     return (float *)((char *)launch->scratch + c->late_weights);
+}
+
+/* Prefetches the next task's output if it is small, and its share of the input: from as far ahead
+ * as the kernel reaches, so that each input is fetched once. */
+static void plan_fetch(const ig_launch *launch, int64_t task, const ig_block *block, ig_fetch *fetch) {
+    const conv *c = launch->state;
+    const ig_geometry *g = &c->geometry;
+    ig_clear_fetch(fetch);
+    if (task + 1 == ig_block_count(&c->blocks) || g->groups > 1) return;
+    ig_block next = ig_block_at(&c->blocks, task + 1);
+    if (next.row <= block->row) return;
+    int64_t first = (int64_t)((double)next.row * c->inputs_per_output) + c->reach;
+    ig_add_fetch(fetch, launch->in[0]->data, g->pixel_stride, first,
+                 (int64_t)((double)next.rows * c->inputs_per_output), g->channels);
+    if (next.rows * next.columns > FETCHED_OUTPUTS) return;
+    ig_add_fetch(fetch, (float *)launch->out[0]->data + next.column, ig_row_stride(launch->out[0]),
+                 next.row, next.rows, next.columns);
+    ig_add_fetch(fetch, ig_extra_at(&c->epilogue.addend, 0, next.column), c->epilogue.addend.row_stride,
+                 next.row, next.rows, next.columns);
 }
 
 static void run_task(void *argument, int64_t task, int worker) {
@@ -139,8 +174,11 @@ static void run_task(void *argument, int64_t task, int worker) {
     }
     int64_t column = block.batch * g->filters + block.column;
     ig_aim_at_output(&p, launch, &c->epilogue, block.row, column);
-    switch (method_of(tactic)) {
-    case GEMM: ig_gemm(&p); break;
+    ig_fetch fetch;
+    plan_fetch(launch, task, &block, &fetch);
+    ig_pace_fetch(&fetch, ig_tile_count(&p) * (method_of(tactic) == DOTS ? ig_segment_count(g) : 1));
+    p.fetch = fetch.count ? &fetch : NULL;
+    switch (method_of(tactic)) { case GEMM: ig_gemm(&p); break;
     case PAIRED: ig_multiply_paired(job, &c->blocks, c->scaled_rows, &p, &block, worker); break;
     case DOTS: ig_dots(&p); break;
     }

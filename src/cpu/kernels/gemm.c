@@ -2,9 +2,8 @@
 #include "cpu/kernels/gemm.h"
 
 enum {
-    BLOCK_DEPTH = 320, /* at most; a panel's share of it is reused by every tile of rows */
     UNROLL = 4,
-    CACHE_LINE = 64,
+    
     WIDE_TILE_ROWS = 4, /* for a last panel that has an extra vector */
     ROW_VECTORS = 8,    /* a lone row spans several panels, to have this many sums in flight */
     MAX_VECTORS = ROW_VECTORS
@@ -93,8 +92,9 @@ IG_INLINE void tile(strip *s, int64_t row, const int height, const int vectors) 
     const int across = vectors == ROW_VECTORS ? IG_PANEL_VECTORS : vectors;
     const ig_product *p = s->product;
     float *c = p->c + row * p->c_stride + s->column;
-    sums sum;
-    start_tile(s, sum, c, height, vectors);
+    ig_prefetch_for_tile(p, row, s->column, s->last, height);
+ sums sum;
+ start_tile(s, sum, c, height, vectors);
 
     const float *b = s->b;
     int64_t panel_floats = p->depth * IG_PANEL, run = s->run;
@@ -181,7 +181,7 @@ static void run_block(strip *s, int64_t start) {
         s->ahead_step = 0;
         if (next) {
             uint32_t bytes = (uint32_t)vectors * sizeof(ig_vec) * UNROLL;
-            s->ahead_step = ig_min(CACHE_LINE, (bytes - 1) / (uint32_t)split.count + 1);
+            s->ahead_step = ig_min(IG_CACHE_LINE, (bytes - 1) / (uint32_t)split.count + 1);
         }
         run_strip(s, &split, vectors);
     }
@@ -197,12 +197,12 @@ void ig_gemm(const ig_product *p) {
     int64_t segments = p->table ? p->segments : 1;
     int64_t run = p->table ? p->depth / segments : p->depth;
     strip s = {.product = p, .segment_count = segments, .offset = p->table_offset, .run = run};
-    if (p->depth <= BLOCK_DEPTH || p->rows <= IG_TILE_ROWS) {
+    if (p->depth <= IG_BLOCK_DEPTH || p->rows <= IG_TILE_ROWS) {
         run_block(&s, 0);
         return;
     }
-    int64_t group = piece_size(segments, ig_max(1, BLOCK_DEPTH / run));
-    int64_t piece = ig_round_up(piece_size(run, BLOCK_DEPTH), UNROLL);
+    int64_t group = piece_size(segments, ig_max(1, IG_BLOCK_DEPTH / run));
+    int64_t piece = ig_round_up(piece_size(run, IG_BLOCK_DEPTH), UNROLL);
     for (s.segment = 0; s.segment < segments; s.segment += group) {
         s.segment_count = ig_min(group, segments - s.segment);
         for (int64_t k = 0; k < run; k += piece) {

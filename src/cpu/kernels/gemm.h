@@ -9,13 +9,13 @@
 #ifndef IG_CPU_KERNELS_GEMM_H
 #define IG_CPU_KERNELS_GEMM_H
 
-#include "base/sizes.h"
-#include "cpu/vec.h"
+#include "cpu/kernels/fetch.h"
 
 enum {
     IG_PANEL_VECTORS = IG_REGISTERS / 8,
     IG_PANEL = IG_PANEL_VECTORS * IG_LANES,
-    IG_TILE_ROWS = 6 /* blocks of rows are best a multiple of this */
+    IG_BLOCK_DEPTH = 320, /* at most; a panel's share of it is reused by every tile of rows */
+ IG_TILE_ROWS = 6 /* blocks of rows are best a multiple of this */
 };
 
 static inline int64_t ig_packed_floats(int64_t depth, int64_t columns) {
@@ -90,7 +90,21 @@ typedef struct ig_product {
      * packed matrix `next_b`, if any. It pays when B is not in the core's own caches. */
     bool prefetch;
     const float *next_b;
+    ig_fetch *fetch; /* advanced once for each tile */
 } ig_product;
+
+/* About how many tiles a product runs. */
+static inline int64_t ig_tile_count(const ig_product *p) {
+    return ig_ceil_div(p->rows, IG_TILE_ROWS) * ig_panel_count(p->columns) * (p->depth / (IG_BLOCK_DEPTH + 1) + 1);
+}
+
+/* Starts a tile's prefetches: of its addend, and of whatever the caller asked for. */
+IG_INLINE void ig_prefetch_for_tile(const ig_product *p, int64_t row, int64_t column, bool last,
+                                    const int height) {
+    if (p->fetch) ig_fetch_some(p->fetch);
+    if (!last || !p->addend) return;
+    IG_EACH (i, height) __builtin_prefetch(p->addend + (row + i) * p->addend_stride + column);
+}
 
 /* Blocks the depth for the L1 cache. A is read once for each panel, so the caller should keep the
  * rows few enough (a hundred or two) to stay in L2. */
@@ -98,7 +112,7 @@ typedef struct ig_product {
 void ig_gemm(const ig_product *p);
 
 /* The same product for very few columns or rows, with vectors along the depth. B is not packed: it
- * is [columns][depth]. It never accumulates or prefetches. */
+ * is [columns][depth]. It never accumulates or prefetches B. */
 #define ig_dots IG_ISA(ig_dots)
 void ig_dots(const ig_product *p);
 

@@ -1,7 +1,7 @@
 /* The paired product: scaling A, and the register tiles. */
 #include "cpu/kernels/paired.h"
 
-enum { TILE_ROWS = 5, VECTORS = IG_PANEL_VECTORS, CACHE_LINE = 64, ROWS_AHEAD = 3 };
+enum { TILE_ROWS = 5, VECTORS = IG_PANEL_VECTORS,  ROWS_AHEAD = 3 };
 
 /* Copies `count` floats times their factors, and adds their squares to a sum. Prefetches as many
  * from `later`. */
@@ -150,9 +150,10 @@ IG_INLINE void tile(strip *s, int64_t row, const int height) {
     const ig_product *p = s->product;
     const ig_scaled_row *a = s->rows + row;
     float *c = p->c + row * p->c_stride + s->column;
-    sums sum;
-    IG_EACH (i, height) {
-        __builtin_prefetch(c + i * p->c_stride, 1);
+    ig_prefetch_for_tile(p, row, s->column, s->last, height);
+ sums sum;
+ IG_EACH (i, height) {
+ __builtin_prefetch(c + i * p->c_stride, 1);
         IG_EACH (j, VECTORS) sum[i][j] = ig_load(s->corrections + j * IG_LANES) + a[i].correction;
     }
     const float *b = s->b;
@@ -187,7 +188,7 @@ static void run_block(const ig_product *p, const ig_paired *weights, int64_t fir
     ig_row_split split = ig_split_rows(p->rows, TILE_ROWS);
     strip s = {p, rows, .depth = end - start, .first = start == 0, .last = end == p->depth};
     s.ahead_step = (uintptr_t)ig_min(
-        CACHE_LINE, ig_ceil_div(IG_PAIRED_STEP * IG_PANEL * sizeof(float), split.count));
+        IG_CACHE_LINE, ig_ceil_div(IG_PAIRED_STEP * IG_PANEL * sizeof(float), split.count));
     const float *after = s.last ? p->next_b : p->b + end * IG_PANEL;
     for (int64_t panel = 0, count = ig_panel_count(p->columns); panel < count; panel++) {
         s.column = panel * IG_PANEL;

@@ -11,7 +11,8 @@
 enum { SIZE_VARIANT, SPLIT_VARIANT, TILES_VARIANT };
 enum {
     MOST_FILTERS = 64, /* of a task */
-    LINE_FLOATS = 16,
+    LINE_FLOATS = IG_CACHE_LINE / sizeof(float),
+ FETCHED_FLOATS = 1 << 17, /* smaller tensors are likely to be in L2 already */
     MOST_DILATION = 4096 /* far more than is used, and too little to overflow an offset */
 };
 
@@ -166,8 +167,50 @@ static ig_winograd_image image_of(const winograd *w, const float *data, int64_t 
                                axis[IG_WIDTH_AXIS].dilation * pixel_stride};
 }
 
+/* A tensor to prefetch from. Tiles reach `shift` pixels further into it than into the output. */
+typedef struct fetched_image {
+    const float *data;
+    int64_t stride, channels, height, width, shift_down, shift_across;
+} fetched_image;
+
+/* Adds m rows of pixels for each tile of a block. Without dilation, neighbours' are contiguous. */
+static void fetch_tiles(ig_fetch *fetch, const winograd *w, const ig_block *block,
+                        const fetched_image *image) {
+    for (int64_t t = block->row, end = t + block->rows, count; t < end; t += count) {
+        int64_t line = t / w->tiles_across, x = t % w->tiles_across * w->m;
+        int64_t y = line / w->tiles_down * image->height + line % w->tiles_down * w->m;
+        int64_t first = (y + image->shift_down) * image->width + x + image->shift_across;
+        count = ig_min(end - t, w->tiles_across - t % w->tiles_across);
+        bool whole_lines = count == w->tiles_across;
+        for (int i = 0; i < (whole_lines ? 1 : w->m); i++)
+            ig_add_fetch(fetch, image->data, image->stride, first + i * image->width,
+                         w->m * (whole_lines ? image->width : count), image->channels);
+    }
+}
+
+/* While a task multiplies, it fetches its own outputs and the next task's inputs. */
+static void plan_fetch(const ig_launch *launch, int64_t task, const ig_block *block, ig_fetch *fetch) {
+    const winograd *w = launch->state;
+    const ig_geometry *g = &w->geometry;
+    const ig_slide *y = &g->axis[IG_HEIGHT_AXIS], *x = &g->axis[IG_WIDTH_AXIS];
+    ig_clear_fetch(fetch);
+    if (x->dilation > 1 || y->dilation > 1) return;
+    if (ig_output_pixels(g) * (g->channels + g->filters) < FETCHED_FLOATS) return;
+    fetched_image image = {(float *)launch->out[0]->data + block->column, ig_row_stride(launch->out[0]),
+                           block->columns, y->output, x->output, 0, 0};
+    fetch_tiles(fetch, w, block, &image);
+    image.data = ig_extra_at(&w->epilogue.addend, 0, block->column);
+    image.stride = w->epilogue.addend.row_stride;
+    fetch_tiles(fetch, w, block, &image);
+    if (task + 1 == ig_block_count(&w->blocks)) return;
+    ig_block next = ig_block_at(&w->blocks, task + 1);
+    image = (fetched_image){launch->in[0]->data, g->pixel_stride, g->channels, y->input, x->input,
+                            2 - y->pad, 2 - x->pad};
+    if (next.row != block->row) fetch_tiles(fetch, w, &next, &image);
+}
+
 static void multiply_planes(const ig_launch *launch, int64_t task, const ig_block *block,
-                            const ig_winograd_planes *inputs, const ig_winograd_planes *products) {
+                            const ig_winograd_planes *inputs, const ig_winograd_planes *products, ig_fetch *fetch) {
     const winograd *w = launch->state;
     int64_t plane_floats = ig_packed_floats(w->geometry.channels, w->geometry.filters);
     ig_product p = ig_block_product(&w->blocks, task, block, launch->packed);
@@ -175,6 +218,8 @@ static void multiply_planes(const ig_launch *launch, int64_t task, const ig_bloc
     p.a_stride = inputs->tile_stride;
     p.c_stride = products->tile_stride;
     p.columns = ig_round_up(p.columns, IG_LANES);
+ p.fetch = fetch;
+ ig_pace_fetch(fetch, plane_count(w->m) * ig_tile_count(&p));
     for (int plane = 0, count = plane_count(w->m); plane < count; plane++) {
         p.a = inputs->data + plane * inputs->plane_stride;
         p.b = first_b + plane * plane_floats;
@@ -247,7 +292,9 @@ static void run_task(void *argument, int64_t task, int worker) {
         ig_winograd_inputs(w->m, &inputs, &image);
         
     }
-    multiply_planes(launch, task, &block, &inputs, &products);
+    ig_fetch fetch;
+ plan_fetch(launch, task, &block, &fetch);
+ multiply_planes(launch, task, &block, &inputs, &products, &fetch);
     write_outputs(launch, &products, block.column);
 }
 
