@@ -250,7 +250,11 @@ static void conv_few_channels_in_or_out(void **state) {
 
 static void conv_deep_patches(void **state) {
     (void)state;
-    check_convs(6, (conv_family){.rank = {2}, .channels = {17, 90}, .filters = {64, 100}, .size = {3, 7}, .kernel = {2}});
+    check_convs(6, (conv_family){.rank = {2},
+                                 .channels = {17, 90},
+                                 .filters = {64, 100},
+                                 .size = {3, 7},
+                                 .kernel = {2}});
     check_convs(3, (conv_family){.rank = {2},
                                  .channels = {50, 170},
                                  .filters = {17, 90},
@@ -296,6 +300,10 @@ static void conv_winograd(void **state) {
     check_convs(14, f);
     f.dilation = (range){1, 4};
     check_convs(14, f);
+    f.dilation = (range){1, 1};
+    f.stride = (range){2, 2};
+    f.size = (range){1, 28};
+    check_convs(14, f);
     check_convs(
         2, (conv_family){
                .rank = {2}, .channels = {16}, .filters = {18}, .size = {40, 45}, .kernel = {3}});
@@ -304,6 +312,12 @@ static void conv_winograd(void **state) {
                                  .filters = {70, 140},
                                  .size = {5, 7},
                                  .kernel = {3}});
+    check_convs(2, (conv_family){.rank = {2},
+                                 .channels = {16},
+                                 .filters = {16},
+                                 .size = {90, 100},
+                                 .kernel = {3},
+                                 .stride = {2}});
     assert_all_tactics_checked(ig_fused_op("Conv"));
 }
 
@@ -337,10 +351,10 @@ int main(void) {
         cmocka_unit_test(matmul_every_tile),
         cmocka_unit_test(matmul_in_blocks),
         cmocka_unit_test(matmul_paired_terms),
-cmocka_unit_test(matmul_of_unequal_scales),
-cmocka_unit_test(matmul_by_a_band_keeps_small_results),
-cmocka_unit_test(matmul_keeps_nan_to_its_row_and_column),
-cmocka_unit_test(matmul_broadcasts_batches),
+        cmocka_unit_test(matmul_of_unequal_scales),
+        cmocka_unit_test(matmul_by_a_band_keeps_small_results),
+        cmocka_unit_test(matmul_keeps_nan_to_its_row_and_column),
+        cmocka_unit_test(matmul_broadcasts_batches),
         cmocka_unit_test(relu_lets_nan_through),
         cmocka_unit_test(conv_any_geometry),
         cmocka_unit_test(conv_pointwise),

@@ -90,7 +90,8 @@ ig_product ig_block_product(const ig_blocks *b, int64_t task, const ig_block *bl
     return p;
 }
 
-void ig_aim_at_output(ig_product *p, const ig_launch *launch, const ig_epilogue *epilogue, int64_t row, int64_t column) {
+void ig_aim_at_output(ig_product *p, const ig_launch *launch, const ig_epilogue *epilogue,
+                      int64_t row, int64_t column) {
     const ig_tensor *bias = launch->in[2], *out = launch->out[0];
     p->c_stride = ig_row_stride(out);
     p->c = (float *)out->data + row * p->c_stride + column;
@@ -140,8 +141,9 @@ double ig_paired_cycles(const ig_blocks *b) {
     double row_blocks = (double)e.rows * (double)ig_paired_blocks(e.depth);
     double scalings = (double)(b->row_blocks + b->threads - ig_gcd(b->row_blocks, b->threads)) /
                       (double)b->row_blocks;
-    double compute = compute_cycles(e) * (quick ? 0.86 : 1.25) + row_blocks * (double)e.columns / IG_LANES +
-                     scalings * ((double)e.rows * (double)e.depth * 6 / IG_LANES + row_blocks * 20);
+    double compute = compute_cycles(e) * (quick ? 0.88 : 1.25) +
+                     row_blocks * (double)e.columns / IG_LANES +
+                     scalings * ((double)e.rows * (double)e.depth * 6 / IG_LANES + row_blocks * 40);
     return with_traffic(b, compute, b->row_blocks >= b->threads);
 }
 

@@ -11,7 +11,7 @@ typedef struct conv {
     ig_geometry geometry;
     ig_blocks blocks;
     ig_epilogue epilogue;
-    bool pointwise; /* the input is A as it stands */
+    bool pointwise;           /* the input is A as it stands */
     double inputs_per_output; /* pixels; 0 if the stride skips some */
     int64_t reach;            /* how many pixels further on than in proportion a patch may end */
     ig_patches patches;
@@ -57,15 +57,16 @@ static double cost(const ig_tactic *tactic, const ig_node *node, int threads) {
     if (method_of(tactic) == DOTS)
         cycles += ig_dots_cycles(e) + runs * (double)e.columns;
     else if (method_of(tactic) == PAIRED)
- cycles += ig_paired_cycles(&blocks) + 10 * runs;
- else cycles += ig_gemm_cycles(&blocks);
+        cycles += ig_paired_cycles(&blocks) + 15 * runs;
+    else
+        cycles += ig_gemm_cycles(&blocks);
     double packing = tactic->pack ? 0 : ig_pack_cycles(e) * IG_CYCLE_SECONDS;
     return ig_blocks_seconds(&blocks, cycles) + packing;
 }
 
 static int64_t group_floats(const ig_tactic *tactic, int64_t depth, int64_t filters) {
     if (method_of(tactic) == PAIRED) return ig_paired_floats(depth, filters);
- return method_of(tactic) == DOTS ? depth * filters : ig_packed_floats(depth, filters);
+    return method_of(tactic) == DOTS ? depth * filters : ig_packed_floats(depth, filters);
 }
 
 static int64_t weight_bytes(const ig_tactic *tactic, const ig_tensor *w, int64_t groups) {
@@ -86,7 +87,7 @@ static void pack_weights(const ig_tactic *tactic, const ig_tensor *w, int64_t gr
     for (int64_t group = 0; group < groups; group++)
         ig_pack_filters(to + group * ig_packed_floats(depth, filters),
                         from + group * filters * depth, channels, taps, filters);
- if (method_of(tactic) == PAIRED) ig_pair_weights(to, depth, filters);
+    if (method_of(tactic) == PAIRED) ig_pair_weights(to, depth, filters);
 }
 
 static size_t packed_bytes(const ig_tactic *tactic, const ig_node *node) {
@@ -104,7 +105,8 @@ static void find_input_pace(conv *c) {
     for (int i = IG_AXES - 1; i >= 0; i--) {
         const ig_slide *a = &c->geometry.axis[i];
         c->inputs_per_output *= a->kernel < a->stride ? 0 : (double)a->input / (double)a->output;
-        reach += inputs * (double)ig_max(0, ig_min(a->input, (a->kernel - 1) * a->dilation - a->pad + (a->stride > 1)));
+        reach += inputs * (double)ig_max(0, ig_min(a->input, (a->kernel - 1) * a->dilation -
+                                                                 a->pad + (a->stride > 1)));
         inputs *= (double)a->input;
     }
     c->reach = (int64_t)reach;
@@ -116,10 +118,10 @@ static void prepare(ig_launch *launch, ig_arena *arena) {
     const ig_geometry *g = &c->geometry;
     c->geometry = ig_geometry_of(launch->node, launch->in[0], launch->in[1], launch->out[0]);
     c->blocks = plan_blocks(tactic, g, launch->threads);
- if (method_of(tactic) == PAIRED) c->scaled_rows = ig_reserve_scaled_rows(launch, &c->blocks);
+    if (method_of(tactic) == PAIRED) c->scaled_rows = ig_reserve_scaled_rows(launch, &c->blocks);
     c->epilogue = ig_prepare_epilogue(launch, arena);
     c->pointwise = is_pointwise(g);
- find_input_pace(c);
+    find_input_pace(c);
     if (!c->pointwise)
         c->patches =
             ig_prepare_patches(launch, arena, g, ig_block_rows(&c->blocks), c->blocks.threads);
@@ -135,7 +137,8 @@ static float *late_weights(const ig_launch *launch) {
 
 /* Prefetches the next task's output if it is small, and its share of the input: from as far ahead
  * as the kernel reaches, so that each input is fetched once. */
-static void plan_fetch(const ig_launch *launch, int64_t task, const ig_block *block, ig_fetch *fetch) {
+static void plan_fetch(const ig_launch *launch, int64_t task, const ig_block *block,
+                       ig_fetch *fetch) {
     const conv *c = launch->state;
     const ig_geometry *g = &c->geometry;
     ig_clear_fetch(fetch);
@@ -148,13 +151,13 @@ static void plan_fetch(const ig_launch *launch, int64_t task, const ig_block *bl
     if (next.rows * next.columns > FETCHED_OUTPUTS) return;
     ig_add_fetch(fetch, (float *)launch->out[0]->data + next.column, ig_row_stride(launch->out[0]),
                  next.row, next.rows, next.columns);
-    ig_add_fetch(fetch, ig_extra_at(&c->epilogue.addend, 0, next.column), c->epilogue.addend.row_stride,
-                 next.row, next.rows, next.columns);
+    ig_add_fetch(fetch, ig_extra_at(&c->epilogue.addend, 0, next.column),
+                 c->epilogue.addend.row_stride, next.row, next.rows, next.columns);
 }
 
 static void run_task(void *argument, int64_t task, int worker) {
     ig_job *job = argument;
- const ig_launch *launch = job->launch;
+    const ig_launch *launch = job->launch;
     const ig_tactic *tactic = launch->tactic;
     const conv *c = launch->state;
     const ig_geometry *g = &c->geometry;
@@ -176,9 +179,11 @@ static void run_task(void *argument, int64_t task, int worker) {
     ig_aim_at_output(&p, launch, &c->epilogue, block.row, column);
     ig_fetch fetch;
     plan_fetch(launch, task, &block, &fetch);
-    ig_pace_fetch(&fetch, ig_tile_count(&p) * (method_of(tactic) == DOTS ? ig_segment_count(g) : 1));
+    ig_pace_fetch(&fetch,
+                  ig_tile_count(&p) * (method_of(tactic) == DOTS ? ig_segment_count(g) : 1));
     p.fetch = fetch.count ? &fetch : NULL;
-    switch (method_of(tactic)) { case GEMM: ig_gemm(&p); break;
+    switch (method_of(tactic)) {
+    case GEMM: ig_gemm(&p); break;
     case PAIRED: ig_multiply_paired(job, &c->blocks, c->scaled_rows, &p, &block, worker); break;
     case DOTS: ig_dots(&p); break;
     }
@@ -193,8 +198,8 @@ static ig_status run(const ig_launch *launch) {
     return IG_OK;
 }
 
-#define CONV(name_, split, method_)                                                                   \
-    IG_CONV_TACTIC(name_, "Conv"), .variant = {(split), (method_)}, .fits = fits, .cost = cost,       \
+#define CONV(name_, split, method_)                                                                \
+    IG_CONV_TACTIC(name_, "Conv"), .variant = {(split), (method_)}, .fits = fits, .cost = cost,    \
                                    .prepare = prepare, .run = run
 #define PACKS IG_PACKS_WEIGHTS(packed_bytes, pack)
 

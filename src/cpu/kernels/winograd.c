@@ -1,24 +1,24 @@
-/* Conv with a 3x3 kernel and no stride, by Winograd's minimal filtering. Each task takes a block
- * of tiles through both transforms and the products between, so that they stay in its cache. A
- * dilated layer is several plain ones, interleaved. */
+/* Conv with a 3x3 kernel and a stride of 1 or 2, by Winograd's minimal filtering. Each task takes a
+ * block of tiles through both transforms and the products between, so that they stay in its cache.
+ * A dilated layer is several plain ones, interleaved. */
 #include "cpu/kernels/winograd.h"
 
 #include <math.h>
 
-
 #include "cpu/kernels/patches.h"
 
-enum { SIZE_VARIANT, SPLIT_VARIANT, TILES_VARIANT };
+enum { SCHEME_VARIANT, SPLIT_VARIANT, TILES_VARIANT };
 enum {
     MOST_FILTERS = 64, /* of a task */
-    LINE_FLOATS = IG_CACHE_LINE / sizeof(float),
- FETCHED_FLOATS = 1 << 17, /* smaller tensors are likely to be in L2 already */
-    MOST_DILATION = 4096 /* far more than is used, and too little to overflow an offset */
+
+    FETCHED_FLOATS = 1 << 17, /* smaller tensors are likely to be in L2 already */
+    MOST_DILATION = 4096      /* far more than is used, and too little to overflow an offset */
 };
 
 typedef struct winograd {
     ig_geometry geometry;
-    int m;
+    ig_scheme scheme;
+    ig_tiling tiling;
     int64_t tiles_down, tiles_across;
     ig_blocks blocks; /* rows are tiles */
     ig_epilogue epilogue;
@@ -26,8 +26,8 @@ typedef struct winograd {
     ig_workspace tile_space, input_space, product_space;
 } winograd;
 
-static int plane_count(int m) {
-    return (m + 2) * (m + 2);
+static ig_tiling tiling_of(const ig_tactic *tactic) {
+    return ig_tiling_of(tactic->variant[SCHEME_VARIANT]);
 }
 
 /* Along an axis, `dilation` tiles interleave over each stretch of m * dilation outputs. */
@@ -37,7 +37,7 @@ static int64_t tiles_along(const ig_slide *axis, int m) {
 }
 
 static ig_blocks plan_blocks(const ig_tactic *tactic, const ig_geometry *g, int threads) {
-    int m = tactic->variant[SIZE_VARIANT];
+    int m = tiling_of(tactic).outputs;
     int64_t tiles = g->images * tiles_along(&g->axis[IG_HEIGHT_AXIS], m) *
                     tiles_along(&g->axis[IG_WIDTH_AXIS], m);
     ig_blocks b = {.extent = {1, tiles, g->channels, g->filters}, .split = IG_SPLIT_ROWS};
@@ -54,9 +54,10 @@ static bool fits(const ig_tactic *tactic, const ig_node *node) {
     if (!ig_fits_conv(tactic, node) || ig_attr_int(node, "group") != 1) return false;
     const ig_tensor *w = node->in[1]->fact.constant;
     if (w->rank != 4 || w->dim[2] != 3 || w->dim[3] != 3) return false;
+    int stride = tiling_of(tactic).stride;
     for (int axis = IG_HEIGHT_AXIS; axis < IG_AXES; axis++)
-        if (ig_step_attr(node, "strides", axis) != 1 ||
-            ig_step_attr(node, "dilations", axis) > MOST_DILATION)
+        if (ig_step_attr(node, "strides", axis) != stride ||
+            ig_step_attr(node, "dilations", axis) > (stride == 1 ? MOST_DILATION : 1))
             return false;
     return w->dim[0] >= IG_LANES && w->dim[1] >= IG_LANES;
 }
@@ -64,13 +65,15 @@ static bool fits(const ig_tactic *tactic, const ig_node *node) {
 static double cost(const ig_tactic *tactic, const ig_node *node, int threads) {
     ig_geometry g = ig_estimated_geometry(node);
     ig_blocks b = plan_blocks(tactic, &g, threads);
-    double planes = plane_count(tactic->variant[SIZE_VARIANT]), tiles = (double)b.extent.rows;
+    ig_tiling t = tiling_of(tactic);
+    double planes = t.inputs * t.inputs, tiles = (double)b.extent.rows;
     double in_vectors = (double)ig_ceil_div(g.channels, IG_LANES);
     double out_vectors = (double)ig_ceil_div(g.filters, IG_LANES);
     double weights = planes * (double)ig_packed_floats(g.channels, g.filters);
     double repeats = ceil((double)threads / (double)b.row_blocks);
 
-    double transforms = planes * tiles * (3.5 * in_vectors * repeats + 3 * out_vectors);
+    double transforms =
+        tiles * (4 * planes * in_vectors * repeats + 3 * t.points * t.points * out_vectors);
     double products = planes * tiles * out_vectors * ((double)g.channels / IG_FMAS_PER_CYCLE + 1);
     double memory = weights * IG_MEMORY_FLOAT_CYCLES * fmin(threads, (double)b.row_blocks);
     double passes = (double)b.row_blocks * (weights * IG_CACHE_FLOAT_CYCLES / 2 + planes * 50);
@@ -80,60 +83,60 @@ static double cost(const ig_tactic *tactic, const ig_node *node, int threads) {
 
 static size_t packed_bytes(const ig_tactic *tactic, const ig_node *node) {
     const ig_tensor *w = node->in[1]->fact.constant;
-    return (size_t)(plane_count(tactic->variant[SIZE_VARIANT]) *
-                    ig_packed_floats(w->dim[1], w->dim[0])) *
-           sizeof(float);
+    int size = tiling_of(tactic).inputs;
+    return (size_t)(size * size * ig_winograd_plane_floats(w->dim[1], w->dim[0])) * sizeof(float);
 }
 
 static void pack(const ig_tactic *tactic, const ig_node *node, const ig_tensor *const *in,
                  void *packed) {
     (void)node;
-    ig_winograd_filters(tactic->variant[SIZE_VARIANT], packed, in[1]->data, in[1]->dim[1],
+    ig_winograd_filters(tactic->variant[SCHEME_VARIANT], packed, in[1]->data, in[1]->dim[1],
                         in[1]->dim[0]);
 }
 
-/* Planes lie an odd number of cache lines apart, so that they fall into different sets. */
-static ig_workspace reserve_planes(ig_launch *launch, ig_winograd_planes *planes,
+static ig_workspace reserve_planes(ig_launch *launch, ig_winograd_planes *planes, int size,
                                    int64_t channels) {
     const winograd *w = launch->state;
     planes->tile_stride = ig_round_up(channels, IG_LANES);
-    int64_t lines = ig_ceil_div(ig_block_rows(&w->blocks) * planes->tile_stride, LINE_FLOATS) | 1;
-    planes->plane_stride = lines * LINE_FLOATS;
+    planes->plane_stride = ig_winograd_stride(ig_block_rows(&w->blocks) * planes->tile_stride);
     return ig_reserve_workspace(launch, launch->threads,
-                                plane_count(w->m) * planes->plane_stride * (int64_t)sizeof(float));
+                                size * size * planes->plane_stride * (int64_t)sizeof(float));
 }
 
 static void prepare(ig_launch *launch, ig_arena *arena) {
     winograd *w = launch->state = IG_NEW(arena, winograd, 1);
     const ig_geometry *g = &w->geometry;
     w->geometry = ig_geometry_of(launch->node, launch->in[0], launch->in[1], launch->out[0]);
-    w->m = launch->tactic->variant[SIZE_VARIANT];
-    w->tiles_down = tiles_along(&g->axis[IG_HEIGHT_AXIS], w->m);
-    w->tiles_across = tiles_along(&g->axis[IG_WIDTH_AXIS], w->m);
+    w->scheme = launch->tactic->variant[SCHEME_VARIANT];
+    w->tiling = ig_tiling_of(w->scheme);
+    w->tiles_down = tiles_along(&g->axis[IG_HEIGHT_AXIS], w->tiling.outputs);
+    w->tiles_across = tiles_along(&g->axis[IG_WIDTH_AXIS], w->tiling.outputs);
     w->blocks = plan_blocks(launch->tactic, g, launch->threads);
     w->epilogue = ig_prepare_epilogue(launch, arena);
     int64_t panels = ig_ceil_div(ig_panel_count(g->filters), w->blocks.column_blocks);
     w->tile_space = ig_reserve_workspace(
         launch, launch->threads, ig_block_rows(&w->blocks) * (int64_t)sizeof(ig_winograd_tile));
-    w->input_space = reserve_planes(launch, &w->inputs, g->channels);
-    w->product_space =
-        reserve_planes(launch, &w->products, ig_min(g->filters, panels * IG_PANEL + IG_LANES));
+    w->input_space = reserve_planes(launch, &w->inputs, w->tiling.inputs, g->channels);
+    w->product_space = reserve_planes(launch, &w->products, w->tiling.points,
+                                      ig_min(g->filters, panels * IG_PANEL + IG_LANES));
 }
 
 /* A tile along one axis. */
 typedef struct side {
-    int64_t output;
+    int64_t input, output;
     unsigned inputs_inside;
     int outputs_inside;
 } side;
 
-static side side_of(const ig_slide *axis, int m, int64_t index) {
+static side side_of(const ig_slide *axis, ig_tiling tiling, int64_t index) {
+    int m = tiling.outputs;
     int64_t step = axis->dilation;
     side s = {.output = step == 1 ? index * m : index / step * m * step + index % step};
-    for (int i = 0; i < m + 2; i++) {
-        int64_t at = s.output + i * step;
-        s.inputs_inside |= (unsigned)(at >= axis->pad && at - axis->pad < axis->input) << i;
-        s.outputs_inside += i < m && at < axis->output;
+    s.input = s.output * axis->stride - axis->pad;
+    for (int i = 0; i < tiling.inputs; i++) {
+        int64_t at = s.input + i * step;
+        s.inputs_inside |= (unsigned)(at >= 0 && at < axis->input) << i;
+        s.outputs_inside += i < m && s.output + i * step < axis->output;
     }
     return s;
 }
@@ -143,12 +146,11 @@ static void find_tiles(const winograd *w, const ig_block *block, ig_winograd_til
     int64_t line = block->row / w->tiles_across, index = block->row % w->tiles_across;
     for (int64_t t = 0; t < block->rows; line++, index = 0) {
         int64_t image = line / w->tiles_down;
-        side down = side_of(y, w->m, line % w->tiles_down);
+        side down = side_of(y, w->tiling, line % w->tiles_down);
         for (; index < w->tiles_across && t < block->rows; index++) {
-            side across = side_of(x, w->m, index);
+            side across = side_of(x, w->tiling, index);
             tiles[t++] = (ig_winograd_tile){
-                .input =
-                    (image * y->input + down.output - y->pad) * x->input + across.output - x->pad,
+                .input = (image * y->input + down.input) * x->input + across.input,
                 .output = (image * y->output + down.output) * x->output + across.output,
                 .rows_inside = down.inputs_inside,
                 .columns_inside = across.inputs_inside,
@@ -167,65 +169,83 @@ static ig_winograd_image image_of(const winograd *w, const float *data, int64_t 
                                axis[IG_WIDTH_AXIS].dilation * pixel_stride};
 }
 
-/* A tensor to prefetch from. Tiles reach `shift` pixels further into it than into the output. */
+/* A tensor to prefetch from. Tiles are `step` apart, and what is new in each begins at the shifts.
+ */
 typedef struct fetched_image {
     const float *data;
-    int64_t stride, channels, height, width, shift_down, shift_across;
+    int64_t stride, channels, height, width, step, shift_down, shift_across;
 } fetched_image;
 
-/* Adds m rows of pixels for each tile of a block. Without dilation, neighbours' are contiguous. */
+/* Adds a square of `step` pixels for each tile of a block. Without dilation, neighbours' are
+ * contiguous. */
 static void fetch_tiles(ig_fetch *fetch, const winograd *w, const ig_block *block,
                         const fetched_image *image) {
     for (int64_t t = block->row, end = t + block->rows, count; t < end; t += count) {
-        int64_t line = t / w->tiles_across, x = t % w->tiles_across * w->m;
-        int64_t y = line / w->tiles_down * image->height + line % w->tiles_down * w->m;
+        int64_t line = t / w->tiles_across, x = t % w->tiles_across * image->step;
+        int64_t y = line / w->tiles_down * image->height + line % w->tiles_down * image->step;
         int64_t first = (y + image->shift_down) * image->width + x + image->shift_across;
         count = ig_min(end - t, w->tiles_across - t % w->tiles_across);
         bool whole_lines = count == w->tiles_across;
-        for (int i = 0; i < (whole_lines ? 1 : w->m); i++)
+        for (int i = 0; i < (whole_lines ? 1 : image->step); i++)
             ig_add_fetch(fetch, image->data, image->stride, first + i * image->width,
-                         w->m * (whole_lines ? image->width : count), image->channels);
+                         image->step * (whole_lines ? image->width : count), image->channels);
     }
 }
 
 /* While a task multiplies, it fetches its own outputs and the next task's inputs. */
-static void plan_fetch(const ig_launch *launch, int64_t task, const ig_block *block, ig_fetch *fetch) {
+static void plan_fetch(const ig_launch *launch, int64_t task, const ig_block *block,
+                       ig_fetch *fetch) {
     const winograd *w = launch->state;
     const ig_geometry *g = &w->geometry;
     const ig_slide *y = &g->axis[IG_HEIGHT_AXIS], *x = &g->axis[IG_WIDTH_AXIS];
     ig_clear_fetch(fetch);
     if (x->dilation > 1 || y->dilation > 1) return;
-    if (ig_output_pixels(g) * (g->channels + g->filters) < FETCHED_FLOATS) return;
-    fetched_image image = {(float *)launch->out[0]->data + block->column, ig_row_stride(launch->out[0]),
-                           block->columns, y->output, x->output, 0, 0};
+    if (ig_output_pixels(g) * (g->channels * x->stride * y->stride + g->filters) < FETCHED_FLOATS)
+        return;
+    fetched_image image = {(float *)launch->out[0]->data + block->column,
+                           ig_row_stride(launch->out[0]),
+                           block->columns,
+                           y->output,
+                           x->output,
+                           w->tiling.outputs,
+                           0,
+                           0};
     fetch_tiles(fetch, w, block, &image);
     image.data = ig_extra_at(&w->epilogue.addend, 0, block->column);
     image.stride = w->epilogue.addend.row_stride;
     fetch_tiles(fetch, w, block, &image);
     if (task + 1 == ig_block_count(&w->blocks)) return;
+    int step = w->tiling.outputs * w->tiling.stride, overlap = w->tiling.inputs - step;
     ig_block next = ig_block_at(&w->blocks, task + 1);
-    image = (fetched_image){launch->in[0]->data, g->pixel_stride, g->channels, y->input, x->input,
-                            2 - y->pad, 2 - x->pad};
+    image =
+        (fetched_image){launch->in[0]->data, g->pixel_stride, g->channels, y->input, x->input, step,
+                        overlap - y->pad,    overlap - x->pad};
     if (next.row != block->row) fetch_tiles(fetch, w, &next, &image);
 }
 
 static void multiply_planes(const ig_launch *launch, int64_t task, const ig_block *block,
-                            const ig_winograd_planes *inputs, const ig_winograd_planes *products, ig_fetch *fetch) {
+                            const ig_winograd_planes *inputs, const ig_winograd_planes *products,
+                            ig_fetch *fetch) {
     const winograd *w = launch->state;
-    int64_t plane_floats = ig_packed_floats(w->geometry.channels, w->geometry.filters);
+    int size = w->tiling.inputs, points = w->tiling.points;
+    int64_t plane_floats = ig_winograd_plane_floats(w->geometry.channels, w->geometry.filters);
     ig_product p = ig_block_product(&w->blocks, task, block, launch->packed);
     const float *first_b = p.b, *after_last = p.next_b;
     p.a_stride = inputs->tile_stride;
     p.c_stride = products->tile_stride;
     p.columns = ig_round_up(p.columns, IG_LANES);
- p.fetch = fetch;
- ig_pace_fetch(fetch, plane_count(w->m) * ig_tile_count(&p));
-    for (int plane = 0, count = plane_count(w->m); plane < count; plane++) {
-        p.a = inputs->data + plane * inputs->plane_stride;
-        p.b = first_b + plane * plane_floats;
-        p.c = products->data + plane * products->plane_stride;
-        p.next_b = plane + 1 < count ? p.b + plane_floats : after_last;
-        ig_gemm(&p);
+    p.fetch = fetch;
+    ig_pace_fetch(fetch, size * size * ig_tile_count(&p));
+    for (int i = 0, plane = 0; i < size; i++) {
+        for (int j = 0; j < size; j++, plane++) {
+            int down = i < points ? i : i - points, across = j < points ? j : j - points;
+            p.a = inputs->data + plane * inputs->plane_stride;
+            p.b = first_b + plane * plane_floats;
+            p.c = products->data + (down * points + across) * products->plane_stride;
+            p.accumulate = i >= points || j >= points;
+            p.next_b = plane + 1 < size * size ? p.b + plane_floats : after_last;
+            ig_gemm(&p);
+        }
     }
 }
 
@@ -266,7 +286,7 @@ static void write_outputs(const ig_launch *launch, const ig_winograd_planes *pro
         .low = e->alpha,
         .high = e->beta,
     };
-    ig_winograd_outputs(w->m, &output, products);
+    ig_winograd_outputs(w->scheme, &output, products);
     if (e->unfinished) finish_tiles(w, &output.image, products, column);
 }
 
@@ -289,12 +309,11 @@ static void run_task(void *argument, int64_t task, int worker) {
         ig_winograd_image image =
             image_of(w, launch->in[0]->data, g->pixel_stride, g->axis[IG_WIDTH_AXIS].input);
         find_tiles(w, &block, tiles);
-        ig_winograd_inputs(w->m, &inputs, &image);
-        
+        ig_winograd_inputs(w->scheme, &inputs, &image);
     }
     ig_fetch fetch;
- plan_fetch(launch, task, &block, &fetch);
- multiply_planes(launch, task, &block, &inputs, &products, &fetch);
+    plan_fetch(launch, task, &block, &fetch);
+    multiply_planes(launch, task, &block, &inputs, &products, &fetch);
     write_outputs(launch, &products, block.column);
 }
 
@@ -304,17 +323,22 @@ static ig_status run(const ig_launch *launch) {
     return IG_OK;
 }
 
-#define WINOGRAD(name_, m, split, tiles)                                                           \
+#define WINOGRAD(name_, scheme, split, tiles)                                                      \
     IG_CONV_TACTIC(name_, "Conv"), IG_PACKS_WEIGHTS(packed_bytes, pack),                           \
-        .variant = {(m), (split), (tiles)}, .fits = fits, .cost = cost, .prepare = prepare,        \
+        .variant = {(scheme), (split), (tiles)}, .fits = fits, .cost = cost, .prepare = prepare,   \
         .run = run
 
 const ig_tactic IG_ISA(ig_winograd_tactics)[] = {
-    {WINOGRAD("winograd4_12", 4, IG_SPLIT_ROWS, 12)},
-    {WINOGRAD("winograd4_24", 4, IG_SPLIT_ROWS, 24)},
-    {WINOGRAD("winograd4_48", 4, IG_SPLIT_ROWS, 48)},
-    {WINOGRAD("winograd4_by_filters", 4, IG_SPLIT_COLUMNS, 48)},
-    {WINOGRAD("winograd2_24", 2, IG_SPLIT_ROWS, 24)},
-    {WINOGRAD("winograd2_by_filters", 2, IG_SPLIT_COLUMNS, 48)},
+    {WINOGRAD("winograd4_12", IG_F4, IG_SPLIT_ROWS, 12)},
+    {WINOGRAD("winograd4_24", IG_F4, IG_SPLIT_ROWS, 24)},
+    {WINOGRAD("winograd4_48", IG_F4, IG_SPLIT_ROWS, 48)},
+    {WINOGRAD("winograd4_by_filters", IG_F4, IG_SPLIT_COLUMNS, 48)},
+    {WINOGRAD("winograd2_24", IG_F2, IG_SPLIT_ROWS, 24)},
+    {WINOGRAD("winograd2_by_filters", IG_F2, IG_SPLIT_COLUMNS, 48)},
+    {WINOGRAD("winograd4_strided_12", IG_F4_STRIDED, IG_SPLIT_ROWS, 12)},
+    {WINOGRAD("winograd4_strided_24", IG_F4_STRIDED, IG_SPLIT_ROWS, 24)},
+    {WINOGRAD("winograd4_strided_by_filters", IG_F4_STRIDED, IG_SPLIT_COLUMNS, 48)},
+    {WINOGRAD("winograd2_strided_24", IG_F2_STRIDED, IG_SPLIT_ROWS, 24)},
+    {WINOGRAD("winograd2_strided_by_filters", IG_F2_STRIDED, IG_SPLIT_COLUMNS, 48)},
     {0},
 };

@@ -1,12 +1,34 @@
-/* The transforms of Winograd's F(m x m, 3 x 3), for m of 2 and 4.
+/* The transforms of Winograd's minimal filtering, for 3x3 kernels with a stride of 1 or 2.
  *
- * A tile of m x m outputs comes from (m + 2) x (m + 2) inputs. Transformed, each of those
- * positions is a plane, in which the convolution is one matrix product over the channels. Vectors
- * run along the channels, of which there must be IG_LANES or more. */
+ * A tile of outputs comes from a square of inputs. Transformed, each position of that square is a
+ * plane, in which the convolution is one matrix product over the channels. Vectors run along the
+ * channels, of which there must be IG_LANES or more.
+ *
+ * With a stride of 2, the even inputs meet two taps and the odd inputs one. Both are transformed to
+ * the same points, so their products add up in one plane: along an axis, transformed input i
+ * belongs to point i % points. */
 #ifndef IG_CPU_KERNELS_WINOGRAD_H
 #define IG_CPU_KERNELS_WINOGRAD_H
 
 #include "cpu/kernels/gemm.h"
+
+typedef enum ig_scheme { IG_F2, IG_F4, IG_F2_STRIDED, IG_F4_STRIDED } ig_scheme;
+
+#define IG_SCHEMES(X) X(IG_F2) X(IG_F4) X(IG_F2_STRIDED) X(IG_F4_STRIDED)
+
+/* A tile's sizes along one axis. */
+typedef struct ig_tiling {
+    int outputs, stride, inputs, points;
+} ig_tiling;
+
+IG_INLINE ig_tiling ig_tiling_of(ig_scheme scheme) {
+    switch (scheme) {
+    case IG_F2: return (ig_tiling){2, 1, 4, 4};
+    case IG_F4: return (ig_tiling){4, 1, 6, 6};
+    case IG_F2_STRIDED: return (ig_tiling){2, 2, 5, 3};
+    default: return (ig_tiling){4, 2, 9, 5};
+    }
+}
 
 /* Where a tile lies. Pixels are numbered as the rows of their tensor. */
 typedef struct ig_winograd_tile {
@@ -38,14 +60,27 @@ typedef struct ig_winograd_output {
     float low, high;
 } ig_winograd_output;
 
-/* From [filters][channels][3][3] to a packed matrix of channels by filters for each plane. */
+/* Planes lie an odd number of cache lines apart, so that they fall into different sets. */
+static inline int64_t ig_winograd_stride(int64_t floats) {
+    const int64_t line = IG_CACHE_LINE / sizeof(float);
+    return (ig_ceil_div(floats, line) | 1) * line;
+}
+
+static inline int64_t ig_winograd_plane_floats(int64_t channels, int64_t filters) {
+    return ig_winograd_stride(ig_packed_floats(channels, filters));
+}
+
+/* From [filters][channels][3][3] to a packed matrix of channels by filters for each input plane. */
 #define ig_winograd_filters IG_ISA(ig_winograd_filters)
-void ig_winograd_filters(int m, float *packed, const float *w, int64_t channels, int64_t filters);
+void ig_winograd_filters(ig_scheme scheme, float *packed, const float *w, int64_t channels,
+                         int64_t filters);
 
 #define ig_winograd_inputs IG_ISA(ig_winograd_inputs)
-void ig_winograd_inputs(int m, const ig_winograd_planes *to, const ig_winograd_image *from);
+void ig_winograd_inputs(ig_scheme scheme, const ig_winograd_planes *to,
+                        const ig_winograd_image *from);
 
 #define ig_winograd_outputs IG_ISA(ig_winograd_outputs)
-void ig_winograd_outputs(int m, const ig_winograd_output *to, const ig_winograd_planes *from);
+void ig_winograd_outputs(ig_scheme scheme, const ig_winograd_output *to,
+                         const ig_winograd_planes *from);
 
 #endif

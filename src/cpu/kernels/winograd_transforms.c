@@ -2,13 +2,17 @@
  *
  * F(2, 3) interpolates at 0, 1, -1 and infinity. F(4, 3) does at 0, A, -A, B, -B and infinity:
  * pairs of opposite points share their arithmetic, and with A B = 1 and both near 1 the error is
- * several times smaller than at the usual 1 and 2. */
+ * several times smaller than at the usual 1 and 2.
+ *
+ * With a stride, F(2, 2) interpolates at 0, infinity and 1, and F(4, 2) at 0, 1, -1, infinity and
+ * C. The lone tap of the odd inputs uses all of those but the last. */
 #include "cpu/kernels/winograd.h"
 
 #define A (2.0 / 3.0)
 #define B (3.0 / 2.0)
+#define C 0.5
 
-enum { MOST_OUTPUTS = 4, MOST_INPUTS = MOST_OUTPUTS + 2 };
+enum { MOST_OUTPUTS = 4, MOST_POINTS = 6, MOST_INPUTS = 9 };
 
 IG_INLINE ig_vec add_scaled(ig_vec sum, double factor, ig_vec v) {
     return ig_fma(ig_splat((float)factor), v, sum);
@@ -21,15 +25,35 @@ IG_INLINE void evaluate_pair(ig_vec *out, const ig_vec *g, double point, double 
     out[1] = add_scaled(even, -point * scale, g[1]);
 }
 
-IG_INLINE void transform_filter(const int m, ig_vec *out, const ig_vec *g) {
-    out[0] = g[0];
-    out[m + 1] = g[2];
-    if (m == 2) {
+IG_INLINE void transform_filter(const ig_scheme scheme, ig_vec *out, const ig_vec *g) {
+    switch (scheme) {
+    case IG_F2:
+        out[0] = g[0];
         evaluate_pair(out + 1, g, 1, 0.5);
-        return;
+        out[3] = g[2];
+        break;
+    case IG_F4:
+        out[0] = g[0];
+        evaluate_pair(out + 1, g, A, 1 / (2 * A * A * (A * A - B * B)));
+        evaluate_pair(out + 3, g, B, 1 / (2 * B * B * (B * B - A * A)));
+        out[5] = g[2];
+        break;
+    case IG_F2_STRIDED:
+        out[0] = g[0];
+        out[1] = g[2];
+        out[2] = g[0] + g[2];
+        out[3] = out[4] = g[1];
+        break;
+    case IG_F4_STRIDED:
+        out[0] = g[0] * (float)(1 / C);
+        out[1] = (g[0] + g[2]) * (float)(1 / (2 * (1 - C)));
+        out[2] = (g[2] - g[0]) * (float)(1 / (2 * (1 + C)));
+        out[3] = g[2];
+        out[4] = add_scaled(g[0], C, g[2]) * (float)(1 / (C * C * C - C));
+        out[5] = out[8] = g[1];
+        out[6] = out[7] = g[1] * 0.5F;
+        break;
     }
-    evaluate_pair(out + 1, g, A, 1 / (2 * A * A * (A * A - B * B)));
-    evaluate_pair(out + 3, g, B, 1 / (2 * B * B * (B * B - A * A)));
 }
 
 IG_INLINE void transform_input_pair(ig_vec *out, const ig_vec *d, double point, double other) {
@@ -39,106 +63,144 @@ IG_INLINE void transform_input_pair(ig_vec *out, const ig_vec *d, double point, 
     out[1] = add_scaled(even, -point, odd);
 }
 
-IG_INLINE void transform_input(const int m, ig_vec *out, const ig_vec *d) {
-    if (m == 2) {
-        out[0] = d[0] - d[2];
-        out[1] = d[2] + d[1];
-        out[2] = d[2] - d[1];
-        out[3] = d[3] - d[1];
-        return;
-    }
-    out[0] = add_scaled(d[0] + d[4], -(A * A + B * B), d[2]);
-    transform_input_pair(out + 1, d, A, B);
-    transform_input_pair(out + 3, d, B, A);
-    out[5] = add_scaled(d[1] + d[5], -(A * A + B * B), d[3]);
+/* To the points 0, 1, -1 and infinity, from four inputs `step` apart. */
+IG_INLINE void transform_four(ig_vec *out, const ig_vec *d, const int step) {
+    out[0] = d[0] - d[2 * step];
+    out[1] = d[2 * step] + d[step];
+    out[2] = d[2 * step] - d[step];
+    out[3] = d[3 * step] - d[step];
 }
 
-IG_INLINE void transform_output(const int m, ig_vec *out, const ig_vec *p) {
-    ig_vec even_a = p[1] + p[2], odd_a = p[1] - p[2];
-    if (m == 2) {
-        out[0] = p[0] + even_a;
-        out[1] = p[3] + odd_a;
-        return;
+IG_INLINE void transform_input(const ig_scheme scheme, ig_vec *out, const ig_vec *d) {
+    switch (scheme) {
+    case IG_F2: transform_four(out, d, 1); break;
+    case IG_F4:
+        out[0] = add_scaled(d[0] + d[4], -(A * A + B * B), d[2]);
+        transform_input_pair(out + 1, d, A, B);
+        transform_input_pair(out + 3, d, B, A);
+        out[5] = add_scaled(d[1] + d[5], -(A * A + B * B), d[3]);
+        break;
+    case IG_F2_STRIDED:
+        out[0] = d[0] - d[2];
+        out[1] = d[4] - d[2];
+        out[2] = d[2];
+        out[3] = d[1];
+        out[4] = d[3];
+        break;
+    case IG_F4_STRIDED:
+        out[4] = d[6] - d[2];
+        out[0] = add_scaled(out[4], C, d[0] - d[4]);
+        out[1] = add_scaled(d[6] + d[4], -C, d[4] + d[2]);
+        out[2] = add_scaled(d[6] - d[4], -C, d[4] - d[2]);
+        out[3] = add_scaled(d[8] - d[4], -C, out[4]);
+        transform_four(out + 5, d + 1, 2);
+        break;
     }
-    ig_vec even_b = p[3] + p[4], odd_b = p[3] - p[4];
-    out[0] = p[0] + even_a + even_b;
-    out[1] = add_scaled(odd_a * (float)A, B, odd_b);
-    out[2] = add_scaled(even_a * (float)(A * A), B * B, even_b);
-    out[3] = add_scaled(add_scaled(p[5], A * A * A, odd_a), B * B * B, odd_b);
+}
+
+IG_INLINE void transform_output(const ig_scheme scheme, ig_vec *out, const ig_vec *p) {
+    ig_vec even = p[1] + p[2], odd = p[1] - p[2];
+    switch (scheme) {
+    case IG_F2:
+        out[0] = p[0] + even;
+        out[1] = p[3] + odd;
+        break;
+    case IG_F4: {
+        ig_vec even_b = p[3] + p[4], odd_b = p[3] - p[4];
+        out[0] = p[0] + even + even_b;
+        out[1] = add_scaled(odd * (float)A, B, odd_b);
+        out[2] = add_scaled(even * (float)(A * A), B * B, even_b);
+        out[3] = add_scaled(add_scaled(p[5], A * A * A, odd), B * B * B, odd_b);
+        break;
+    }
+    case IG_F2_STRIDED:
+        out[0] = p[0] + p[2];
+        out[1] = even;
+        break;
+    case IG_F4_STRIDED:
+        out[0] = p[0] + p[4] + even;
+        out[1] = add_scaled(odd, C, p[4]);
+        out[2] = add_scaled(even, C * C, p[4]);
+        out[3] = add_scaled(odd + p[3], C * C * C, p[4]);
+        break;
+    }
 }
 
 /* `w` holds 3 x 3 vectors. */
-IG_INLINE void transform_filters(const int m, float *to, int64_t plane_stride, const ig_vec *w) {
+static void transform_filters(ig_scheme scheme, float *to, int64_t plane_stride, const ig_vec *w) {
+    int size = ig_tiling_of(scheme).inputs;
     ig_vec rows[3][MOST_INPUTS];
-    IG_EACH (i, 3) transform_filter(m, rows[i], w + 3 * i);
-    IG_EACH (j, m + 2) {
+    for (int i = 0; i < 3; i++) transform_filter(scheme, rows[i], w + 3 * i);
+    for (int j = 0; j < size; j++) {
         ig_vec column[MOST_INPUTS];
-        transform_filter(m, column, (ig_vec[]){rows[0][j], rows[1][j], rows[2][j]});
-        IG_EACH (i, m + 2) ig_store(to + (i * (m + 2) + j) * plane_stride, column[i]);
+        transform_filter(scheme, column, (ig_vec[]){rows[0][j], rows[1][j], rows[2][j]});
+        for (int i = 0; i < size; i++) ig_store(to + (i * size + j) * plane_stride, column[i]);
     }
 }
 
-void ig_winograd_filters(int m, float *packed, const float *w, int64_t channels, int64_t filters) {
-    int64_t plane_stride = ig_packed_floats(channels, filters);
-    for (int64_t filter = 0; filter < filters; filter += IG_LANES) {
-        ig_packed_column column = ig_find_column(channels, filters, filter);
-        ig_vec taps[9] = {0};
+/* Each plane is written a panel at a time, from top to bottom, so in whole cache lines. */
+void ig_winograd_filters(ig_scheme scheme, float *packed, const float *w, int64_t channels,
+                         int64_t filters) {
+    int64_t plane_stride = ig_winograd_plane_floats(channels, filters);
+    for (int64_t panel = 0; panel < ig_panel_count(filters); panel++) {
+        int64_t first = panel * IG_PANEL, end = ig_panel_start(filters, panel + 1);
+        float *to = packed + first * channels;
         for (int64_t c = 0; c < channels; c++) {
-            for (int64_t lane = 0; lane < ig_min(IG_LANES, filters - filter); lane++)
-                IG_EACH (t, 9) taps[t][lane] = w[((filter + lane) * channels + c) * 9 + t];
-            float *to = packed + column.offset + c * column.stride;
-            if (m == 2)
-                transform_filters(2, to, plane_stride, taps);
-            else
-                transform_filters(4, to, plane_stride, taps);
+            for (int64_t filter = first; filter < end; filter += IG_LANES, to += IG_LANES) {
+                ig_vec taps[9] = {0};
+                for (int64_t lane = 0; lane < ig_min(IG_LANES, end - filter); lane++)
+                    IG_EACH (t, 9) taps[t][lane] = w[((filter + lane) * channels + c) * 9 + t];
+                transform_filters(scheme, to, plane_stride, taps);
+            }
         }
     }
 }
 
 /* One vector of channels of one tile. `corner` is an offset from the image's data. */
-IG_INLINE void input_vector(const int m, const bool whole, float *to, int64_t plane_stride,
+IG_INLINE void input_vector(const ig_scheme scheme, float *to, int64_t plane_stride,
                             const ig_winograd_image *image, int64_t corner,
                             const ig_winograd_tile *tile) {
+    const int size = ig_tiling_of(scheme).inputs;
     ig_vec half[MOST_INPUTS][MOST_INPUTS];
-    IG_EACH (i, m + 2) {
-        ig_vec row[MOST_INPUTS];
-        unsigned inside = tile->rows_inside >> i & 1 ? tile->columns_inside : 0;
-        int64_t at = corner + i * image->step_down;
-        IG_EACH (j, m + 2)
-            row[j] = whole || inside >> j & 1 ? ig_load(image->data + (at + j * image->step_across))
-                                              : ig_zero();
-        transform_input(m, half[i], row);
+    for (int j = 0; j < size; j++, corner += image->step_across) {
+        ig_vec column[MOST_INPUTS];
+        unsigned inside = tile->columns_inside >> j & 1 ? tile->rows_inside : 0;
+        if (inside == (1U << size) - 1) {
+            IG_EACH (i, size) column[i] = ig_load(image->data + corner + i * image->step_down);
+        } else {
+            IG_EACH (i, size)
+                column[i] = inside >> i & 1 ? ig_load(image->data + (corner + i * image->step_down))
+                                            : ig_zero();
+        }
+        transform_input(scheme, half[j], column);
     }
-    IG_EACH (j, m + 2) {
-        ig_vec column[MOST_INPUTS], out[MOST_INPUTS];
-        IG_EACH (i, m + 2) column[i] = half[i][j];
-        transform_input(m, out, column);
-        IG_EACH (i, m + 2) ig_store(to + (i * (m + 2) + j) * plane_stride, out[i]);
+    for (int i = 0; i < size; i++, to += size * plane_stride) {
+        ig_vec row[MOST_INPUTS], out[MOST_INPUTS];
+        IG_EACH (j, size) row[j] = half[j][i];
+        transform_input(scheme, out, row);
+        IG_EACH (j, size) ig_store(to + j * plane_stride, out[j]);
     }
 }
 
 /* Here and below, a ragged last vector moves back to overlap the one before. */
-IG_INLINE void inputs(const int m, const ig_winograd_planes planes, const ig_winograd_image image) {
-    const unsigned all = (1U << (m + 2)) - 1;
+IG_INLINE void inputs(const ig_scheme scheme, const ig_winograd_planes planes,
+                      const ig_winograd_image image) {
     for (int64_t t = 0; t < planes.tile_count; t++) {
         const ig_winograd_tile tile = planes.tiles[t];
         for (int64_t next = 0; next < planes.channels; next += IG_LANES) {
             int64_t c = ig_min(next, planes.channels - IG_LANES);
-            float *to = planes.data + t * planes.tile_stride + c;
-            int64_t corner = tile.input * image.pixel_stride + c;
-            if ((tile.rows_inside & tile.columns_inside) == all)
-                input_vector(m, true, to, planes.plane_stride, &image, corner, &tile);
-            else
-                input_vector(m, false, to, planes.plane_stride, &image, corner, &tile);
+            input_vector(scheme, planes.data + t * planes.tile_stride + c, planes.plane_stride,
+                         &image, tile.input * image.pixel_stride + c, &tile);
         }
     }
 }
 
-void ig_winograd_inputs(int m, const ig_winograd_planes *to, const ig_winograd_image *from) {
-    if (m == 2)
-        inputs(2, *to, *from);
-    else
-        inputs(4, *to, *from);
+void ig_winograd_inputs(ig_scheme scheme, const ig_winograd_planes *to,
+                        const ig_winograd_image *from) {
+#define CASE(constant)                                                                             \
+    case constant: inputs(constant, *to, *from); break;
+    switch (scheme) { IG_SCHEMES(CASE) }
+#undef CASE
 }
 
 IG_INLINE float *pixel_of(const ig_winograd_image *image, const ig_winograd_tile *tile, int i) {
@@ -160,39 +222,44 @@ IG_INLINE void finish_row(const int m, const ig_winograd_output *o, ig_vec *row,
         if (j < width) ig_store(to + j * o->image.step_across, row[j]);
 }
 
-IG_INLINE void output_vector(const int m, const ig_winograd_output *o, const float *from,
+IG_INLINE void output_vector(const ig_scheme scheme, const ig_winograd_output *o, const float *from,
                              int64_t plane_stride, const ig_winograd_tile *tile, int64_t channel) {
-    ig_vec half[MOST_INPUTS][MOST_OUTPUTS];
-    IG_EACH (j, m + 2) {
-        ig_vec column[MOST_INPUTS];
-        IG_EACH (i, m + 2) column[i] = ig_load(from + (i * (m + 2) + j) * plane_stride);
-        transform_output(m, half[j], column);
+    const int points = ig_tiling_of(scheme).points, size = ig_tiling_of(scheme).outputs;
+    ig_vec half[MOST_POINTS][MOST_OUTPUTS];
+    for (int j = 0; j < points; j++, from += plane_stride) {
+        ig_vec column[MOST_POINTS];
+        IG_EACH (i, points) column[i] = ig_load(from + i * points * plane_stride);
+        transform_output(scheme, half[j], column);
     }
     ig_vec bias = o->bias ? ig_load(o->bias + channel) : ig_zero();
-    IG_EACH (i, m) {
-        if (i >= tile->height) break;
-        ig_vec row[MOST_INPUTS], out[MOST_OUTPUTS];
-        IG_EACH (j, m + 2) row[j] = half[j][i];
-        transform_output(m, out, row);
-        IG_EACH (j, m) out[j] += bias;
-        finish_row(m, o, out, tile, i, channel, tile->width);
+    for (int i = 0; i < tile->height; i++) {
+        ig_vec row[MOST_POINTS], out[MOST_OUTPUTS];
+        IG_EACH (j, points) row[j] = half[j][i];
+        transform_output(scheme, out, row);
+        IG_EACH (j, size) out[j] += bias;
+        if (tile->width == size)
+            finish_row(size, o, out, tile, i, channel, size);
+        else
+            finish_row(size, o, out, tile, i, channel, tile->width);
     }
 }
 
-IG_INLINE void outputs(const int m, const ig_winograd_output o, const ig_winograd_planes planes) {
+IG_INLINE void outputs(const ig_scheme scheme, const ig_winograd_output o,
+                       const ig_winograd_planes planes) {
     for (int64_t t = 0; t < planes.tile_count; t++) {
         const ig_winograd_tile tile = planes.tiles[t];
         for (int64_t next = 0; next < planes.channels; next += IG_LANES) {
             int64_t c = ig_min(next, planes.channels - IG_LANES);
-            output_vector(m, &o, planes.data + t * planes.tile_stride + c, planes.plane_stride,
+            output_vector(scheme, &o, planes.data + t * planes.tile_stride + c, planes.plane_stride,
                           &tile, c);
         }
     }
 }
 
-void ig_winograd_outputs(int m, const ig_winograd_output *to, const ig_winograd_planes *from) {
-    if (m == 2)
-        outputs(2, *to, *from);
-    else
-        outputs(4, *to, *from);
+void ig_winograd_outputs(ig_scheme scheme, const ig_winograd_output *to,
+                         const ig_winograd_planes *from) {
+#define CASE(constant)                                                                             \
+    case constant: outputs(constant, *to, *from); break;
+    switch (scheme) { IG_SCHEMES(CASE) }
+#undef CASE
 }
