@@ -12,13 +12,8 @@ LEFT_OUT = [
     (r"test_(adagrad|adam|momentum|nesterov_momentum)(_multiple)?", "refused", "training operator"),
     (r"test_gradient_of_add(_and_mul)?", "refused", "training operator"),
     (r"test_bernoulli(_double|_seed)?(_expanded)?", "wrong", "expects NumPy's random numbers"),
-    (r"test_dft_inverse(_opset19)?", "wrong", "expects 2e-7 of rounding error where 0 is exact"),
+    (r"test_dft_inverse(_opset19)?", "wrong", "expects NumPy 2's rounding error, 2e-7, for 0"),
     (r"test_image_decoder_decode_(jpeg|png|tiff|webp).*", "refused", "needs an image codec"),
-    (
-        r"test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True",
-        "wrong",
-        "counts the overhang of ceil_mode as padding; ONNX Runtime fails it too",
-    ),
 ]
 
 

@@ -59,8 +59,17 @@ def test_pools(seed):
     attributes["ceil_mode"] = seed % 2
     matches_peer("MaxPool", x, outputs=2, storage_order=rng.randint(0, 1), **attributes)
     matches_peer("MaxPool", bytes_of(*x.shape, dtype=np.int8), **attributes)
-    matches_peer("AveragePool", x, count_include_pad=rng.randint(0, 1), **attributes)
+    overhang_counts = attributes["ceil_mode"] and max(attributes.get("dilations", [1])) > 1
+    include = rng.randint(0, 1) and not overhang_counts
+    matches_peer("AveragePool", x, count_include_pad=int(include), **attributes)
     matches_peer("LpPool", x, p=rng.randint(1, 3), **attributes)
+
+
+@pytest.mark.parametrize(("dilation", "size", "last"), [(1, 8, 1), (2, 10, 2 / 3)])
+def test_overhang_is_padding_only_on_a_dilated_axis(dilation, size, last):
+    attributes = {"kernel_shape": [3], "strides": [3], "dilations": [dilation], "ceil_mode": 1}
+    x = np.ones((1, 1, size), np.float32)
+    gives(np.float32([[[1, 1, last]]]), "AveragePool", x, count_include_pad=1, **attributes)
 
 
 @pytest.mark.parametrize("seed", range(8))

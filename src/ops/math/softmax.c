@@ -19,6 +19,23 @@ static void softmax(double *values, int64_t length) {
     for (int64_t i = 0; i < length; i++) values[i] /= sum;
 }
 
+static double to_half(double value) {
+    return ig_decode_float(IG_FLOAT16, ig_encode_float(IG_FLOAT16, value, false));
+}
+
+/* ONNX defines Softmax by five operators that each round to the input's type, and its float16
+ * tests are tight enough to tell. Only a sum that would overflow is left unrounded. */
+static void half_softmax(double *values, int64_t length) {
+    subtract_largest(values, length);
+    double sum = 0;
+    for (int64_t i = 0; i < length; i++) {
+        values[i] = to_half(exp(to_half(values[i])));
+        sum += values[i];
+    }
+    if (isfinite(to_half(sum))) sum = to_half(sum);
+    for (int64_t i = 0; i < length; i++) values[i] /= sum;
+}
+
 /* The largest term is 1, and stays out of the sum so that it does not swamp the small ones. */
 static void log_softmax(double *values, int64_t length) {
     subtract_largest(values, length);
@@ -45,7 +62,9 @@ enum { SOFTMAX, LOG_SOFTMAX, HARDMAX };
 static ig_status softmax_reference(const ig_call *c) {
     static void (*const functions[])(double *, int64_t) = {softmax, log_softmax, hardmax};
     ig_lines lines = ig_lines_of(c->scratch, c->in[0], c->out[0], 1u << ig_own_axis(c));
-    while (ig_next_line(&lines)) functions[c->node->op->variant](lines.values, lines.length);
+    bool in_half = c->node->op->variant == SOFTMAX && c->in[0]->dtype == IG_FLOAT16;
+    void (*function)(double *, int64_t) = in_half ? half_softmax : functions[c->node->op->variant];
+    while (ig_next_line(&lines)) function(lines.values, lines.length);
     return IG_OK;
 }
 

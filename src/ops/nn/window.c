@@ -57,9 +57,13 @@ ig_window ig_window_of(const ig_node *node, int rank, const int64_t *input, cons
                        const int64_t *kernel) {
     ig_window w = sized_window(node, rank, input, output, kernel);
     int padding = padding_of(node);
-    if (padding < SAME_UPPER) return w;
-    for (int i = 0; i < rank; i++)
-        split_padding(&w, i, ig_max(0, span(&w, i, output[i]) - input[i]), padding);
+    for (int i = 0; i < rank; i++) {
+        int64_t excess = span(&w, i, output[i]) - input[i];
+        if (padding >= SAME_UPPER) split_padding(&w, i, ig_max(0, excess), padding);
+        /* Is what ceil_mode hangs over the end padding, for count_include_pad? PyTorch says no, but
+         * has no dilation. ONNX's own test of a dilated average says yes. */
+        if (w.dilation[i] > 1) w.pad_end[i] = ig_max(w.pad_end[i], excess - w.pad_begin[i]);
+    }
     return w;
 }
 
