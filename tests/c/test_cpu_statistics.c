@@ -12,9 +12,10 @@ static ig_tensor *add_random_input(test_layer *layer, int least_rank) {
 
 static void reduces_neighbouring_axes(void **state) {
     (void)state;
-    static const char *const ops[] = {"ReduceSum", "ReduceMean", "ReduceMax"};
-    for (int round = 0; round < 90; round++) {
-        test_layer *layer = new_layer(ig_onnx_op(ops[round % 3]));
+    static const char *const ops[] = {"ReduceSum", "ReduceMean", "ReduceMax",
+                                      "ReduceMin", "ReduceL2",   "ReduceSumSquare"};
+    for (int round = 0; round < 180; round++) {
+        test_layer *layer = new_layer(ig_onnx_op(ops[round % 6]));
         ig_tensor *x = add_random_input(layer, 1);
         fill_random(x, -1, 2);
         if (round % 7 == 0) ig_put(x, random_between(0, ig_count(x) - 1), NAN);
@@ -22,7 +23,22 @@ static void reduces_neighbouring_axes(void **state) {
         int count = (int)random_between(0, x->rank - first);
         for (int i = 0; i < count; i++) axes[i] = first + i - random_between(0, 1) * x->rank;
         if (count) layer_ints(layer, count, axes);
-        ig_set_int(layer->node, "keepdims", round % 2);
+        ig_set_int(layer->node, "keepdims", random_between(0, 1));
+        check_tactics(layer);
+    }
+}
+
+/* Few distinct values make ties, zero among them. */
+static void finds_the_first_extreme(void **state) {
+    (void)state;
+    for (int round = 0; round < 80; round++) {
+        test_layer *layer = new_layer(ig_onnx_op(round % 2 ? "ArgMax" : "ArgMin"));
+        ig_tensor *x = add_random_input(layer, 1);
+        for (int64_t i = 0; i < ig_count(x); i++)
+            ig_put(x, i, (double)random_between(0, round) * (round % 2 ? -1 : 1));
+        for (int i = 0; round % 3 == 0 && i < 20; i++)
+            ig_put(x, random_between(0, ig_count(x) - 1), NAN);
+        ig_set_int(layer->node, "axis", random_between(-x->rank, x->rank - 1));
         check_tactics(layer);
     }
 }
@@ -40,7 +56,7 @@ static void pools_whole_planes(void **state) {
     for (int round = 0; round < 12; round++) {
         test_layer *layer =
             new_layer(ig_onnx_op(round % 2 ? "GlobalMaxPool" : "GlobalAveragePool"));
-        fill_random(add_random_input(layer, 2), -1, 2);
+        fill_random(add_random_input(layer, 3), -1, 2);
         check_tactics(layer);
     }
 }
@@ -115,6 +131,7 @@ static void normalizes_groups_in_both_layouts(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(reduces_neighbouring_axes),
+        cmocka_unit_test(finds_the_first_extreme),
         cmocka_unit_test(scattered_axes_are_left_to_the_reference),
         cmocka_unit_test(pools_whole_planes),
         cmocka_unit_test(softmax_along_any_axis),

@@ -1,4 +1,4 @@
-/* The pooling and Resize tactics. */
+/* The pooling, Resize and GridSample tactics. */
 #include <math.h>
 
 #include "support/tactics.h"
@@ -110,6 +110,25 @@ static void antialiasing_is_left_to_the_reference(void **state) {
     check_no_tactic_fits(layer);
 }
 
+static void samples_grids(void **state) {
+    (void)state;
+    for (int round = 0; round < 32; round++) {
+        test_layer *layer = new_layer(ig_onnx_op("GridSample"));
+        int64_t batch = random_between(1, 2);
+        layer_input(
+            layer, IG_FLOAT32,
+            LAYER_DIMS(batch, random_between(1, 5), random_between(1, 9), random_between(1, 300)));
+        ig_tensor *grid = layer_input(
+            layer, IG_FLOAT32, LAYER_DIMS(batch, random_between(2, 30), random_between(1, 30), 2));
+        fill_random(grid, -1.5, 1.5);
+        ig_put(grid, 0, NAN);
+        ig_put(grid, 3, 1e30);
+        ig_set_int(layer->node, "align_corners", round % 2);
+        ig_set_string(layer->node, "padding_mode", round / 2 % 2 ? "border" : "zeros");
+        check_tactics(layer);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(pools),
@@ -117,6 +136,7 @@ int main(void) {
         cmocka_unit_test(resizes_any_axes),
         cmocka_unit_test(an_infinity_does_not_leak_through_a_zero_weight),
         cmocka_unit_test(antialiasing_is_left_to_the_reference),
+        cmocka_unit_test(samples_grids),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -29,6 +29,7 @@ IG_INLINE void copy_in_pieces(const copy_job *job, const int64_t *offsets, int64
     int64_t from_stride = job->rows->stride[FROM];
     int64_t last = bytes - piece;
     if (last == 0) {
+#pragma GCC unroll 4
         for (int64_t r = 0; r < rows; r++)
             memcpy(to + r * to_stride, from + r * from_stride, (size_t)piece);
         return;

@@ -54,7 +54,7 @@ IG_INLINE ig_vec compute(const ig_opcode op, ig_vec a, ig_vec b, ig_vec c, float
     case IG_P_MUL: return a * b;
     case IG_P_DIV: return a / b;
     case IG_P_POW: return power(a, b);
-    case IG_P_MIN: return ig_select(ig_is_nan(a), a, ig_vmin(a, b));
+    case IG_P_MIN: return ig_vmin_or_nan(a, b);
     case IG_P_MAX: return ig_vmax_or_nan(a, b);
     case IG_P_PRELU: return ig_select(a < 0, a * b, a);
     case IG_P_EQUAL: return truth(a == b);

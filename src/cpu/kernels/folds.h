@@ -1,4 +1,4 @@
-/* Sums and maxima of floats, along a run or across runs: the core of pools, reductions, softmax
+/* Sums and extremes of floats, along a run or across runs: the core of pools, reductions, softmax
  * and normalisation. */
 #ifndef IG_CPU_KERNELS_FOLDS_H
 #define IG_CPU_KERNELS_FOLDS_H
@@ -7,20 +7,28 @@
 
 typedef enum ig_fold {
     IG_FOLD_SUM,
-    IG_FOLD_SQUARES,   /* of the distances from a centre */
-    IG_FOLD_MAX,       /* passes over NaN */
-    IG_FOLD_MAX_OR_NAN /* keeps it */
+    IG_FOLD_SQUARES,    /* of the distances from a centre */
+    IG_FOLD_MAX,        /* passes over NaN */
+    IG_FOLD_MAX_OR_NAN, /* keeps it */
+    IG_FOLD_MIN_OR_NAN
 } ig_fold;
 
 enum { IG_FOLD_VECTORS = 4 }; /* independent chains, to hide latency */
 
+/* The fold that combines partial results. */
+IG_INLINE ig_fold ig_fold_merge(ig_fold fold) {
+    return fold == IG_FOLD_SQUARES ? IG_FOLD_SUM : fold;
+}
+
 IG_INLINE ig_vec ig_fold_start(const ig_fold fold) {
+    if (fold == IG_FOLD_MIN_OR_NAN) return ig_splat(INFINITY);
     return fold >= IG_FOLD_MAX ? ig_splat(-INFINITY) : ig_zero();
 }
 
 IG_INLINE ig_vec ig_fold_step(const ig_fold fold, ig_vec total, ig_vec v, ig_vec centre) {
     if (fold == IG_FOLD_SUM) return total + v;
     if (fold == IG_FOLD_SQUARES) return ig_fma(v - centre, v - centre, total);
+    if (fold == IG_FOLD_MIN_OR_NAN) return ig_vmin_or_nan(v, total);
     return fold == IG_FOLD_MAX ? ig_vmax(v, total) : ig_vmax_or_nan(v, total);
 }
 
@@ -30,7 +38,7 @@ IG_INLINE ig_vec ig_load_padded(const float *p, int64_t count, ig_vec filler) {
 }
 
 IG_INLINE float ig_fold_run(const ig_fold fold, const float *p, int64_t count, float centre) {
-    const ig_fold merge = fold == IG_FOLD_SQUARES ? IG_FOLD_SUM : fold;
+    const ig_fold merge = ig_fold_merge(fold);
     ig_vec middle = ig_splat(centre);
     ig_vec totals[IG_FOLD_VECTORS];
     IG_EACH (j, IG_FOLD_VECTORS) totals[j] = ig_fold_start(fold);
@@ -48,7 +56,8 @@ IG_INLINE float ig_fold_run(const ig_fold fold, const float *p, int64_t count, f
         total = ig_fold_step(fold, total, ig_load_padded(p + i, count - i, neutral), middle);
     }
     if (merge == IG_FOLD_SUM) return ig_sum_lanes(total);
-    return fold == IG_FOLD_MAX_OR_NAN && ig_any(ig_is_nan(total)) ? NAN : ig_max_lanes(total);
+    if (fold != IG_FOLD_MAX && ig_any(ig_is_nan(total))) return NAN;
+    return fold == IG_FOLD_MIN_OR_NAN ? -ig_max_lanes(-total) : ig_max_lanes(total);
 }
 
 /* A sum of any length, in pieces, so that its rounding error does not grow. */

@@ -35,7 +35,11 @@ IG_INLINE ig_ivec ig_is_nan(ig_vec v) {
     return v != v; /* NOLINT(misc-redundant-expression) */
 }
 
-/* The larger, or NaN if either is. */
+/* These two give NaN if either is. */
+IG_INLINE ig_vec ig_vmin_or_nan(ig_vec a, ig_vec b) {
+    return (ig_vec)(ig_is_nan(a) | (ig_ivec)ig_vmin(a, b));
+}
+
 IG_INLINE ig_vec ig_vmax_or_nan(ig_vec a, ig_vec b) {
     return (ig_vec)(ig_is_nan(a) | (ig_ivec)ig_vmax(a, b));
 }
