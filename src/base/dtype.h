@@ -20,6 +20,7 @@ typedef uint32_t ig_dtypes;
 #define IG_UNSIGNED                                                                                \
     (IG_ONLY(IG_UINT8) | IG_ONLY(IG_UINT16) | IG_ONLY(IG_UINT32) | IG_ONLY(IG_UINT64))
 #define IG_INTEGERS (IG_SIGNED | IG_UNSIGNED)
+#define IG_BYTE_INTEGERS (IG_ONLY(IG_INT8) | IG_ONLY(IG_UINT8))
 #define IG_NARROW_INTEGERS                                                                         \
     (IG_ONLY(IG_INT4) | IG_ONLY(IG_UINT4) | IG_ONLY(IG_INT2) | IG_ONLY(IG_UINT2))
 #define IG_NUMBERS (IG_FLOATS | IG_INTEGERS)

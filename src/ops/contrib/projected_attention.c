@@ -71,7 +71,6 @@ static ig_status expand_quantized(ig_node *node) {
                   ig_input(node, QUANTIZED_MASK), NULL, ig_input(node, QUANTIZED_PAST));
 }
 
-#define BYTES (IG_ONLY(IG_INT8) | IG_ONLY(IG_UINT8))
 #define ATTENTION_ATTRS                                                                            \
     IG_INT("do_rotary", 0), IG_FLOAT("mask_filter_value", -10000),                                 \
         IG_REQUIRED("num_heads", IG_ATTR_INT), IG_INT("past_present_share_buffer", 0),             \
@@ -93,8 +92,8 @@ const ig_op ig_contrib_projected_attention_ops[] = {
      .since = 1,
      .inputs = "U V T T T i? U? V? T?",
      .T = IG_FLOATS,
-     .U = BYTES,
-     .V = BYTES,
+     .U = IG_BYTE_INTEGERS,
+     .V = IG_BYTE_INTEGERS,
      .min_outputs = 1,
      .max_outputs = 2,
      .attrs = IG_ATTRS(ATTENTION_ATTRS),

@@ -2,8 +2,6 @@
  * its float form between DequantizeLinear and QuantizeLinear. */
 #include "ops/contrib/expansion.h"
 
-#define BYTES (IG_ONLY(IG_INT8) | IG_ONLY(IG_UINT8))
-
 /* A quantized operand is three inputs in a row: the codes, their scale and their zero point. */
 enum { OPERAND = 3 };
 
@@ -201,8 +199,8 @@ static ig_status expand_lstm(ig_node *node) {
 }
 
 #define ROW(name_, inputs_, expand_)                                                               \
-    .name = (name_), .domain = IG_MICROSOFT_DOMAIN, .since = 1, .inputs = (inputs_), .T = BYTES,   \
-    .U = BYTES, .V = BYTES, .expand = (expand_)
+    .name = (name_), .domain = IG_MICROSOFT_DOMAIN, .since = 1, .inputs = (inputs_),               \
+    .T = IG_BYTE_INTEGERS, .U = IG_BYTE_INTEGERS, .V = IG_BYTE_INTEGERS, .expand = (expand_)
 
 const ig_op ig_contrib_quantized_ops[] = {
     {ROW("QuantizeLinear", "f f t?", expand_renamed), .attrs = IG_ATTRS(IG_INT("axis", 1))},

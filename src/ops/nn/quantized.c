@@ -5,8 +5,6 @@
 
 #include <math.h>
 
-#define BYTES (IG_ONLY(IG_INT8) | IG_ONLY(IG_UINT8))
-
 /* The inputs of the QLinear operators, and of the Integer ones. */
 enum { A, A_SCALE, A_ZERO, B, B_SCALE, B_ZERO, Y_SCALE, Y_ZERO, BIAS };
 enum { INTEGER_A, INTEGER_B, INTEGER_A_ZERO, INTEGER_B_ZERO };
@@ -207,33 +205,33 @@ const ig_op ig_quantized_product_ops[] = {
     {.name = "ConvInteger",
      .since = 10,
      .inputs = "T U T? U?",
-     .T = BYTES,
-     .U = BYTES,
+     .T = IG_BYTE_INTEGERS,
+     .U = IG_BYTE_INTEGERS,
      .attrs = IG_ATTRS(IG_CONV_ATTRS),
      .shape = conv_integer_shape,
      .reference = conv_integer_reference},
     {.name = "QLinearConv",
      .since = 10,
      .inputs = "T f T U f U f V i?",
-     .T = BYTES,
-     .U = BYTES,
-     .V = BYTES,
+     .T = IG_BYTE_INTEGERS,
+     .U = IG_BYTE_INTEGERS,
+     .V = IG_BYTE_INTEGERS,
      .attrs = IG_ATTRS(IG_CONV_ATTRS),
      .shape = linear_conv_shape,
      .reference = linear_conv_reference},
     {.name = "MatMulInteger",
      .since = 10,
      .inputs = "T U T? U?",
-     .T = BYTES,
-     .U = BYTES,
+     .T = IG_BYTE_INTEGERS,
+     .U = IG_BYTE_INTEGERS,
      .shape = matmul_integer_shape,
      .reference = matmul_integer_reference},
     {.name = "QLinearMatMul",
      .since = 10,
      .inputs = "T f T U f U f V",
-     .T = BYTES | IG_FLOAT8S,
-     .U = BYTES | IG_FLOAT8S,
-     .V = BYTES | IG_FLOAT8S,
+     .T = IG_BYTE_INTEGERS | IG_FLOAT8S,
+     .U = IG_BYTE_INTEGERS | IG_FLOAT8S,
+     .V = IG_BYTE_INTEGERS | IG_FLOAT8S,
      .shape = linear_matmul_shape,
      .reference = linear_matmul_reference},
     {0},
