@@ -150,3 +150,10 @@ def test_multi_head_attention_runs_on_the_fused_one(shape, padding, score_bias):
     )
     feeds = random_feeds(proto, B=2, L=1, S=3) | {"padding": np.array(padding, np.int32)}
     assert rewritten(proto, feeds)[-1] == "Attention"
+
+
+def test_a_scale_ahead_of_the_heads_joins_the_attention(caplog):
+    project = SEPARATE.replace("q1 = Reshape(q0,", "qs = Mul(q0, scale)  q1 = Reshape(qs,")
+    with caplog.at_level("DEBUG", "ingot"):
+        assert rewritten(attention(project=project)) == FUSED
+    assert "attention-scale" in caplog.text

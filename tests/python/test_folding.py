@@ -204,10 +204,13 @@ def test_a_known_branch_is_inlined(size, left):
     assert rewritten(proto) == [left]
 
 
-def test_bodies_are_optimised_with_the_constants_they_capture():
+def test_bodies_are_optimised_with_the_constants_they_capture(caplog):
     proto = graph(f"g (float[N,4] x, bool c) => (float[N,4] y) {{ {BRANCHES} }}", w=(4,))
     feeds = [{"x": random(2, 4), "c": np.array(c)} for c in (True, False)]
-    assert agrees_on(proto, *feeds).count("If") == 1
+    with caplog.at_level("DEBUG", "ingot"):
+        assert agrees_on(proto, *feeds).count("If") == 1
+    assert "rule constant" in caplog.text
+    assert "rule elementwise-chain" in caplog.text
 
 
 def test_a_branch_that_cannot_run_is_left_alone():

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from rewriting import graph, rewritten
+from support import random_feeds
 
 CONSTANTS = """<int64[1] channel = {1}, int64[2] space = {2, -1}, int64[2] starts = {0, 1},
     int64[2] ends = {9, 7}, int64[2] steps = {2, 1}, int64[8] pads = {0, 0, 1, 2, 0, 0, 0, 1},
@@ -163,3 +164,17 @@ def test_an_operator_follows_one_layout_and_stays_there(caplog):
     with caplog.at_level("DEBUG", "ingot"):
         assert rewritten(proto) == ["Conv", "Concat"]
     assert caplog.text.count("follow-concat") == 1
+
+
+def test_reading_a_shape_that_depends_on_data_needs_no_transpose():
+    proto = graph(
+        """g (float[4,3,2,2] x, bool[4] keep) => (int64[4] shape, float y) {
+            kept = Compress<axis=0>(x, keep)
+            c = Conv(kept, w)
+            shape = Shape(c)
+            y = GlobalMaxPool(c)
+        }""",
+        w=(5, 3, 1, 1),
+    )
+    feeds = random_feeds(proto) | {"keep": np.array([True, False, True, True])}
+    assert rewritten(proto, feeds).count("Transpose") == 1
