@@ -54,6 +54,7 @@ struct ig_call {
     int in_count, out_count;
     /* An IG_OP_RANGED kernel need only compute these elements of out[0]. */
     int64_t first, end;
+    uint32_t repeats;  /* how often the node has run before, so that a seeded one draws afresh */
     ig_arena *scratch; /* ends with the call */
     ig_arena *lasting; /* for the text of strings and the items of sequences */
     const ig_host *host;

@@ -50,6 +50,7 @@ typedef struct ig_job {
     ig_timing timing;
     bool idle;        /* at these shapes there is nothing to do while running */
     ig_launch launch; /* with no tactic when the reference kernel runs */
+    uint32_t repeats;
     ig_frame **bodies;
     /* A late step remembers its inputs, so that it is prepared again only when they change. */
     ig_arena state;

@@ -77,6 +77,7 @@ ig_status ig_run_reference(ig_job *job) {
                     .out = launch->out,
                     .in_count = launch->in_count,
                     .out_count = launch->out_count,
+                    .repeats = job->repeats++,
                     .scratch = &frame->scratch,
                     .lasting = &frame->runner->lasting,
                     .host = &host,

@@ -64,6 +64,8 @@ def test_only_a_seed_repeats_the_numbers():
     assert len({array.tobytes() for _ in range(2) for array in engine.run({})}) == 4
     seeded = model_of("RandomNormal", shape=[16], seed=0.5)
     np.testing.assert_array_equal(run(*seeded), run(*seeded))
+    engine = build(seeded[0])
+    assert not np.array_equal(engine.run({}), engine.run({}))
 
 
 def test_dropout_in_training():

@@ -1,4 +1,4 @@
-/* The operators that draw random numbers. With a seed, a node draws the same ones on every run. */
+/* The operators that draw random numbers. With a seed, every context draws the same series. */
 #include "graph/functions.h"
 #include "ops/math/rules.h"
 #include "ops/math/stream.h"
@@ -32,9 +32,9 @@ static uint32_t seed_of(const ig_node *node) {
            atomic_fetch_add(&calls, 1) * 2654435761u;
 }
 
-static void start(generator *g, const ig_node *node) {
+static void start(generator *g, const ig_call *c) {
     g->next = 0;
-    g->state[0] = seed_of(node);
+    g->state[0] = seed_of(c->node) + c->repeats * 2246822519u;
     for (uint32_t i = 1; i < STATE_WORDS; i++)
         g->state[i] = 1812433253u * (g->state[i - 1] ^ g->state[i - 1] >> 30) + i;
 }
@@ -81,7 +81,7 @@ static ig_status like_shape(const ig_shape_call *s) {
 
 static ig_status normal_reference(const ig_call *c) {
     generator g;
-    start(&g, c->node);
+    start(&g, c);
     double mean = ig_attr_float(c->node, "mean"), scale = ig_attr_float(c->node, "scale");
     for (int64_t i = 0, end = ig_count(c->out[0]); i < end; i++)
         ig_put(c->out[0], i, mean + scale * normal(&g));
@@ -90,7 +90,7 @@ static ig_status normal_reference(const ig_call *c) {
 
 static ig_status uniform_reference(const ig_call *c) {
     generator g;
-    start(&g, c->node);
+    start(&g, c);
     double low = ig_attr_float(c->node, "low"), high = ig_attr_float(c->node, "high");
     for (int64_t i = 0, end = ig_count(c->out[0]); i < end; i++) {
         double value = ig_round_to(c->out[0]->dtype, low + (high - low) * uniform(&g));
@@ -110,7 +110,7 @@ static ig_status bernoulli_shape(const ig_shape_call *s) {
 
 static ig_status bernoulli_reference(const ig_call *c) {
     generator g;
-    start(&g, c->node);
+    start(&g, c);
     for (int64_t i = 0, end = ig_count(c->out[0]); i < end; i++)
         ig_put(c->out[0], i, uniform(&g) < ig_get(c->in[0], i));
     return IG_OK;
@@ -151,7 +151,7 @@ static int64_t first_above(const double *totals, int64_t count, double point) {
 
 static ig_status multinomial_reference(const ig_call *c) {
     generator g;
-    start(&g, c->node);
+    start(&g, c);
     int64_t classes = c->in[0]->dim[1], samples = c->out[0]->dim[1];
     double *row = ig_all_reals(c->scratch, c->in[0]);
     for (int64_t first = 0; first < ig_count(c->out[0]); first += samples, row += classes) {
@@ -187,7 +187,7 @@ static ig_status dropout_reference(const ig_call *c) {
     if (!(ratio >= 0 && ratio < 1))
         return IG_INVALID("input ratio is %g, expected 0 or more, and below 1", ratio);
     generator g;
-    start(&g, c->node);
+    start(&g, c);
     for (int64_t i = 0; i < count; i++) {
         bool kept = uniform(&g) >= ratio;
         ig_put(c->out[0], i, ig_get(c->in[0], i) * kept / (1 - ratio));
