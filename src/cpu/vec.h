@@ -38,6 +38,13 @@
 
 typedef float ig_unaligned_vec __attribute__((vector_size(sizeof(ig_vec)), aligned(4)));
 
+/* The same pointer, of which the compiler then knows nothing. That keeps it from turning a loop's
+ * addresses into more running totals than there are registers. */
+IG_INLINE void *ig_opaque(const void *pointer) {
+    __asm__ volatile("" : "+r"(pointer));
+    return (void *)pointer;
+}
+
 IG_INLINE ig_vec ig_load(const float *p) {
     return *(const ig_unaligned_vec *)p;
 }

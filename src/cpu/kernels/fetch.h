@@ -67,4 +67,8 @@ IG_INLINE void ig_fetch_some(ig_fetch *f) {
     f->row_end = row_end;
 }
 
+IG_INLINE void ig_prefetch_rows(const float *first, int64_t stride, const int rows) {
+    IG_EACH (i, rows) __builtin_prefetch(first + i * stride);
+}
+
 #endif

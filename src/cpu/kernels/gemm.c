@@ -2,77 +2,69 @@
 #include "cpu/kernels/gemm.h"
 
 enum {
-    UNROLL = 4,
-    
+
     WIDE_TILE_ROWS = 4, /* for a last panel that has an extra vector */
     ROW_VECTORS = 8,    /* a lone row spans several panels, to have this many sums in flight */
     MAX_VECTORS = ROW_VECTORS
 };
 
-/* One panel of B over one block of the depth. */
+/* One panel of B over one block of the depth. The tiles move its pointers down as they go. */
 typedef struct strip {
-    const ig_product *product;
+    const float *a;
+    const float *const *table; /* or NULL; at the block's first segment */
+    int64_t a_stride, table_pitch;
+    int64_t segments, offset, run; /* how many of a row's runs, and what part of each */
     const float *b;
-    int64_t column, width;
-    int64_t segment, segment_count; /* which of a row's runs */
-    int64_t offset, run;            /* and what part of each */
-    bool first, last;               /* of the blocks */
-    /* The tiles prefetch from here on, moving `ahead_step` bytes for each UNROLL of depth. An
+    int64_t panel_floats;
+    const float *start, *addend; /* the sums' first values, and NULL or what is added at the end */
+    int64_t start_stride, addend_stride;
+    float *c;
+    int64_t c_stride;
+    int last_lanes; /* only the last vector can be ragged */
+    bool clamp;
+    float low, high;
+    ig_fetch *fetch;
+    /* The tiles prefetch B from here on, moving `ahead_step` bytes for each step of depth. An
      * integer, since it may stray from any object. */
     uintptr_t ahead, ahead_step;
 } strip;
 
 typedef ig_vec sums[IG_TILE_ROWS][MAX_VECTORS];
 
-/* Only a tile's last vector can be ragged. */
-IG_INLINE ig_vec load_column(const strip *s, const float *row, int j, const int vectors) {
-    if (j < vectors - 1) return ig_load(row + j * IG_LANES);
-    return ig_load_upto(row + j * IG_LANES, s->width - j * IG_LANES);
+IG_INLINE ig_vec load_column(const float *row, int j, const int vectors, int last_lanes) {
+    return ig_load_upto(row + j * IG_LANES, j == vectors - 1 ? last_lanes : IG_LANES);
 }
 
-IG_INLINE void start_tile(const strip *s, sums sum, const float *c, const int height,
-                          const int vectors) {
-    const ig_product *p = s->product;
-    if (!s->first || p->accumulate) {
-        IG_EACH (i, height)
-            IG_EACH (j, vectors) sum[i][j] = load_column(s, c + i * p->c_stride, j, vectors);
-        return;
-    }
-    IG_EACH (j, vectors) {
-        ig_vec bias = p->bias ? load_column(s, p->bias + s->column, j, vectors) : ig_zero();
-        IG_EACH (i, height) sum[i][j] = bias;
+IG_INLINE void start_tile(const strip *s, sums sum, const int height, const int vectors,
+                          int last_lanes) {
+    const float *row = s->start;
+    IG_EACH (i, height) {
+        IG_EACH (j, vectors) sum[i][j] = load_column(row, j, vectors, last_lanes);
+        row += s->start_stride;
     }
 }
 
-IG_INLINE void finish_tile(const strip *s, sums sum, int64_t row, const int height,
-                           const int vectors) {
-    const ig_product *p = s->product;
-    if (p->addend) {
-        const float *addend = p->addend + row * p->addend_stride + s->column;
-        IG_EACH (i, height)
-            IG_EACH (j, vectors)
-                sum[i][j] += load_column(s, addend + i * p->addend_stride, j, vectors);
+IG_INLINE void finish_tile(strip *s, sums sum, const int height, const int vectors,
+                           int last_lanes) {
+    if (s->addend) {
+        IG_EACH (i, height) {
+            IG_EACH (j, vectors) sum[i][j] += load_column(s->addend, j, vectors, last_lanes);
+            s->addend += s->addend_stride;
+        }
     }
-    if (p->clamp) {
-        ig_vec low = ig_splat(p->low), high = ig_splat(p->high);
+    if (s->clamp) {
+        ig_vec low = ig_splat(s->low), high = ig_splat(s->high);
         IG_EACH (i, height)
             IG_EACH (j, vectors) sum[i][j] = ig_clamp(sum[i][j], low, high);
     }
-}
-
-IG_INLINE void store_tile(const strip *s, sums sum, float *c, const int height, const int vectors) {
-    const int last = vectors - 1;
-    int64_t stride = s->product->c_stride;
-    int lanes = (int)(s->width - last * IG_LANES);
-    if (lanes == IG_LANES) {
-        IG_EACH (i, height)
-            IG_EACH (j, vectors) ig_store(c + i * stride + j * IG_LANES, sum[i][j]);
-        return;
-    }
+    float *row = s->c;
+    int64_t stride = s->c_stride;
     IG_EACH (i, height) {
-        IG_EACH (j, last) ig_store(c + i * stride + j * IG_LANES, sum[i][j]);
-        ig_store_first(c + i * stride + last * IG_LANES, sum[i][last], lanes);
+        IG_EACH (j, vectors)
+            ig_store_upto(row + j * IG_LANES, sum[i][j], j == vectors - 1 ? last_lanes : IG_LANES);
+        row += stride;
     }
+    s->c = row;
 }
 
 /* Adds column k of A times one row of B, whose `vectors` come from panels `across` wide. */
@@ -84,47 +76,57 @@ IG_INLINE void multiply(sums sum, const float *const *a, int64_t k, const float 
         weights[j] = ig_load(b + j / across * panel_floats + j % across * IG_LANES);
     IG_EACH (i, height) {
         ig_vec factor = ig_splat(a[i][k]);
-        IG_EACH (j, vectors) sum[i][j] = ig_accumulate(sum[i][j], factor, weights[j]);
+        IG_EACH (j, vectors) sum[i][j] = ig_fma(factor, weights[j], sum[i][j]);
     }
 }
 
-IG_INLINE void tile(strip *s, int64_t row, const int height, const int vectors) {
+/* Returns where B goes on. */
+IG_INLINE const float *multiply_run(strip *s, sums sum, const float *const *a, const float *b,
+                                    const int height, const int vectors) {
     const int across = vectors == ROW_VECTORS ? IG_PANEL_VECTORS : vectors;
-    const ig_product *p = s->product;
-    float *c = p->c + row * p->c_stride + s->column;
-    ig_prefetch_for_tile(p, row, s->column, s->last, height);
- sums sum;
- start_tile(s, sum, c, height, vectors);
-
-    const float *b = s->b;
-    int64_t panel_floats = p->depth * IG_PANEL, run = s->run;
-    uintptr_t ahead = s->ahead;
-    for (int64_t segment = s->segment; segment < s->segment + s->segment_count; segment++) {
-        const float *a[IG_TILE_ROWS];
-        if (p->table) {
-            IG_EACH (i, height) a[i] = p->table[segment * p->rows + row + i] + s->offset;
-        } else {
-            IG_EACH (i, height) a[i] = p->a + (row + i) * p->a_stride + s->offset;
-        }
-        int64_t k = 0;
-        for (; k + UNROLL <= run; k += UNROLL, ahead += s->ahead_step) {
-            __builtin_prefetch((const void *)ahead, 0, 2);
-            IG_EACH (u, UNROLL) {
-                multiply(sum, a, k + u, b, panel_floats, height, vectors, across);
-                b += across * IG_LANES;
-            }
-        }
-        for (; k < run; k++, b += across * IG_LANES)
-            multiply(sum, a, k, b, panel_floats, height, vectors, across);
+    uintptr_t ahead = s->ahead, ahead_step = s->ahead_step;
+    /* Unrolled by hand, this gets a register allocation from GCC that spills. */
+#pragma GCC unroll 4
+    for (int64_t k = 0, run = s->run; k < run; k++, b += across * IG_LANES, ahead += ahead_step) {
+        __builtin_prefetch((const void *)ahead, 0, 2);
+        multiply(sum, a, k, b, s->panel_floats, height, vectors, across);
     }
     s->ahead = ahead;
-
-    if (s->last) finish_tile(s, sum, row, height, vectors);
-    store_tile(s, sum, c, height, vectors);
+    return b;
 }
 
-/* Computes rows [row, end) of a strip: a whole number of tiles. */
-typedef void (*tiles_fn)(strip *s, int64_t row, int64_t end);
+IG_INLINE void tile(strip *s, const int height, const int vectors) {
+    if (s->fetch) ig_fetch_some(s->fetch);
+    if (s->addend) ig_prefetch_rows(s->addend, s->addend_stride, height);
+    sums sum;
+    if (s->last_lanes == IG_LANES)
+        start_tile(s, sum, height, vectors, IG_LANES);
+    else
+        start_tile(s, sum, height, vectors, s->last_lanes);
+    s->start += height * s->start_stride;
+
+    const float *a[IG_TILE_ROWS], *b = s->b;
+    if (s->table) {
+        for (int64_t segment = 0; segment < s->segments; segment++) {
+            const float *const *runs = ig_opaque(s->table + segment * s->table_pitch);
+            IG_EACH (i, height) a[i] = runs[i] + s->offset;
+            b = multiply_run(s, sum, a, b, height, vectors);
+        }
+        s->table += height;
+    } else {
+        IG_EACH (i, height) a[i] = i ? a[i - 1] + s->a_stride : s->a;
+        s->a = a[height - 1] + s->a_stride;
+        multiply_run(s, sum, a, b, height, vectors);
+    }
+
+    if (s->last_lanes == IG_LANES)
+        finish_tile(s, sum, height, vectors, IG_LANES);
+    else
+        finish_tile(s, sum, height, vectors, s->last_lanes);
+}
+
+/* Computes the strip's next rows: a whole number of tiles. */
+typedef void (*tiles_fn)(strip *s, int64_t rows);
 
 #define EACH_SHORT_TILE(X, vectors) X(1, vectors) X(2, vectors) X(3, vectors) X(4, vectors)
 #define EACH_HEIGHT(X, vectors) EACH_SHORT_TILE(X, vectors) X(5, vectors) X(6, vectors)
@@ -137,53 +139,57 @@ typedef void (*tiles_fn)(strip *s, int64_t row, int64_t end);
 #endif
 
 #define DEFINE_TILES(height, vectors)                                                              \
-    static void tiles_##height##x##vectors(strip *s, int64_t row, int64_t end) {                   \
-        for (; row < end; row += (height)) tile(s, row, height, vectors);                          \
+    static void tiles_##height##x##vectors(strip *s, int64_t rows) {                               \
+        for (; rows; rows -= (height)) tile(ig_opaque(s), height, vectors);                        \
     }
 #define LIST_TILES(height, vectors) [vectors][height] = tiles_##height##x##vectors,
 
 EACH_TILE(DEFINE_TILES)
 static const tiles_fn tiles[MAX_VECTORS + 1][IG_TILE_ROWS + 1] = {EACH_TILE(LIST_TILES)};
 
-static void run_strip(strip *s, const ig_row_split *split, int64_t vectors) {
-    int64_t rows = s->product->rows;
-    tiles[vectors][split->height](s, 0, split->tall_rows);
-    if (split->tall_rows < rows) tiles[vectors][split->height - 1](s, split->tall_rows, rows);
-}
-
-/* Where B goes on after a strip that ends at depth `end`. */
-static const float *next_strip(const strip *s, int64_t start, int64_t end) {
-    const ig_product *p = s->product;
-    int64_t column = s->column + s->width;
+/* Where B goes on after the strip that ends at a column and a depth. */
+IG_INLINE const float *next_strip(const ig_product *p, int64_t column, int64_t start, int64_t end) {
     if (column < p->columns) return p->b + column * p->depth + start * IG_PANEL;
     if (end < p->depth) return p->b + end * ig_find_column(p->depth, p->columns, 0).stride;
     return p->next_b;
 }
 
-/* Runs every panel over the block of the depth that begins at `start`. */
-static void run_block(strip *s, int64_t start) {
-    const ig_product *p = s->product;
-    const ig_row_split usual = ig_split_rows(p->rows, IG_TILE_ROWS);
-    int64_t end = start + s->segment_count * s->run;
-    s->first = start == 0;
-    s->last = end == p->depth;
-    for (s->column = 0; s->column < p->columns; s->column += s->width) {
-        int64_t left = p->columns - s->column;
-        bool spans = p->rows == 1 && left > (ROW_VECTORS + 1) * IG_LANES;
-        s->width = spans ? ROW_VECTORS * IG_LANES : left > IG_PANEL + IG_LANES ? IG_PANEL : left;
-        int64_t vectors = ig_ceil_div(s->width, IG_LANES);
-        s->b = p->b + s->column * p->depth + start * (spans ? IG_PANEL : vectors * IG_LANES);
+IG_INLINE void aim_at_columns(strip *s, const ig_product *p, int64_t column, bool first,
+                              bool last) {
+    static const float zeros[MAX_VECTORS * IG_LANES];
+    bool resumes = !first || p->accumulate;
+    s->c = p->c + column;
+    s->start = resumes ? s->c : p->bias ? p->bias + column : zeros;
+    s->start_stride = resumes ? p->c_stride : 0;
+    s->addend = last && p->addend ? p->addend + column : NULL;
+    s->clamp = last && p->clamp;
+}
 
+/* Runs every panel over the strip's block of the depth, which begins at `start`, in `segment`. */
+IG_INLINE void run_block(strip *s, const ig_product *p, int64_t segment, int64_t start) {
+    const ig_row_split usual = ig_split_rows(p->rows, IG_TILE_ROWS);
+    int64_t end = start + s->segments * s->run;
+    for (int64_t column = 0, width; column < p->columns; column += width) {
+        int64_t left = p->columns - column;
+        bool spans = p->rows == 1 && left > (ROW_VECTORS + 1) * IG_LANES;
+        width = spans ? ROW_VECTORS * IG_LANES : left > IG_PANEL + IG_LANES ? IG_PANEL : left;
+        unsigned vectors = ((unsigned)width + IG_LANES - 1) / IG_LANES;
         ig_row_split split = usual;
         if (!spans && vectors > IG_PANEL_VECTORS) split = ig_split_rows(p->rows, WIDE_TILE_ROWS);
-        const float *next = p->prefetch && split.count > 1 ? next_strip(s, start, end) : NULL;
+
+        s->a = p->table ? NULL : p->a + s->offset;
+        s->table = p->table ? p->table + segment * p->rows : NULL;
+        s->b = p->b + column * p->depth + start * (spans ? IG_PANEL : vectors * IG_LANES);
+        s->last_lanes = (int)(width - (vectors - 1) * IG_LANES);
+        aim_at_columns(s, p, column, start == 0, end == p->depth);
+        const float *next =
+            p->prefetch && !spans ? next_strip(p, column + width, start, end) : NULL;
         s->ahead = (uintptr_t)(next ? next : s->b);
-        s->ahead_step = 0;
-        if (next) {
-            uint32_t bytes = (uint32_t)vectors * sizeof(ig_vec) * UNROLL;
-            s->ahead_step = ig_min(IG_CACHE_LINE, (bytes - 1) / (uint32_t)split.count + 1);
-        }
-        run_strip(s, &split, vectors);
+        s->ahead_step = next ? ig_prefetch_step(vectors * sizeof(ig_vec), split.count) : 0;
+
+        tiles[vectors][split.height](s, split.tall_rows);
+        if (split.tall_rows < p->rows)
+            tiles[vectors][split.height - 1](s, p->rows - split.tall_rows);
     }
 }
 
@@ -192,23 +198,36 @@ static int64_t piece_size(int64_t total, int64_t most) {
     return total <= most ? total : ig_ceil_div(total, ig_ceil_div(total, most));
 }
 
-void ig_gemm(const ig_product *p) {
-    if (p->rows == 0) return;
-    int64_t segments = p->table ? p->segments : 1;
-    int64_t run = p->table ? p->depth / segments : p->depth;
-    strip s = {.product = p, .segment_count = segments, .offset = p->table_offset, .run = run};
-    if (p->depth <= IG_BLOCK_DEPTH || p->rows <= IG_TILE_ROWS) {
-        run_block(&s, 0);
-        return;
-    }
+static void run_blocks(strip *s, const ig_product *p) {
+    int64_t segments = s->segments, run = s->run;
     int64_t group = piece_size(segments, ig_max(1, IG_BLOCK_DEPTH / run));
-    int64_t piece = ig_round_up(piece_size(run, IG_BLOCK_DEPTH), UNROLL);
-    for (s.segment = 0; s.segment < segments; s.segment += group) {
-        s.segment_count = ig_min(group, segments - s.segment);
+    int64_t piece = ig_round_up(piece_size(run, IG_BLOCK_DEPTH), IG_LANES);
+    for (int64_t segment = 0; segment < segments; segment += group) {
+        s->segments = ig_min(group, segments - segment);
         for (int64_t k = 0; k < run; k += piece) {
-            s.offset = p->table_offset + k;
-            s.run = ig_min(piece, run - k);
-            run_block(&s, s.segment * run + k);
+            s->offset = p->table_offset + k;
+            s->run = ig_min(piece, run - k);
+            run_block(s, p, segment, segment * run + k);
         }
     }
+}
+
+void ig_gemm(const ig_product *p) {
+    if (p->rows == 0) return;
+    strip s; /* run_block sets the rest */
+    s.a_stride = p->a_stride;
+    s.table_pitch = p->rows;
+    s.segments = p->table ? p->segments : 1;
+    s.offset = p->table_offset;
+    s.run = p->table ? p->depth / p->segments : p->depth;
+    s.panel_floats = p->depth * IG_PANEL;
+    s.addend_stride = p->addend_stride;
+    s.c_stride = p->c_stride;
+    s.low = p->low;
+    s.high = p->high;
+    s.fetch = p->fetch;
+    if (p->depth <= IG_BLOCK_DEPTH || p->rows <= IG_TILE_ROWS)
+        run_block(&s, p, 0, 0);
+    else
+        run_blocks(&s, p);
 }

@@ -15,7 +15,7 @@ enum {
     IG_PANEL_VECTORS = IG_REGISTERS / 8,
     IG_PANEL = IG_PANEL_VECTORS * IG_LANES,
     IG_BLOCK_DEPTH = 320, /* at most; a panel's share of it is reused by every tile of rows */
- IG_TILE_ROWS = 6 /* blocks of rows are best a multiple of this */
+    IG_TILE_ROWS = 6      /* blocks of rows are best a multiple of this */
 };
 
 static inline int64_t ig_packed_floats(int64_t depth, int64_t columns) {
@@ -95,15 +95,14 @@ typedef struct ig_product {
 
 /* About how many tiles a product runs. */
 static inline int64_t ig_tile_count(const ig_product *p) {
-    return ig_ceil_div(p->rows, IG_TILE_ROWS) * ig_panel_count(p->columns) * (p->depth / (IG_BLOCK_DEPTH + 1) + 1);
+    return ig_ceil_div(p->rows, IG_TILE_ROWS) * ig_panel_count(p->columns) *
+           (p->depth / (IG_BLOCK_DEPTH + 1) + 1);
 }
 
-/* Starts a tile's prefetches: of its addend, and of whatever the caller asked for. */
-IG_INLINE void ig_prefetch_for_tile(const ig_product *p, int64_t row, int64_t column, bool last,
-                                    const int height) {
-    if (p->fetch) ig_fetch_some(p->fetch);
-    if (!last || !p->addend) return;
-    IG_EACH (i, height) __builtin_prefetch(p->addend + (row + i) * p->addend_stride + column);
+/* The bytes that a prefetch moves on by, for `tiles` tiles to cover what each of them reads, if
+ * each prefetches once for every `bytes` of it. */
+static inline uintptr_t ig_prefetch_step(uint32_t bytes, int64_t tiles) {
+    return (uintptr_t)ig_min(IG_CACHE_LINE, (bytes - 1) / (uint32_t)ig_min(tiles, bytes) + 1);
 }
 
 /* Blocks the depth for the L1 cache. A is read once for each panel, so the caller should keep the

@@ -1,15 +1,16 @@
 /* The paired product: scaling A, and the register tiles. */
 #include "cpu/kernels/paired.h"
 
-enum { TILE_ROWS = 5, VECTORS = IG_PANEL_VECTORS,  ROWS_AHEAD = 3 };
+enum { TILE_ROWS = 5, VECTORS = IG_PANEL_VECTORS, ROWS_AHEAD = 3 };
 
 /* Copies `count` floats times their factors, and adds their squares to a sum. Prefetches as many
  * from `later`. */
-IG_INLINE ig_vec copy_run(float *to, const float *from, const float *factors, int64_t count, const float *later, ig_vec squares) {
+IG_INLINE ig_vec copy_run(float *to, const float *from, const float *factors, int64_t count,
+                          const float *later, ig_vec squares) {
     int64_t k = 0;
     for (; k + 2 * IG_LANES <= count; k += 2 * IG_LANES) {
         __builtin_prefetch(later + k);
- ig_vec u = ig_load(from + k) * ig_load(factors + k);
+        ig_vec u = ig_load(from + k) * ig_load(factors + k);
         ig_vec v = ig_load(from + k + IG_LANES) * ig_load(factors + k + IG_LANES);
         ig_store(to + k, u);
         ig_store(to + k + IG_LANES, v);
@@ -27,17 +28,19 @@ IG_INLINE ig_vec copy_run(float *to, const float *from, const float *factors, in
 IG_INLINE float gather_row(const ig_product *p, const float *factors, int64_t row, int64_t start,
                            int64_t count, float *to) {
     int64_t later = ig_min(row + ROWS_AHEAD, p->rows - 1);
- if (!p->table) {
+    if (!p->table) {
         const float *from = p->a + row * p->a_stride + start;
-        return ig_sum_lanes(copy_run(to, from, factors + start, count, from + (later - row) * p->a_stride, ig_zero()));
+        return ig_sum_lanes(copy_run(to, from, factors + start, count,
+                                     from + (later - row) * p->a_stride, ig_zero()));
     }
     ig_vec squares = ig_zero();
     int64_t run = p->depth / p->segments, segment = start / run, offset = start % run;
     for (int64_t done = 0, part; done < count; done += part, offset = 0, segment++) {
         part = ig_min(count - done, run - offset);
         const float *const *runs = p->table + segment * p->rows;
- int64_t at = p->table_offset + offset;
-        squares = copy_run(to + done, runs[row] + at, factors + start + done, part, runs[later] + at, squares);
+        int64_t at = p->table_offset + offset;
+        squares = copy_run(to + done, runs[row] + at, factors + start + done, part,
+                           runs[later] + at, squares);
     }
     return ig_sum_lanes(squares);
 }
@@ -150,10 +153,13 @@ IG_INLINE void tile(strip *s, int64_t row, const int height) {
     const ig_product *p = s->product;
     const ig_scaled_row *a = s->rows + row;
     float *c = p->c + row * p->c_stride + s->column;
-    ig_prefetch_for_tile(p, row, s->column, s->last, height);
- sums sum;
- IG_EACH (i, height) {
- __builtin_prefetch(c + i * p->c_stride, 1);
+    if (p->fetch) ig_fetch_some(p->fetch);
+    if (s->last && p->addend)
+        ig_prefetch_rows(p->addend + row * p->addend_stride + s->column, p->addend_stride, height);
+    ig_prefetch_rows(c, p->c_stride, height);
+    sums sum;
+    IG_EACH (i, height) {
+
         IG_EACH (j, VECTORS) sum[i][j] = ig_load(s->corrections + j * IG_LANES) + a[i].correction;
     }
     const float *b = s->b;
@@ -173,7 +179,7 @@ IG_INLINE void tile(strip *s, int64_t row, const int height) {
 #define EACH_HEIGHT(X) X(1) X(2) X(3) X(4) X(5)
 #define DEFINE_TILES(height)                                                                       \
     static void tiles_##height(strip *s, int64_t row, int64_t end) {                               \
-        for (; row < end; row += (height)) tile(s, row, height);                                   \
+        for (; row < end; row += (height)) tile(ig_opaque(s), row, height);                        \
     }
 #define LIST_TILES(height) [height] = tiles_##height,
 
@@ -187,15 +193,14 @@ static void run_block(const ig_product *p, const ig_paired *weights, int64_t fir
     int64_t end = ig_min(p->depth, start + weights->block_depth);
     ig_row_split split = ig_split_rows(p->rows, TILE_ROWS);
     strip s = {p, rows, .depth = end - start, .first = start == 0, .last = end == p->depth};
-    s.ahead_step = (uintptr_t)ig_min(
-        IG_CACHE_LINE, ig_ceil_div(IG_PAIRED_STEP * IG_PANEL * sizeof(float), split.count));
+    s.ahead_step = ig_prefetch_step(IG_PAIRED_STEP * IG_PANEL * sizeof(float), split.count);
     const float *after = s.last ? p->next_b : p->b + end * IG_PANEL;
     for (int64_t panel = 0, count = ig_panel_count(p->columns); panel < count; panel++) {
         s.column = panel * IG_PANEL;
         s.scales = weights->column_scales + first_column + s.column;
         if (*s.scales < 0) continue;
-        s.corrections =
-            weights->corrections + ig_packed_floats(block, weights->columns) + first_column + s.column;
+        s.corrections = weights->corrections + ig_packed_floats(block, weights->columns) +
+                        first_column + s.column;
         s.b = p->b + s.column * p->depth + start * IG_PANEL;
         s.ahead = (uintptr_t)(panel + 1 < count ? s.b + IG_PANEL * p->depth : after ? after : s.b);
         tiles[split.height](&s, 0, split.tall_rows);
@@ -212,7 +217,8 @@ static void run_plain_columns(ig_product p, int64_t first, int64_t end) {
     ig_gemm(&p);
 }
 
-void ig_paired_gemm(const ig_product *p, const ig_paired *weights, ig_scaled_row *rows, bool reuse) {
+void ig_paired_gemm(const ig_product *p, const ig_paired *weights, ig_scaled_row *rows,
+                    bool reuse) {
     int64_t first_column = (p->b - weights->panels) / p->depth;
     for (int64_t block = 0, start = 0; start < p->depth; block++, start += weights->block_depth) {
         int64_t count = ig_min(weights->block_depth, p->depth - start);
@@ -223,6 +229,7 @@ void ig_paired_gemm(const ig_product *p, const ig_paired *weights, ig_scaled_row
     for (int64_t panel = 0, count = ig_panel_count(p->columns); panel < count; panel++) {
         int64_t first = panel;
         while (panel < count && scales[panel * IG_PANEL] < 0) panel++;
-        if (panel > first) run_plain_columns(*p, first * IG_PANEL, ig_panel_start(p->columns, panel));
+        if (panel > first)
+            run_plain_columns(*p, first * IG_PANEL, ig_panel_start(p->columns, panel));
     }
 }
