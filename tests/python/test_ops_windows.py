@@ -4,7 +4,7 @@ from random import Random
 
 import numpy as np
 import pytest
-from one_node import gives, is_refused, node_model, result, schema_types
+from one_node import gives, is_refused, model_of, result, schema_types
 from peer import matches_peer
 from support import check, onnx_reference, random
 
@@ -59,8 +59,17 @@ def test_pools(seed):
     attributes["ceil_mode"] = seed % 2
     matches_peer("MaxPool", x, outputs=2, storage_order=rng.randint(0, 1), **attributes)
     matches_peer("MaxPool", bytes_of(*x.shape, dtype=np.int8), **attributes)
-    matches_peer("AveragePool", x, count_include_pad=rng.randint(0, 1), **attributes)
+    overhang_counts = attributes["ceil_mode"] and max(attributes.get("dilations", [1])) > 1
+    include = rng.randint(0, 1) and not overhang_counts
+    matches_peer("AveragePool", x, count_include_pad=int(include), **attributes)
     matches_peer("LpPool", x, p=rng.randint(1, 3), **attributes)
+
+
+@pytest.mark.parametrize(("dilation", "size", "last"), [(1, 8, 1), (2, 10, 2 / 3)])
+def test_overhang_is_padding_only_on_a_dilated_axis(dilation, size, last):
+    attributes = {"kernel_shape": [3], "strides": [3], "dilations": [dilation], "ceil_mode": 1}
+    x = np.ones((1, 1, size), np.float32)
+    gives(np.float32([[[1, 1, last]]]), "AveragePool", x, count_include_pad=1, **attributes)
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -91,7 +100,7 @@ def test_every_float_type(dtype):
         ("GlobalMaxPool", (x,), {}),
         ("GlobalAveragePool", (x,), {}),
     ]:
-        wide = onnx_reference(*node_model(op, *(v.astype(float) for v in inputs), **attributes))
+        wide = onnx_reference(*model_of(op, *(v.astype(float) for v in inputs), **attributes))
         gives(wide[0].astype(dtype), op, *inputs, **attributes)
 
 
@@ -118,7 +127,7 @@ def test_padding_costs_a_pool_nothing():
     size = 2**30
     attributes = {"kernel_shape": [size] * 2, "pads": [size - 2] * 2 + [0, 0]}
     x = np.float32([[[[1, 4], [2, 3]]]])
-    proto, feeds = node_model("MaxPool", x, outputs=2, **attributes)
+    proto, feeds = model_of("MaxPool", x, outputs=2, **attributes)
     check(proto, feeds, [np.float32([[[[4]]]]), np.int64([[[[1]]]])])
 
 
@@ -167,7 +176,12 @@ X, W = random(1, 4, 5, 5), random(2, 4, 3, 3)
         ("'kernel_shape' holds 0", "MaxPool", (X,), {"kernel_shape": [0, 1]}),
         ("'p' is 0", "GlobalLpPool", (X,), {"p": 0}),
         ("input offset has size 9", "DeformConv", (X, W, random(1, 9, 3, 3)), {}),
-        ("index 7 is outside", "MaxUnpool", (X[:, :1, 0, :1], np.int64([[[7]]])), {"kernel_shape": [2]}),
+        (
+            "index 7 is outside",
+            "MaxUnpool",
+            (X[:, :1, 0, :1], np.int64([[[7]]])),
+            {"kernel_shape": [2]},
+        ),
         ("number of blocks", "Col2Im", (random(1, 2, 5), np.int64([4]), np.int64([2])), {}),
     ],
 )

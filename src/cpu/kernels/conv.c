@@ -5,12 +5,15 @@
 typedef enum method { GEMM, PAIRED, DOTS } method;
 
 enum { SPLIT_VARIANT, METHOD_VARIANT };
+enum { FETCHED_OUTPUTS = 16384 };
 
 typedef struct conv {
     ig_geometry geometry;
     ig_blocks blocks;
     ig_epilogue epilogue;
-    bool pointwise; /* the input is A as it stands */
+    bool pointwise;           /* the input is A as it stands */
+    double inputs_per_output; /* pixels; 0 if the stride skips some */
+    int64_t reach;            /* how many pixels further on than in proportion a patch may end */
     ig_patches patches;
     ig_workspace scaled_rows;
     size_t late_weights; /* their place in the scratch, if they arrive at run time */
@@ -54,15 +57,16 @@ static double cost(const ig_tactic *tactic, const ig_node *node, int threads) {
     if (method_of(tactic) == DOTS)
         cycles += ig_dots_cycles(e) + runs * (double)e.columns;
     else if (method_of(tactic) == PAIRED)
- cycles += ig_paired_cycles(&blocks) + 10 * runs;
- else cycles += ig_gemm_cycles(&blocks);
+        cycles += ig_paired_cycles(&blocks) + 15 * runs;
+    else
+        cycles += ig_gemm_cycles(&blocks);
     double packing = tactic->pack ? 0 : ig_pack_cycles(e) * IG_CYCLE_SECONDS;
     return ig_blocks_seconds(&blocks, cycles) + packing;
 }
 
 static int64_t group_floats(const ig_tactic *tactic, int64_t depth, int64_t filters) {
     if (method_of(tactic) == PAIRED) return ig_paired_floats(depth, filters);
- return method_of(tactic) == DOTS ? depth * filters : ig_packed_floats(depth, filters);
+    return method_of(tactic) == DOTS ? depth * filters : ig_packed_floats(depth, filters);
 }
 
 static int64_t weight_bytes(const ig_tactic *tactic, const ig_tensor *w, int64_t groups) {
@@ -83,7 +87,7 @@ static void pack_weights(const ig_tactic *tactic, const ig_tensor *w, int64_t gr
     for (int64_t group = 0; group < groups; group++)
         ig_pack_filters(to + group * ig_packed_floats(depth, filters),
                         from + group * filters * depth, channels, taps, filters);
- if (method_of(tactic) == PAIRED) ig_pair_weights(to, depth, filters);
+    if (method_of(tactic) == PAIRED) ig_pair_weights(to, depth, filters);
 }
 
 static size_t packed_bytes(const ig_tactic *tactic, const ig_node *node) {
@@ -95,15 +99,29 @@ static void pack(const ig_tactic *tactic, const ig_node *node, const ig_tensor *
     pack_weights(tactic, in[1], ig_attr_int(node, "group"), packed);
 }
 
+static void find_input_pace(conv *c) {
+    double inputs = 1, reach = 0;
+    c->inputs_per_output = 1;
+    for (int i = IG_AXES - 1; i >= 0; i--) {
+        const ig_slide *a = &c->geometry.axis[i];
+        c->inputs_per_output *= a->kernel < a->stride ? 0 : (double)a->input / (double)a->output;
+        reach += inputs * (double)ig_max(0, ig_min(a->input, (a->kernel - 1) * a->dilation -
+                                                                 a->pad + (a->stride > 1)));
+        inputs *= (double)a->input;
+    }
+    c->reach = (int64_t)reach;
+}
+
 static void prepare(ig_launch *launch, ig_arena *arena) {
     const ig_tactic *tactic = launch->tactic;
     conv *c = launch->state = IG_NEW(arena, conv, 1);
     const ig_geometry *g = &c->geometry;
     c->geometry = ig_geometry_of(launch->node, launch->in[0], launch->in[1], launch->out[0]);
     c->blocks = plan_blocks(tactic, g, launch->threads);
- if (method_of(tactic) == PAIRED) c->scaled_rows = ig_reserve_scaled_rows(launch, &c->blocks);
+    if (method_of(tactic) == PAIRED) c->scaled_rows = ig_reserve_scaled_rows(launch, &c->blocks);
     c->epilogue = ig_prepare_epilogue(launch, arena);
     c->pointwise = is_pointwise(g);
+    find_input_pace(c);
     if (!c->pointwise)
         c->patches =
             ig_prepare_patches(launch, arena, g, ig_block_rows(&c->blocks), c->blocks.threads);
@@ -117,9 +135,29 @@ static float *late_weights(const ig_launch *launch) {
     return (float *)((char *)launch->scratch + c->late_weights);
 }
 
+/* Prefetches the next task's output if it is small, and its share of the input: from as far ahead
+ * as the kernel reaches, so that each input is fetched once. */
+static void plan_fetch(const ig_launch *launch, int64_t task, const ig_block *block,
+                       ig_fetch *fetch) {
+    const conv *c = launch->state;
+    const ig_geometry *g = &c->geometry;
+    ig_clear_fetch(fetch);
+    if (task + 1 == ig_block_count(&c->blocks) || g->groups > 1) return;
+    ig_block next = ig_block_at(&c->blocks, task + 1);
+    if (next.row <= block->row) return;
+    int64_t first = (int64_t)((double)next.row * c->inputs_per_output) + c->reach;
+    ig_add_fetch(fetch, launch->in[0]->data, g->pixel_stride, first,
+                 (int64_t)((double)next.rows * c->inputs_per_output), g->channels);
+    if (next.rows * next.columns > FETCHED_OUTPUTS) return;
+    ig_add_fetch(fetch, (float *)launch->out[0]->data + next.column, ig_row_stride(launch->out[0]),
+                 next.row, next.rows, next.columns);
+    ig_add_fetch(fetch, ig_extra_at(&c->epilogue.addend, 0, next.column),
+                 c->epilogue.addend.row_stride, next.row, next.rows, next.columns);
+}
+
 static void run_task(void *argument, int64_t task, int worker) {
     ig_job *job = argument;
- const ig_launch *launch = job->launch;
+    const ig_launch *launch = job->launch;
     const ig_tactic *tactic = launch->tactic;
     const conv *c = launch->state;
     const ig_geometry *g = &c->geometry;
@@ -139,6 +177,11 @@ static void run_task(void *argument, int64_t task, int worker) {
     }
     int64_t column = block.batch * g->filters + block.column;
     ig_aim_at_output(&p, launch, &c->epilogue, block.row, column);
+    ig_fetch fetch;
+    plan_fetch(launch, task, &block, &fetch);
+    ig_pace_fetch(&fetch,
+                  ig_tile_count(&p) * (method_of(tactic) == DOTS ? ig_segment_count(g) : 1));
+    p.fetch = fetch.count ? &fetch : NULL;
     switch (method_of(tactic)) {
     case GEMM: ig_gemm(&p); break;
     case PAIRED: ig_multiply_paired(job, &c->blocks, c->scaled_rows, &p, &block, worker); break;
@@ -155,8 +198,8 @@ static ig_status run(const ig_launch *launch) {
     return IG_OK;
 }
 
-#define CONV(name_, split, method_)                                                                   \
-    IG_CONV_TACTIC(name_, "Conv"), .variant = {(split), (method_)}, .fits = fits, .cost = cost,       \
+#define CONV(name_, split, method_)                                                                \
+    IG_CONV_TACTIC(name_, "Conv"), .variant = {(split), (method_)}, .fits = fits, .cost = cost,    \
                                    .prepare = prepare, .run = run
 #define PACKS IG_PACKS_WEIGHTS(packed_bytes, pack)
 
