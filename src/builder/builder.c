@@ -28,7 +28,8 @@ static ig_status make_graph(session *s, bool may_assume, ig_model **model) {
     ig_graph *g = (*model)->graph;
     IG_TRY(ig_estimate_inputs(&build->settings, g));
     IG_TRY(ig_report_progress(build, "optimize", 0, 1));
-    IG_TRY(build->settings.reference ? ig_infer_graph(g) : ig_optimize(g, &build->log));
+    IG_TRY(build->settings.reference ? ig_infer_graph(g)
+                                     : ig_optimize(g, &(ig_pass_options){0}, &build->log));
     if (!may_assume || ig_add_guard(g)) return IG_OK;
     ig_arena_reset(&s->scratch);
     return make_graph(s, false, model);

@@ -140,7 +140,8 @@ static ig_status run_stage(ig_graph *g, const stage *current, const ig_logger *l
     return IG_OK;
 }
 
-ig_status ig_optimize(ig_graph *g, const ig_logger *log) {
+ig_status ig_optimize(ig_graph *g, const ig_pass_options *options, const ig_logger *log) {
+    (void)options;
     for (size_t i = 0; i < IG_COUNT_OF(stages); i++) IG_TRY(run_stage(g, &stages[i], log, false));
     return IG_OK;
 }

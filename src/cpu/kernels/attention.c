@@ -40,7 +40,8 @@ static void prepare_attention(ig_launch *launch, ig_arena *arena) {
     a->size = launch->in[Q]->dim[2] / a->heads;
     a->value_size = launch->in[V]->dim[2] / a->heads;
     if (launch->in[MASK]) ig_view_strides(launch->in[MASK], 4, a->mask_strides);
-    a->block_rows = ig_round_up(ig_ceil_div(a->queries, ig_ceil_div(a->queries, MOST_ROWS)), IG_TILE_ROWS);
+    a->block_rows =
+        ig_round_up(ig_ceil_div(a->queries, ig_ceil_div(a->queries, MOST_ROWS)), IG_TILE_ROWS);
     a->blocks = ig_ceil_div(a->queries, a->block_rows);
     /* An odd number of cache lines keeps the rows out of each other's cache sets. */
     a->score_stride = (ig_ceil_div(a->keys, LINE_FLOATS) | 1) * LINE_FLOATS;
@@ -48,7 +49,8 @@ static void prepare_attention(ig_launch *launch, ig_arena *arena) {
         a->key_floats = ig_round_up(ig_packed_floats(a->size, a->keys), LINE_FLOATS);
         a->value_floats = ig_round_up(ig_packed_floats(a->keys, a->value_size), LINE_FLOATS);
     }
-    a->worker_floats = LINE_FLOATS + a->key_floats + a->value_floats + a->block_rows * a->score_stride;
+    a->worker_floats =
+        LINE_FLOATS + a->key_floats + a->value_floats + a->block_rows * a->score_stride;
     launch->scratch_bytes = (size_t)(a->worker_floats * launch->threads) * sizeof(float);
 }
 
@@ -66,7 +68,8 @@ typedef struct matrix {
 static matrix head_of(const attention *a, const ig_tensor *tensor, int64_t head, int64_t row) {
     int64_t stride = ig_row_stride(tensor);
     int64_t column = head % a->heads * (tensor->dim[2] / a->heads);
-    return (matrix){(float *)tensor->data + (head / a->heads * tensor->dim[1] + row) * stride + column, stride};
+    return (matrix){
+        (float *)tensor->data + (head / a->heads * tensor->dim[1] + row) * stride + column, stride};
 }
 
 /* ---- Softmax ---- */
@@ -105,11 +108,13 @@ static void weigh_scores(const ig_launch *launch, int64_t head, int64_t first, i
     float largest[MOST_ROWS];
     if (launch->in[MASK]) {
         int64_t index[] = {head / a.heads, head % a.heads, first};
-        const float *mask = (const float *)launch->in[MASK]->data + ig_offset(3, index, a.mask_strides);
+        const float *mask =
+            (const float *)launch->in[MASK]->data + ig_offset(3, index, a.mask_strides);
         for (int64_t r = 0; r < rows; r++)
             largest[r] = mask_row(&a, scores + r * a.score_stride, mask + r * a.mask_strides[2]);
     } else {
-        for (int64_t r = 0; r < rows; r++) largest[r] = mask_row(&a, scores + r * a.score_stride, NULL);
+        for (int64_t r = 0; r < rows; r++)
+            largest[r] = mask_row(&a, scores + r * a.score_stride, NULL);
     }
     int64_t padded = ig_round_up(a.keys, IG_LANES);
     for (int64_t r = 0; r < rows; r++) {
@@ -135,7 +140,8 @@ static void score_query(const attention *a, float *scores, const float *query, m
         }
         for (int64_t i = 0; i < a->size; i += IG_LANES) {
             ig_vec q = ig_load_upto(query + i, a->size - i);
-            IG_EACH (j, IG_LANES) sums[j] = ig_fma(q, ig_load_upto(rows[j] + i, a->size - i), sums[j]);
+            IG_EACH (j, IG_LANES)
+                sums[j] = ig_fma(q, ig_load_upto(rows[j] + i, a->size - i), sums[j]);
         }
         ig_transpose(sums);
         IG_EACH (j, IG_LANES - 1) sums[0] += sums[j + 1];
@@ -158,23 +164,32 @@ IG_INLINE void mix_vectors(float *out, const float *weights, int64_t keys, const
 static void mix_values(const attention *a, float *out, const float *weights, matrix values) {
     int64_t i = 0;
     for (; i + IG_FOLD_VECTORS * IG_LANES <= a->value_size; i += IG_FOLD_VECTORS * IG_LANES)
-        mix_vectors(out + i, weights, a->keys, values.data + i, values.stride, IG_FOLD_VECTORS, IG_LANES);
+        mix_vectors(out + i, weights, a->keys, values.data + i, values.stride, IG_FOLD_VECTORS,
+                    IG_LANES);
     for (; i < a->value_size; i += IG_LANES)
-        mix_vectors(out + i, weights, a->keys, values.data + i, values.stride, 1, a->value_size - i);
+        mix_vectors(out + i, weights, a->keys, values.data + i, values.stride, 1,
+                    a->value_size - i);
 }
 
 /* ---- Blocks ---- */
 
 static void multiply(matrix c, matrix a, const float *packed, int64_t rows, int64_t columns,
                      int64_t depth) {
-    ig_gemm(&(ig_product){.rows = rows, .columns = columns, .depth = depth, .a = a.data,
-                          .a_stride = a.stride, .b = packed, .c = c.data, .c_stride = c.stride});
+    ig_gemm(&(ig_product){.rows = rows,
+                          .columns = columns,
+                          .depth = depth,
+                          .a = a.data,
+                          .a_stride = a.stride,
+                          .b = packed,
+                          .c = c.data,
+                          .c_stride = c.stride});
 }
 
 static void attend_block(const ig_launch *launch, workspace *w, int64_t head, int64_t first) {
     const attention *a = launch->state;
     int64_t rows = ig_min(a->block_rows, a->queries - first);
-    matrix q = head_of(a, launch->in[Q], head, first), out = head_of(a, launch->out[0], head, first);
+    matrix q = head_of(a, launch->in[Q], head, first),
+           out = head_of(a, launch->out[0], head, first);
     matrix k = head_of(a, launch->in[K], head, 0), v = head_of(a, launch->in[V], head, 0);
     float *packed_keys = w->floats, *packed_values = packed_keys + a->key_floats;
     matrix scores = {packed_values + a->value_floats, a->score_stride};
@@ -213,14 +228,25 @@ static ig_status run_attention(const ig_launch *launch) {
     const attention *a = launch->state;
     for (int worker = 0; worker < launch->threads; worker++)
         workspace_of(launch, worker)->packed_head = -1;
-    int64_t cost = ig_saturating_mul(ig_min(a->block_rows, a->queries) * a->keys, a->size + a->value_size);
+    int64_t cost =
+        ig_saturating_mul(ig_min(a->block_rows, a->queries) * a->keys, a->size + a->value_size);
     ig_parallel_ranges(launch->threads, launch->in[Q]->dim[0] * a->heads * a->blocks, cost / 2,
                        attend_blocks, launch);
     return IG_OK;
 }
 
+static bool fits_attention(const ig_tactic *tactic, const ig_node *node) {
+    return ig_fits_float32(tactic, node) && !ig_find_attr(node, "columns");
+}
+
 const ig_tactic IG_ISA(ig_attention_tactics)[] = {
-    {.name = "attention", .op = "Attention", .domain = IG_INGOT_DOMAIN, .strided_inputs = IG_ALL_PORTS,
-     .strided_outputs = IG_ALL_PORTS, .fits = ig_fits_float32, .prepare = prepare_attention, .run = run_attention},
+    {.name = "attention",
+     .op = "Attention",
+     .domain = IG_INGOT_DOMAIN,
+     .strided_inputs = IG_ALL_PORTS,
+     .strided_outputs = IG_ALL_PORTS,
+     .fits = fits_attention,
+     .prepare = prepare_attention,
+     .run = run_attention},
     {0},
 };

@@ -1,4 +1,5 @@
 /* Fused attention over heads that lie side by side in each row. */
+#include "ops/fused/fused.h"
 #include "ops/nn/attention_core.h"
 #include "ops/nn/checks.h"
 
@@ -6,17 +7,42 @@
 
 enum { Q, K, V, MASK };
 
+ig_columns ig_attention_columns(const ig_node *node, int input, int64_t width) {
+    ig_ints columns = ig_attr_ints(node, "columns");
+    if (!columns.count) return (ig_columns){0, width};
+    const int64_t *pair = columns.items + 2 * (size_t)input;
+    return (ig_columns){pair[0], pair[1]};
+}
+
+/* The fact of the part that is read of Q, K or V. */
+static ig_status read_operand(const ig_shape_call *s, int input, ig_fact *part) {
+    static const char *const names[] = {"input Q", "input K", "input V"};
+    IG_TRY(ig_expect_rank(s->in[input], names[input], 3, 3));
+    *part = (ig_fact){.type = s->in[input]->type};
+    size_t count = ig_attr_ints(s->node, "columns").count;
+    if (!count) return IG_OK;
+    if (count != 6) return IG_INVALID("attribute 'columns' has %zu entries, expected 6", count);
+    ig_dim width = part->type.dim[2];
+    ig_columns columns = ig_attention_columns(s->node, input, width.value);
+    if (!ig_dim_is_const(width) || columns.first < 0 || columns.count < 0 ||
+        columns.count > width.value - columns.first)
+        return IG_INVALID("attribute 'columns' reaches outside %s", names[input]);
+    part->type.dim[2] = ig_dim_of(columns.count);
+    return IG_OK;
+}
+
 static ig_status attention_shape(const ig_shape_call *s) {
     int64_t heads;
     ig_dim size;
     IG_TRY(ig_attr_count(s->node, "heads", &heads));
-    IG_TRY(ig_expect_rank(s->in[Q], "input Q", 3, 3));
-    const ig_dim *q = s->in[Q]->type.dim, *k = s->in[K]->type.dim, *v = s->in[V]->type.dim;
-    IG_TRY(ig_expect_shape(s->in[K], "input K", IG_DIMS(q[0], IG_DIM_UNKNOWN, q[2])));
-    IG_TRY(ig_expect_shape(s->in[V], "input V", IG_DIMS(q[0], k[1], IG_DIM_UNKNOWN)));
+    ig_fact parts[V + 1];
+    for (int i = Q; i <= V; i++) IG_TRY(read_operand(s, i, &parts[i]));
+    const ig_dim *q = parts[Q].type.dim, *k = parts[K].type.dim, *v = parts[V].type.dim;
+    IG_TRY(ig_expect_shape(&parts[K], "input K", IG_DIMS(q[0], IG_DIM_UNKNOWN, q[2])));
+    IG_TRY(ig_expect_shape(&parts[V], "input V", IG_DIMS(q[0], k[1], IG_DIM_UNKNOWN)));
     IG_TRY(ig_divide_evenly(q[2], heads, "the last dimension of Q", &size));
     IG_TRY(ig_divide_evenly(v[2], heads, "the last dimension of V", &size));
-    s->out[0].type = ig_tensor_type(IG_FLOAT32, IG_DIMS(q[0], q[1], v[2]));
+    s->out[0].type = ig_tensor_type(parts[Q].type.dtype, IG_DIMS(q[0], q[1], v[2]));
     ig_type scores = ig_tensor_type(IG_FLOAT32, IG_DIMS(q[0], ig_dim_of(heads), q[1], k[1]));
     return s->in[MASK] ? ig_expect_broadcasts_to(&s->in[MASK]->type, &scores, "the mask") : IG_OK;
 }
@@ -32,11 +58,16 @@ static void weigh_without_nan(const void *mask, ig_scores *scores) {
         if (isnan(scores->values[i])) scores->values[i] = 0;
 }
 
+static ig_heads heads_of_input(const ig_call *c, int input, int64_t heads) {
+    ig_columns columns = ig_attention_columns(c->node, input, c->in[input]->dim[2]);
+    return ig_heads_in_columns(c->in[input], columns.first, heads, columns.count / heads);
+}
+
 static ig_status attention_reference(const ig_call *c) {
     int64_t heads = ig_attr_int(c->node, "heads");
-    ig_attention a = {.q = ig_heads_of(c->in[Q], heads),
-                      .k = ig_heads_of(c->in[K], heads),
-                      .v = ig_heads_of(c->in[V], heads),
+    ig_attention a = {.q = heads_of_input(c, Q, heads),
+                      .k = heads_of_input(c, K, heads),
+                      .v = heads_of_input(c, V, heads),
                       .y = ig_heads_of(c->out[0], heads),
                       .scale = ig_attr_float(c->node, "scale"),
                       .weigh = ig_attr_int(c->node, "zero_nan_rows") ? weigh_without_nan : weigh,
@@ -49,10 +80,11 @@ const ig_op ig_fused_attention_ops[] = {
     {.name = "Attention",
      .domain = IG_INGOT_DOMAIN,
      .since = 1,
-     .inputs = "T T T T?",
-     .T = IG_ONLY(IG_FLOAT32),
+     .inputs = "T T T U?",
+     .T = IG_LAYER_TYPES,
+     .U = IG_LAYER_TYPES,
      .attrs = IG_ATTRS(IG_REQUIRED("heads", IG_ATTR_INT), IG_FLOAT("scale", 1),
-                       IG_INT("zero_nan_rows", 0)),
+                       IG_INT("zero_nan_rows", 0), IG_INTS("columns")),
      .shape = attention_shape,
      .reference = attention_reference},
     {0},

@@ -1,4 +1,5 @@
 /* Channels-last pools and normalizations: ONNX's operator of the same name between transposes. */
+#include "ops/fused/fused.h"
 #include "ops/nn/numbers.h"
 #include "ops/nn/pool.h"
 #include "ops/registry.h"
@@ -66,7 +67,7 @@ static ig_status channels_last_reference(const ig_call *c) {
 }
 
 #define CHANNELS_LAST                                                                              \
-    .domain = IG_INGOT_DOMAIN, .since = 1, .T = IG_ONLY(IG_FLOAT32), .shape = channels_last_shape, \
+    .domain = IG_INGOT_DOMAIN, .since = 1, .T = IG_LAYER_TYPES, .shape = channels_last_shape,      \
     .reference = channels_last_reference
 
 const ig_op ig_channels_last_ops[] = {

@@ -1,24 +1,25 @@
 /* ingot.Elementwise: an expression program over broadcast operands. */
 #include "graph/op.h"
 #include "graph/program.h"
+#include "ops/fused/fused.h"
 #include "ops/math/stream.h"
 
-#define OPERAND_TYPES                                                                              \
-    (IG_ONLY(IG_FLOAT32) | IG_ONLY(IG_BOOL) | IG_ONLY(IG_UINT8) | IG_ONLY(IG_INT8))
+#define OPERAND_TYPES (IG_LAYER_TYPES | IG_ONLY(IG_BOOL) | IG_BYTE_INTEGERS)
 
 static ig_status elementwise_shape(const ig_shape_call *s) {
     if (s->in_count > IG_MAX_OPERANDS)
         return IG_INVALID("has %d operands, expected at most %d", s->in_count, IG_MAX_OPERANDS);
     IG_TRY(ig_check_program(s->node, s->in_count));
     int64_t to = ig_attr_int(s->node, "to");
-    if (to != IG_FLOAT32 && to != IG_BOOL)
-        return IG_INVALID("attribute 'to' is %lld, expected float32 or bool", (long long)to);
+    if (to != IG_FLOAT32 && to != IG_FLOAT16 && to != IG_BOOL)
+        return IG_INVALID("attribute 'to' is %lld, expected float32, float16 or bool",
+                          (long long)to);
 
     ig_type type = ig_tensor_type((ig_dtype)to, 0, NULL);
     for (int i = 0; i < s->in_count; i++) {
         const ig_type *operand = &s->in[i]->type;
         if (operand->dtype != IG_UNDEFINED && !ig_dtype_in(operand->dtype, OPERAND_TYPES))
-            return IG_INVALID("operand %d is %s, expected float32, bool, uint8 or int8", i,
+            return IG_INVALID("operand %d is %s, expected float32, float16, bool, uint8 or int8", i,
                               ig_dtype_name(operand->dtype));
         IG_TRY(ig_broadcast(&type, operand));
     }

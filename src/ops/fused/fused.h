@@ -1,13 +1,16 @@
 /* The operators of the `ingot` domain. Passes write them, tactics run them, and each has a shape
  * rule and a reference kernel like any other. A model file may not use them.
  *
+ * A layer's tensors are all float32 or, on a device, all float16, except where this says otherwise.
+ * Either way it computes in float32 or better, and rounds once, as it stores its output.
+ *
  * Elementwise(operands...) {program, to}
- *     Runs the program over its broadcast operands, each float32, bool, uint8 or int8. `to` is
- *     float32, the default, or bool.
+ *     Runs the program over its broadcast operands, each float32, float16, bool, uint8 or int8.
+ *     `to` is float32, the default, float16 or bool.
  *
  * An epilogue is an optional "program" attribute. Its input 0 is the layer's result, bias
- * included, and its input k is the node's input IG_FIRST_EXTRA + k - 1. Each such extra is float32
- * and either has the output's shape or is a vector along the output's last axis (all its other
+ * included, and its input k is the node's input IG_FIRST_EXTRA + k - 1. Each such extra
+ * either has the output's shape or is a vector along the output's last axis (all its other
  * dimensions are 1).
  *
  * Conv(X, W, B?, extras...) {ONNX's attributes, program}
@@ -20,12 +23,14 @@
  * GroupNormalization(X, scale, B) {ONNX's attributes}
  *     Channels-last, with one output. A global average is ONNX's ReduceMean over the spatial axes,
  *     and Resize, Pad, Concat, Split and Slice stay ONNX's, with their axes permuted.
- * Attention(Q, K, V, mask?) {heads, scale, zero_nan_rows}
+ * Attention(Q, K, V, mask?) {heads, scale, zero_nan_rows, columns}
  *     softmax(scale * Q K' + mask) V for each head. Q is [batch, queries, heads * size], K is
  *     [batch, keys, heads * size] and V is [batch, keys, heads * value size]; the output is
- *     [batch, queries, heads * value size]. The float32 mask broadcasts to
- *     [batch, heads, queries, keys]. With zero_nan_rows, a row of the softmax that would be NaN
- * (all its scores are minus infinity, or one is NaN or infinity) is zeros instead.
+ *     [batch, queries, heads * value size]. The mask broadcasts to [batch, heads, queries, keys],
+ *     and may be float32 or float16 whatever the others are, since -1e9 is a common penalty. With
+ *     zero_nan_rows, a row of the softmax that would be NaN (all its scores are minus infinity, or
+ *     one is NaN or infinity) is zeros instead. With `columns`, which only a device gets, Q, K and
+ *     V are each just a part of their input's last axis: see ig_attention_columns.
  *
  * Dims(sources...) {code, shape, to}
  *     An int64, int32 or bool tensor of constant `shape`, whose elements are the size expressions
@@ -36,6 +41,18 @@
 #ifndef IG_OPS_FUSED_FUSED_H
 #define IG_OPS_FUSED_FUSED_H
 
+#include "graph/graph.h"
+
+#define IG_LAYER_TYPES (IG_ONLY(IG_FLOAT32) | IG_ONLY(IG_FLOAT16))
+
 enum { IG_FIRST_EXTRA = 3 };
+
+typedef struct ig_columns {
+    int64_t first, count;
+} ig_columns;
+
+/* The part that Attention reads of input 0, 1 or 2, whose last dimension is `width`. The attribute
+ * "columns" holds these three pairs; without it, it is the whole. */
+ig_columns ig_attention_columns(const ig_node *node, int input, int64_t width);
 
 #endif

@@ -4,6 +4,7 @@
 #include "ops/nn/checks.h"
 #include "ops/nn/conv.h"
 #include "ops/nn/matmul.h"
+#include "ops/nn/numbers.h"
 
 static int extra_count(int in_count) {
     return (int)ig_max(0, in_count - IG_FIRST_EXTRA);
@@ -32,7 +33,13 @@ static ig_status check_epilogue(const ig_shape_call *s) {
     return ig_find_attr(s->node, "program") ? ig_check_program(s->node, extras + 1) : IG_OK;
 }
 
-static void run_epilogue(const ig_call *c) {
+/* Where the layer puts the result that its epilogue reads, which is not yet rounded to float16. */
+static ig_tensor *layer_result(const ig_call *c) {
+    bool is_final = c->out[0]->dtype == IG_FLOAT32 || !ig_find_attr(c->node, "program");
+    return is_final ? c->out[0] : ig_tensor_like(c->scratch, IG_FLOAT32, c->out[0]);
+}
+
+static void run_epilogue(const ig_call *c, const ig_tensor *result) {
     ig_program program;
     ig_get_program(c->node, &program);
     if (!program.count || c->first >= c->end) return;
@@ -44,14 +51,13 @@ static void run_epilogue(const ig_call *c) {
         length[k] = ig_count(extras[k]);
         position[k] = c->first % length[k];
     }
-    float *y = c->out[0]->data;
     for (int64_t i = c->first; i < c->end; i++) {
-        float inputs[IG_MAX_OPERANDS] = {y[i]};
+        float inputs[IG_MAX_OPERANDS] = {(float)ig_get(result, i)};
         for (int k = 0; k < count; k++) {
-            inputs[k + 1] = ((const float *)extras[k]->data)[position[k]];
+            inputs[k + 1] = (float)ig_get(extras[k], position[k]);
             if (++position[k] == length[k]) position[k] = 0;
         }
-        y[i] = ig_run_program(&program, inputs);
+        ig_put(c->out[0], i, ig_run_program(&program, inputs));
     }
 }
 
@@ -61,9 +67,10 @@ static ig_status conv_shape(const ig_shape_call *s) {
 }
 
 static ig_status conv_reference(const ig_call *c) {
-    ig_convolve(c->node, c->in[0], c->in[1], c->in[2], c->out[0], (ig_span){c->first, c->end},
+    ig_tensor *result = layer_result(c);
+    ig_convolve(c->node, c->in[0], c->in[1], c->in[2], result, (ig_span){c->first, c->end},
                 c->scratch);
-    run_epilogue(c);
+    run_epilogue(c, result);
     return IG_OK;
 }
 
@@ -84,10 +91,10 @@ static ig_status matmul_reference(const ig_call *c) {
     ig_matmul m = {.a = c->in[0],
                    .b = c->in[1],
                    .bias = c->in[2],
-                   .y = c->out[0],
+                   .y = layer_result(c),
                    .transpose_b = ig_attr_int(c->node, "transB")};
     ig_multiply_range(&m, (ig_span){c->first, c->end}, c->scratch);
-    run_epilogue(c);
+    run_epilogue(c, m.y);
     return IG_OK;
 }
 
@@ -96,7 +103,7 @@ const ig_op ig_fused_layer_ops[] = {
      .domain = IG_INGOT_DOMAIN,
      .since = 1,
      .inputs = "T T T? T*",
-     .T = IG_ONLY(IG_FLOAT32),
+     .T = IG_LAYER_TYPES,
      .attrs = IG_ATTRS(IG_CONV_ATTRS, IG_INTS("program")),
      .flags = IG_OP_RANGED,
      .variant = IG_CONV_CHANNELS_LAST,
@@ -106,7 +113,7 @@ const ig_op ig_fused_layer_ops[] = {
      .domain = IG_INGOT_DOMAIN,
      .since = 1,
      .inputs = "T T T? T*",
-     .T = IG_ONLY(IG_FLOAT32),
+     .T = IG_LAYER_TYPES,
      .attrs = IG_ATTRS(IG_CONV_TRANSPOSE_ATTRS, IG_INTS("program")),
      .flags = IG_OP_RANGED,
      .variant = IG_CONV_CHANNELS_LAST | IG_CONV_TRANSPOSED,
@@ -116,7 +123,7 @@ const ig_op ig_fused_layer_ops[] = {
      .domain = IG_INGOT_DOMAIN,
      .since = 1,
      .inputs = "T T T? T*",
-     .T = IG_ONLY(IG_FLOAT32),
+     .T = IG_LAYER_TYPES,
      .attrs = IG_ATTRS(IG_INT("transB", 0), IG_INTS("program")),
      .flags = IG_OP_RANGED,
      .shape = matmul_shape,
