@@ -1,0 +1,100 @@
+// The tensor-core instructions: ldmatrix, and mma on 16 x 8 tiles.
+//
+// Lane L is in group g = L / 4 at place t = L % 4. With E elements in a register, element e of
+// register r is
+//   A[g + 8 (r % 2)][E (t + 4 (r / 2)) + e],  B[E (t + 4 r) + e][g],  C[g + 8 (r / 2)][2 t + r %
+//   2].
+#include <string.h>
+
+#include "ptx/half.h"
+#include "ptx/operations.h"
+
+enum { ROWS = 16, COLUMNS = 8, ACCUMULATORS = 4 };
+
+void sim_ldmatrix(sim_warp *warp, const sim_instruction *instruction, uint32_t lanes) {
+    (void)lanes;
+    uint32_t count = instruction->elements;
+    uint16_t matrices[4][8][8];
+    for (uint32_t lane = 0; lane < 8 * count; lane++) {
+        uint64_t address = sim_get(warp, instruction->operands[count], lane);
+        address += instruction->displacements[0];
+        memcpy(matrices[lane / 8][lane % 8],
+               sim_locate(warp, lane, instruction->space, address, 16, SIM_WARP_READ, NULL), 16);
+    }
+    for (uint32_t r = 0; r < count; r++) {
+        uint32_t *result = sim_row_of(warp, instruction->operands[r])->u32;
+        if (!(instruction->flags & SIM_TRANSPOSE)) {
+            memcpy(result, matrices[r], sizeof matrices[r]);
+            continue;
+        }
+        for (int g = 0; g < 8; g++)
+            for (int t = 0; t < 4; t++)
+                result[4 * g + t] = matrices[r][2 * t][g] | (uint32_t)matrices[r][2 * t + 1][g]
+                                                                << 16;
+    }
+}
+
+// Element e of a register in every lane. Sums of 32 products of bytes are exact as floats too.
+static void widen(sim_type type, const uint32_t *restrict words, int e, float *restrict values) {
+    if (type.bits == 8) {
+        for (int i = 0; i < SIM_LANES; i++)
+            values[i] = (float)(int32_t)sim_extend(type, words[i] >> 8 * e);
+    } else if (type.exponent == 5) {
+        for (int i = 0; i < SIM_LANES; i++) values[i] = sim_widen_half(words[i] >> 16 * e);
+    } else if (type.bits == 16) {
+        for (int i = 0; i < SIM_LANES; i++)
+            values[i] = sim_single_from_bits(words[i] >> 16 * e << 16);
+    } else {
+        for (int i = 0; i < SIM_LANES; i++) values[i] = sim_single_from_bits(words[i] & ~0x1fffu);
+    }
+}
+
+// Adds the products along the part of k that one register of B holds.
+static void multiply(const sim_warp *warp, sim_type a_type, sim_type b_type, const sim_operand *a,
+                     sim_operand b, float sums[restrict ROWS][COLUMNS]) {
+    for (int e = 0; e < 32 / a_type.bits; e++) {
+        float left[2 * SIM_LANES], right[SIM_LANES], rows[4][COLUMNS];
+        widen(a_type, sim_row_of(warp, a[0])->u32, e, left);
+        widen(a_type, sim_row_of(warp, a[1])->u32, e, left + SIM_LANES);
+        widen(b_type, sim_row_of(warp, b)->u32, e, right);
+        for (int t = 0; t < 4; t++)
+            for (int n = 0; n < COLUMNS; n++) rows[t][n] = right[4 * n + t];
+        for (int m = 0; m < ROWS; m++) {
+            const float *x = &left[4 * m];
+#pragma GCC unroll 1
+            for (int n = 0; n < COLUMNS; n++)
+                sums[m][n] +=
+                    x[0] * rows[0][n] + x[1] * rows[1][n] + x[2] * rows[2][n] + x[3] * rows[3][n];
+        }
+    }
+}
+
+static uint32_t add_integer(const sim_instruction *instruction, int32_t accumulator, float sum) {
+    int64_t total = accumulator + (int64_t)sum;
+    if (!(instruction->flags & SIM_SATFINITE)) return (uint32_t)total;
+    return (uint32_t)(total > INT32_MAX ? INT32_MAX : total < INT32_MIN ? INT32_MIN : total);
+}
+
+void sim_mma(sim_warp *warp, const sim_instruction *instruction, uint32_t lanes) {
+    (void)lanes;
+    int b_count = (instruction->operand_count - 2 * ACCUMULATORS) / 3;
+    const sim_operand *d = instruction->operands, *a = d + ACCUMULATORS, *b = a + 2 * b_count;
+    const sim_operand *c = b + b_count;
+    float sums[ROWS][COLUMNS] = {{0}};
+    for (int r = 0; r < b_count; r++)
+        multiply(warp, instruction->source_type, instruction->third_type, a + 2 * r, b[r], sums);
+
+    uint32_t results[ACCUMULATORS][SIM_LANES];
+    for (int r = 0; r < ACCUMULATORS; r++) {
+        const sim_row *old = sim_row_of(warp, c[r]);
+        const float *sum = (const float *)sums + 8 * COLUMNS * (r / 2) + r % 2;
+        if (instruction->type.kind == SIM_REAL)
+            for (int i = 0; i < SIM_LANES; i++)
+                results[r][i] = sim_bits_of_single(old->f32[i] + sum[2 * i]);
+        else
+            for (int i = 0; i < SIM_LANES; i++)
+                results[r][i] = add_integer(instruction, old->s32[i], sum[2 * i]);
+    }
+    for (int r = 0; r < ACCUMULATORS; r++)
+        memcpy(sim_row_of(warp, d[r]), results[r], sizeof results[r]);
+}
