@@ -8,12 +8,15 @@ PREFIX ?= /usr/local
 ZOO ?= $(BUILD)/zoo
 CMAKE_FLAGS ?=
 IN_TREE := INGOT_BUILD=$(abspath $(BUILD)) PYTHONPATH=$(abspath $(BUILD))/python
+# The toolkit's NVRTC, if there is one, and then those that pip has installed.
+NVRTC = INGOT_NVRTC=$(shell printf ':%s' $(abspath $(VENV))/lib/python*/site-packages/nvidia/*/lib)
 # Tests and benchmarks import these peers, which would otherwise report their use.
 export ORT_DISABLE_TELEMETRY = 1
 export OPENVINO_TELEMETRY_OPTOUT = 1
 MAKEFLAGS += --no-print-directory
 
 .PHONY: all everything install demo test test-sanitized lint format operators bench trained fuzz clean
+.PHONY: gpu-compile gpu-bundle current-bundle gpu-check gpu-bench
 
 all:
 	cmake -S . -B $(BUILD) $(CMAKE_FLAGS)
@@ -41,8 +44,9 @@ everything: $(VENV)/dev
 	cmake --build $(BUILD) -j $(JOBS)
 
 test: everything
-	cd $(BUILD) && ctest -j $(JOBS) --output-on-failure
-	$(IN_TREE) $(TEST_ENV) $(PYTHON) -m pytest -q $(PYTEST_FLAGS)
+	cd $(BUILD) && $(NVRTC) ctest -j $(JOBS) --output-on-failure
+	$(IN_TREE) $(TEST_ENV) $(PYTHON) -m pytest -q $(PYTEST_FLAGS) --ignore-glob='*/test_gpu_*'
+	$(IN_TREE) $(TEST_ENV) $(NVRTC) $(PYTHON) -m pytest -q $(PYTEST_FLAGS) tests/python/test_gpu_*
 
 # Python is not built with AddressSanitizer, so it preloads the runtime; it also leaks by design.
 test-sanitized:
@@ -82,5 +86,28 @@ trained: everything $(VENV)/bench
 fuzz: everything
 	$(IN_TREE) $(PYTHON) tests/fuzz/random_graphs.py
 
+TARGETS ?= sm_50 sm_61 sm_72 sm_75 sm_80 sm_87 sm_89 sm_90 sm_120
+
+gpu-compile: everything
+	cd $(BUILD) && $(NVRTC) INGOT_TEST_NEEDS_NVRTC=1 INGOT_TEST_TARGETS="$(TARGETS)" \
+	    INGOT_TEST_SOURCES=$(SOURCES) ctest -j $(JOBS) --output-on-failure --timeout 7200 -R test_cuda_
+
+# These must also work on an offline machine that has a current bundle and cannot build one.
+BUNDLE ?= $(BUILD)-bundle
+GPU_PYTHON ?= $(if $(wildcard $(VENV)/bench),$(PYTHON),python3)
+IN_BUNDLE = $(NVRTC) INGOT_BUILD=$(abspath $(BUNDLE)) PYTHONPATH=$(abspath bench) $(GPU_PYTHON)
+
+gpu-bundle: everything
+	$(PYTHON) scripts/bundle.py $(BUNDLE) --from $(BUILD)
+
+current-bundle:
+	$(GPU_PYTHON) scripts/bundle.py $(BUNDLE) || $(MAKE) gpu-bundle
+
+gpu-check: current-bundle
+	$(IN_BUNDLE) tests/gpu/check.py --zoo $(ZOO) $(GPU_FLAGS)
+
+gpu-bench: current-bundle
+	$(IN_BUNDLE) bench/gpu_race.py --zoo $(ZOO) $(GPU_FLAGS)
+
 clean:
-	rm -rf $(BUILD) $(BUILD)-sanitized
+	rm -rf $(BUILD) $(BUILD)-sanitized $(BUNDLE)

@@ -12,12 +12,26 @@ foreach(source ${tests})
   target_link_libraries(${name} PRIVATE ingot_test_support)
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY tests)
   add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  if(name MATCHES "^test_cuda_")
+    add_dependencies(${name} ptxsim)
+  else()
+    set_tests_properties(${name} PROPERTIES ENVIRONMENT CUDA_VISIBLE_DEVICES=)
+  endif()
 endforeach()
 
 # This one stands between the library and the allocator, to make allocations fail.
 target_link_options(test_allocation PRIVATE
                     LINKER:--wrap=malloc,--wrap=calloc,--wrap=posix_memalign,--wrap=free
                     LINKER:--wrap=mmap,--wrap=munmap)
+
+find_path(CUDA_TYPEDEFS_DIR cudaTypedefs.h HINTS ENV CUDA_HOME PATHS /usr/local/cuda
+          PATH_SUFFIXES include)
+find_file(CUDA_STUB libcuda.so HINTS ${CUDA_TYPEDEFS_DIR}/.. PATH_SUFFIXES lib64/stubs lib/stubs
+          NO_DEFAULT_PATH)
+if(CUDA_TYPEDEFS_DIR AND CUDA_STUB)
+  target_include_directories(test_cuda_binding SYSTEM PRIVATE ${CUDA_TYPEDEFS_DIR})
+  target_compile_definitions(test_cuda_binding PRIVATE IG_CUDA_STUB="${CUDA_STUB}")
+endif()
 
 add_executable(list_operators scripts/list_operators.c)
 target_link_libraries(list_operators PRIVATE ingot_static)

@@ -11,6 +11,7 @@
 #include "base/os.h"
 #include "cuda/cuda.h"
 #include "graph/interpret.h"
+#include "support/gpu_targets.h"
 #include "support/ports.h"
 
 static ig_arena lasting;
@@ -35,12 +36,7 @@ static void prepare_environment(void) {
     assert_ok(ig_open_library(ig_format(&lasting, "%s/ptxsim/libcuda.so.1", build), &simulator));
 }
 
-const ig_backend *gpu_backend(void) {
-    static const ig_backend *backend;
-    if (!backend) {
-        prepare_environment();
-        assert_ok(ig_cuda_backend(0, &backend));
-    }
+void require_nvrtc(const ig_backend *backend) {
     ig_status absence = ig_cuda_can_compile(backend);
     if (absence && gpu_is_simulated() && !getenv("INGOT_TEST_NEEDS_NVRTC")) {
         print_message("%s\n", ig_status_message(absence));
@@ -48,6 +44,15 @@ const ig_backend *gpu_backend(void) {
         skip();
     }
     assert_ok(absence);
+}
+
+const ig_backend *gpu_backend(void) {
+    static const ig_backend *backend;
+    if (!backend) {
+        prepare_environment();
+        assert_ok(ig_cuda_backend(0, &backend));
+    }
+    require_nvrtc(backend);
     return backend;
 }
 
@@ -87,22 +92,6 @@ const void *gpu_code(const char *source) {
 
 /* ---- Checking ---- */
 
-typedef IG_LIST(const ig_tactic *) tactic_list;
-
-static tactic_list fitting_tactics(test_layer *layer, const ig_backend *backend) {
-    const char *prefix = layer->tactic_prefix ? layer->tactic_prefix : "";
-    tactic_list found = {0};
-    for (const ig_tactic *const *family = backend->families; *family; family++) {
-        for (const ig_tactic *tactic = *family; tactic->name; tactic++) {
-            if (tactic->least_version <= backend->version &&
-                !strncmp(tactic->name, prefix, strlen(prefix)) &&
-                ig_tactic_fits(tactic, layer->node))
-                IG_PUSH(&layer->arena, found, tactic);
-        }
-    }
-    return found;
-}
-
 /* Compiling their sources in one call is quicker than one by one. */
 static tactic_list load_tactics(test_layer *layer) {
     const ig_backend *backend = gpu_backend();
@@ -124,7 +113,7 @@ static tactic_list load_tactics(test_layer *layer) {
     return tactics;
 }
 
-void check_gpu_tactics(test_layer *layer) {
+static void run_tactics(test_layer *layer) {
     tactic_list tactics = load_tactics(layer);
     const ig_tensor *expected[LAYER_MAX_PORTS] = {0};
     assert_ok(ig_interpret_node(&layer->arena, layer->node, layer->inputs, expected));
@@ -133,6 +122,22 @@ void check_gpu_tactics(test_layer *layer) {
         if (status) print_error("%s", ig_graph_text(&layer->arena, layer->node->graph));
         assert_ok(status);
         mark_checked(tactics.items[i]);
+    }
+}
+
+static void compile_tactics(test_layer *layer, const char *targets) {
+    finish_layer(layer);
+    tactic_list tactics = fitting_tactics(layer, gpu_backend());
+    for (size_t i = 0; i < tactics.count; i++) mark_checked(tactics.items[i]);
+    compile_for_targets(layer, targets);
+}
+
+void check_gpu_tactics(test_layer *layer) {
+    const char *targets = getenv("INGOT_TEST_TARGETS");
+    if (targets) {
+        compile_tactics(layer, targets);
+    } else {
+        run_tactics(layer);
     }
     free_layer(layer);
 }

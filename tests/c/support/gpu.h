@@ -9,7 +9,8 @@
  *     return RUN_GPU_TESTS(tests, 0) | RUN_GPU_TESTS(turing_tests, 75);
  *
  * They run under the simulator, which a test program finds beside itself, or on a card if
- * INGOT_TEST_REAL_GPU is 1. Each distinct source is compiled once, and cached on disk. */
+ * INGOT_TEST_REAL_GPU is 1. Each distinct source is compiled once, and cached on disk. With
+ * INGOT_TEST_TARGETS, check_gpu_tactics runs nothing, and compiles for those targets. */
 #ifndef IG_TESTS_GPU_H
 #define IG_TESTS_GPU_H
 
@@ -22,7 +23,8 @@
     run_gpu_tests(#tests, tests, IG_COUNT_OF(tests), architecture)
 int run_gpu_tests(const char *name, const struct CMUnitTest *tests, size_t count, int architecture);
 
-/* Skips the test if there is no NVRTC for the card. */
+/* Both skip the test if there is no NVRTC for the card, unless INGOT_TEST_NEEDS_NVRTC is set. */
+void require_nvrtc(const ig_backend *backend);
 const ig_backend *gpu_backend(void);
 bool gpu_is_simulated(void);
 /* For ig_launch.code. */
