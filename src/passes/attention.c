@@ -3,6 +3,7 @@
 #include "passes/rules.h"
 
 #include <float.h>
+#include <math.h>
 
 /* While matching, the operands are [batch, heads, rows, columns] or [batch, rows, columns], and
  * the keys are transposed. */
@@ -33,13 +34,63 @@ static bool match_product(ig_value *scores, attention *a) {
     return true;
 }
 
-static bool match_scores(ig_value *scores, attention *a) {
-    const ig_node *add = ig_private_producer(scores, "Add");
-    for (int side = 0; add && side < 2; side++) {
-        a->mask = add->in[!side];
-        if (match_product(add->in[side], a)) return true;
+/* Adding this much to a score leaves nothing of it, just as Where's replacing it does. */
+#define ABSORBING_PENALTY (-1e30)
+/* A score that is replaced with this much gets no weight, unless its whole row is. */
+#define HIDING_PENALTY (-1e4)
+
+enum { MAX_MASKS = 3 };
+
+/* The Adds and Wheres between the product and the Softmax, last first. */
+typedef struct masks {
+    int count;
+    struct mask {
+        const ig_node *node;
+        int scores; /* which of its inputs they are */
+        ig_value *operand;
+        double fill;
+    } items[MAX_MASKS];
+} masks;
+
+static bool match_mask(const ig_node *node, int side, struct mask *m) {
+    if (ig_is_op(node, "Add")) {
+        *m = (struct mask){node, side, node->in[!side], .fill = -INFINITY};
+        return true;
     }
-    return !add && match_product(scores, a);
+    *m = (struct mask){node, 1 + side, node->in[0], .fill = 0};
+    const ig_value *fill = node->in[2 - side];
+    return ig_constant_scalar(fill, &m->fill) && m->fill <= HIDING_PENALTY &&
+           ig_rank_of(fill) <= ig_rank_of(node->in[m->scores]);
+}
+
+static bool match_scores(ig_value *scores, attention *a, masks *found) {
+    const ig_node *node = ig_private_producer(scores, "Add Where");
+    if (!node) return match_product(scores, a);
+    if (found->count == MAX_MASKS) return false;
+    struct mask *m = &found->items[found->count++];
+    for (int side = 0; side < 2; side++)
+        if (match_mask(node, side, m) && match_scores(node->in[m->scores], a, found)) return true;
+    found->count--;
+    return false;
+}
+
+/* One mask to add, or NULL. A fill that only hides is deepened, so that a row which is all hidden
+ * still gets equal weights; beside another mask that would change which of the two wins. */
+static ig_value *join_masks(ig_patch *p, const masks *all) {
+    ig_value *sum = NULL;
+    for (int i = all->count - 1; i >= 0; i--) {
+        const struct mask *m = &all->items[i];
+        p->abandoned |= all->count > 1 && m->fill > ABSORBING_PENALTY;
+        if (ig_is_op(m->node, "Add")) {
+            sum = sum ? ig_patch_op(p, "Add", IG_VALUES(sum, m->operand)) : m->operand;
+            continue;
+        }
+        ig_value *inputs[3] = {m->operand};
+        inputs[m->scores] = sum ? sum : ig_patch_float(p, 0);
+        inputs[3 - m->scores] = ig_patch_float(p, fmin(m->fill, ABSORBING_PENALTY));
+        sum = ig_patch_op(p, "Where", inputs, 3);
+    }
+    return sum;
 }
 
 /* Sees through Where(IsNaN(weights), 0, weights). */
@@ -55,11 +106,11 @@ static const ig_node *find_softmax(const ig_value *weights, attention *a) {
 }
 
 /* The mask may be broadcast to the scores, but not the scores to the mask. */
-static bool mask_fits(ig_symbols *symbols, const attention *a) {
+static bool mask_fits(ig_symbols *symbols, const attention *a, const ig_value *mask) {
     int rank = ig_rank_of(a->q);
-    if (!ig_has_rank(a->mask) || ig_rank_of(a->mask) > rank) return false;
-    for (int i = 1; i <= ig_rank_of(a->mask); i++) {
-        ig_dim own = ig_dim_at(a->mask, -i), scores = ig_dim_at(i == 1 ? a->keys : a->q, -i);
+    if (!ig_has_rank(mask) || ig_rank_of(mask) > rank) return false;
+    for (int i = 1; i <= ig_rank_of(mask); i++) {
+        ig_dim own = ig_dim_at(mask, -i), scores = ig_dim_at(i == 1 ? a->keys : a->q, -i);
         if (ig_dim_is(own, 1) || ig_dim_same(own, scores)) continue;
         if (!ig_assume_at_least(symbols, own, 1)) return false;
         if (!ig_assume_at_least(symbols, ig_dim_sub(scores, own), 0)) return false;
@@ -80,7 +131,7 @@ static bool shapes_fit(ig_symbols *symbols, const attention *a, int rank) {
             if (!ig_assume_equal(symbols, own, others[k])) return false;
         }
     }
-    return !a->mask || mask_fits(symbols, a);
+    return true;
 }
 
 /* [batch, length, heads * size], from a tensor that has its length at `length_axis`. */
@@ -114,10 +165,14 @@ static void recognise_attention(ig_patch *p, ig_node *root) {
     attention a = {.v = root->in[1], .scale = 1};
     ig_value *result = root->out[0];
     int rank = ig_rank_of(result);
+    masks found = {0};
     const ig_node *softmax = find_softmax(root->in[0], &a);
-    if (!softmax || !ig_is_float32(result) || !match_scores(softmax->in[0], &a)) return;
+    if (!softmax || !ig_is_float32(result) || !match_scores(softmax->in[0], &a, &found)) return;
     if (ig_axis(ig_attr_int(softmax, "axis"), rank) != rank - 1) return;
     if (!shapes_fit(p->graph->symbols, &a, rank)) return;
+    for (int i = 0; i < found.count; i++)
+        if (!mask_fits(p->graph->symbols, &a, found.items[i].operand)) return;
+    a.mask = join_masks(p, &found);
     int64_t heads = rank == 4 ? ig_dim_at(a.q, 1).value : 1;
     a.q = join_heads(p, a.q, -2);
     a.keys = join_heads(p, a.keys, -1);

@@ -51,12 +51,34 @@ static ig_value *inverse_root_of(const ig_value *value) {
     return ig_constant_scalar(inverse->in[0], &one) && one == 1 ? root_of(inverse->in[1]) : NULL;
 }
 
+/* If `sum` is mean(x^2) + epsilon, returns x. */
+static ig_value *padded_square_of(const ig_value *sum, double *epsilon) {
+    return square_of(mean_of(ig_scalar_operand(ig_made_by(sum, "Add"), epsilon)));
+}
+
+/* If `value` is x - mean(x), returns x. */
+static ig_value *centred_from(const ig_value *value) {
+    const ig_node *centring = ig_made_by(value, "Sub");
+    return centring && mean_of(centring->in[1]) == centring->in[0] ? centring->in[0] : NULL;
+}
+
+/* With a scale of ones. */
+static ig_value *normalize(ig_patch *p, const char *op, ig_value *x, double epsilon) {
+    p->abandoned |= ig_rank_of(x) < 1 || !is_channel_count(ig_dim_at(x, -1));
+    if (p->abandoned) return x;
+    float *ones;
+    ig_value *scale = ig_patch_vector(p, ig_dim_at(x, -1).value, &ones);
+    for (int64_t i = 0; i < ig_dim_at(x, -1).value; i++) ones[i] = 1;
+    ig_node *norm = ig_patch_node(p, op, IG_VALUES(x, scale));
+    ig_set_float(norm, "epsilon", (float)epsilon);
+    return ig_patch_infer(p, norm);
+}
+
 /* Whether the root is its operand `side` over sqrt(mean(operand^2) + epsilon). */
 static bool divides_by_rms(const ig_node *root, int side, double *epsilon) {
     const ig_value *other = root->in[!side];
     const ig_value *sum = ig_is_op(root, "Div") ? root_of(other) : inverse_root_of(other);
-    const ig_value *variance = ig_scalar_operand(ig_made_by(sum, "Add"), epsilon);
-    return square_of(mean_of(variance)) == root->in[side];
+    return padded_square_of(sum, epsilon) == root->in[side];
 }
 
 static void recognise_layer_norm(ig_patch *p, ig_node *root) {
@@ -64,17 +86,44 @@ static void recognise_layer_norm(ig_patch *p, ig_node *root) {
     if (!ig_is_float32(root->out[0])) return;
     int side = ig_is_op(root, "Mul") && divides_by_rms(root, 1, &epsilon);
     if (!divides_by_rms(root, side, &epsilon)) return;
-    ig_value *x = root->in[side];
-    if (ig_rank_of(x) < 1 || !is_channel_count(ig_dim_at(x, -1))) return;
-    const ig_node *centring = ig_made_by(x, "Sub");
-    bool centred = centring && mean_of(centring->in[1]) == centring->in[0];
-    float *ones;
-    ig_value *scale = ig_patch_vector(p, ig_dim_at(x, -1).value, &ones);
-    for (int64_t i = 0; i < ig_dim_at(x, -1).value; i++) ones[i] = 1;
-    ig_node *norm = ig_patch_node(p, centred ? "LayerNormalization" : "RMSNormalization",
-                                  IG_VALUES(centred ? centring->in[0] : x, scale));
-    ig_set_float(norm, "epsilon", (float)epsilon);
-    ig_patch_replace(p, root->out[0], ig_patch_infer(p, norm));
+    ig_value *x = centred_from(root->in[side]);
+    ig_value *y = x ? normalize(p, "LayerNormalization", x, epsilon)
+                    : normalize(p, "RMSNormalization", root->in[side], epsilon);
+    ig_patch_replace(p, root->out[0], y);
+}
+
+/* If `product` is `factor` times something, returns that. */
+static ig_value *cofactor_of(const ig_value *product, const ig_value *factor) {
+    const ig_node *mul = ig_made_by(product, "Mul");
+    if (!mul || (mul->in[0] != factor && mul->in[1] != factor)) return NULL;
+    return mul->in[mul->in[0] == factor];
+}
+
+/* If `factor` is gamma / sqrt(variance(x) + epsilon), returns gamma. */
+static ig_value *gain_of(const ig_value *factor, const ig_value *x, double *epsilon) {
+    const ig_node *mul = ig_made_by(factor, "Mul");
+    for (int side = 0; mul && side < 2; side++)
+        if (centred_from(padded_square_of(inverse_root_of(mul->in[side]), epsilon)) == x)
+            return mul->in[!side];
+    return NULL;
+}
+
+/* TensorFlow writes x * factor + (beta - mean(x) * factor). */
+static void recognise_distributed_norm(ig_patch *p, ig_node *root) {
+    int side = ig_made_by(root->in[1], "Sub") != NULL;
+    const ig_node *shift = ig_made_by(root->in[side], "Sub");
+    const ig_node *scaled = ig_made_by(root->in[!side], "Mul");
+    if (!shift || !scaled || !ig_is_float32(root->out[0])) return;
+    for (int i = 0; i < 2; i++) {
+        double epsilon;
+        ig_value *x = scaled->in[i], *factor = scaled->in[!i];
+        ig_value *gamma = gain_of(factor, x, &epsilon);
+        if (!gamma || mean_of(cofactor_of(shift->in[1], factor)) != x) continue;
+        ig_value *y = normalize(p, "LayerNormalization", x, epsilon);
+        y = ig_patch_op(p, "Mul", IG_VALUES(y, gamma));
+        ig_patch_replace(p, root->out[0], ig_patch_op(p, "Add", IG_VALUES(y, shift->in[0])));
+        return;
+    }
 }
 
 static ig_value *spread_over_channels(ig_patch *p, const ig_tensor *groups, int64_t channels) {
@@ -126,6 +175,7 @@ static void recognise_softmax(ig_patch *p, ig_node *root) {
 const ig_rule ig_norm_rules[] = {
     {"softmax", "Div Sub", recognise_softmax},
     {"layer-normalization", "Div Mul", recognise_layer_norm},
+    {"distributed-normalization", "Add", recognise_distributed_norm},
     {"group-normalization", "Reshape", recognise_group_norm},
     {0},
 };

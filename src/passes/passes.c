@@ -2,6 +2,7 @@
 #include "passes/passes.h"
 
 #include "graph/infer.h"
+#include "passes/precision.h"
 #include "passes/rules.h"
 
 #define FAMILIES(...) ((const ig_rule *const[]){__VA_ARGS__, NULL})
@@ -17,11 +18,14 @@ typedef struct stage {
     bool backward;
 } stage;
 
-/* Shapes settle first, and the nodes that only read them vanish. Patterns are then recognised as
- * exporters spell them, before the layout changes; and fusion takes what is left. */
+/* Shapes settle first, and the nodes that only read them vanish. */
+static const stage inference = {FAMILIES(SIMPLIFY),
+                                FAMILIES(ig_branch_rules, ig_rank_rules, ig_sequence_rules),
+                                .infers = true, .merges_repeats = true};
+
+/* Patterns are then recognised as exporters spell them, before the layout changes; and fusion takes
+ * what is left. */
 static const stage stages[] = {
-    {FAMILIES(SIMPLIFY), FAMILIES(ig_branch_rules, ig_rank_rules), .infers = true,
-     .merges_repeats = true},
     {FAMILIES(SIMPLIFY, ig_lowering_rules, ig_einsum_rules, ig_activation_rules, ig_norm_rules,
               ig_attention_rules, ig_attention_operator_rules, ig_packing_rules, ig_selection_rules,
               ig_padding_rules),
@@ -32,6 +36,15 @@ static const stage stages[] = {
     {FAMILIES(SIMPLIFY, ig_trivial_transpose_rules), .merges_repeats = true},
     {FAMILIES(ig_epilogue_rules), .backward = false},
     {FAMILIES(ig_chain_rules), .backward = true},
+};
+
+/* On a device, this comes before float16 is widened and after it is narrowed again. */
+static const stage conversions = {FAMILIES(ig_fold_rules, ig_no_op_rules, ig_conversion_rules),
+                                  .backward = false};
+
+/* These come last, and see float16. */
+static const stage device_stages[] = {
+    {FAMILIES(ig_sibling_rules), .backward = false},
 };
 
 /* Real graphs take a few. The limit ends a sweep in which rules undo each other's work, and the
@@ -140,8 +153,18 @@ static ig_status run_stage(ig_graph *g, const stage *current, const ig_logger *l
     return IG_OK;
 }
 
-ig_status ig_optimize(ig_graph *g, const ig_pass_options *options, const ig_logger *log) {
-    (void)options;
-    for (size_t i = 0; i < IG_COUNT_OF(stages); i++) IG_TRY(run_stage(g, &stages[i], log, false));
+static ig_status run_stages(ig_graph *g, const stage *list, size_t count, const ig_logger *log) {
+    for (size_t i = 0; i < count; i++) IG_TRY(run_stage(g, &list[i], log, false));
     return IG_OK;
+}
+
+ig_status ig_optimize(ig_graph *g, const ig_pass_options *options, const ig_logger *log) {
+    IG_TRY(run_stage(g, &inference, log, false));
+    if (!options->for_device) return run_stages(g, stages, IG_COUNT_OF(stages), log);
+    IG_TRY(run_stage(g, &conversions, log, false));
+    ig_widen_regions(g);
+    IG_TRY(run_stages(g, stages, IG_COUNT_OF(stages), log));
+    ig_narrow_regions(g, options);
+    IG_TRY(run_stage(g, &conversions, log, false));
+    return run_stages(g, device_stages, IG_COUNT_OF(device_stages), log);
 }

@@ -7,6 +7,7 @@
 typedef struct ig_pass_options {
     bool for_device; /* rewrite for a device's tactics, which also take float16 */
     bool fp16;       /* with for_device: store float32 tensors as float16 where that is safe */
+    const ig_arena *mapped_by; /* if set, a weight's pages are given back once it is converted */
 } ig_pass_options;
 
 /* Infers, folds and fuses `g` and its subgraphs, leaving every value with its type. The graph's

@@ -163,6 +163,14 @@ ig_value *ig_patch_unsqueeze(ig_patch *p, ig_value *x, int position, int count) 
     return ig_patch_op(p, "Unsqueeze", IG_VALUES(x, ig_patch_axes(p, &axes)));
 }
 
+ig_node *ig_patch_split(ig_patch *p, ig_value *x, int64_t axis, const int64_t *sizes, int count) {
+    ig_node *split =
+        add_node(p, ig_onnx_op("Split"), IG_VALUES(x, ig_add_ints(p->graph, sizes, count)), count);
+    ig_set_int(split, "axis", axis);
+    ig_patch_infer(p, split);
+    return split;
+}
+
 void ig_mark(ig_patch *p, const ig_value *value) {
     ig_map_put(p->graph->arena, &p->marks, &value->id, sizeof value->id, p);
 }

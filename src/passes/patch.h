@@ -53,6 +53,8 @@ ig_value *ig_patch_transpose(ig_patch *p, ig_value *x, const ig_axes *perm);
 ig_value *ig_patch_reshape(ig_patch *p, ig_value *x, const ig_type *shape);
 /* Inserts `count` axes of size 1 ahead of axis `position`. */
 ig_value *ig_patch_unsqueeze(ig_patch *p, ig_value *x, int position, int count);
+/* Adds and infers a Split into `count` parts of these sizes. */
+ig_node *ig_patch_split(ig_patch *p, ig_value *x, int64_t axis, const int64_t *sizes, int count);
 
 /* Marks a value whose layout this sweep has decided. */
 void ig_mark(ig_patch *p, const ig_value *value);

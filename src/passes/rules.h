@@ -17,6 +17,7 @@ typedef struct ig_rule {
 extern const ig_rule ig_fold_rules[];
 extern const ig_rule ig_branch_rules[];
 extern const ig_rule ig_rank_rules[];
+extern const ig_rule ig_sequence_rules[];
 extern const ig_rule ig_no_op_rules[];
 extern const ig_rule ig_movement_rules[];
 extern const ig_rule ig_trivial_transpose_rules[];
@@ -35,6 +36,8 @@ extern const ig_rule ig_layout_rules[];
 extern const ig_rule ig_follow_rules[];
 extern const ig_rule ig_epilogue_rules[];
 extern const ig_rule ig_chain_rules[];
+extern const ig_rule ig_conversion_rules[];
+extern const ig_rule ig_sibling_rules[];
 
 /* ---- repeats.c ---- */
 

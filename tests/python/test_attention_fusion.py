@@ -157,3 +157,39 @@ def test_a_scale_ahead_of_the_heads_joins_the_attention(caplog):
     with caplog.at_level("DEBUG", "ingot"):
         assert rewritten(attention(project=project)) == FUSED
     assert "attention-scale" in caplog.text
+
+
+def hidden_by_where(scores, fill):
+    proto = graph(
+        f"""g (float[2,L,6] q, float[2,6,L] k, float[2,L,2] v, bool[L,L] seen, float[2,1,L] mask)
+            => (float y) {{
+            p = MatMul(q, k)
+            {scores}
+            a = Softmax(s)
+            y = MatMul(a, v)
+        }}""",
+        fill=np.float32(fill),
+    )
+    feeds = random_feeds(proto, L=4)
+    feeds["seen"][:2] = [[True], [False]]
+    return rewritten(proto, feeds)
+
+
+@pytest.mark.parametrize("fill", [-1e4, -1e9, np.finfo(np.float32).min, -np.inf])
+@pytest.mark.parametrize("scores", ["s = Where(seen, p, fill)", "s = Where(seen, fill, p)"])
+def test_a_mask_may_replace_scores(scores, fill):
+    assert hidden_by_where(scores, fill)[-1] == "Attention"
+
+
+@pytest.mark.parametrize(
+    "scores",
+    ["h = Where(seen, p, fill)  s = Add(h, mask)", "h = Add(p, mask)  s = Where(seen, h, fill)"],
+)
+@pytest.mark.parametrize(("fill", "fuses"), [(-3e38, True), (-1e4, False)])
+def test_two_masks_join_only_if_the_fill_outweighs_the_other(scores, fill, fuses):
+    assert ("Attention" in hidden_by_where(scores, fill)) == fuses
+
+
+@pytest.mark.parametrize("scores", ["s = Where(seen, p, fill)", "s = Where(seen, p, mask)"])
+def test_a_fill_that_does_not_hide_is_no_mask(scores):
+    assert "Attention" not in hidden_by_where(scores, -2)

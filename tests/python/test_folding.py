@@ -256,3 +256,41 @@ def test_a_layer_recovers_a_lost_rank():
     )
     left = rewritten(proto, {"x": random(1, 2, 5), "c": np.array(True)})
     assert left[-3:] == ["Transpose", "Conv", "Transpose"]
+
+
+@pytest.mark.parametrize(
+    ("length", "split", "position", "is_split"),
+    [
+        (7, "<axis=1>(x, three)", "last", True),
+        ("L", "<axis=-1>(x, sizes)", "last", True),
+        (7, "<axis=1, keepdims=0>(x)", "three", True),
+        (7, "<axis=1>(x)", "last", True),
+        ("L", "<axis=1>(x, three)", "last", False),
+        (7, "<axis=1>(x, three)", "given", False),
+    ],
+)
+def test_a_sequence_that_is_only_taken_apart_is_a_split(length, split, position, is_split):
+    proto = graph(f"""g (float[2,{length}] x, int64 given) => (float y, float z)
+        <int64 first = {{0}}, int64 last = {{-1}}, int64 three = {{3}}, int64[2] sizes = {{2, 5}}> {{
+        parts = SplitToSequence{split}
+        y = SequenceAt(parts, first)
+        z = SequenceAt(parts, {position})
+    }}""")
+    left = rewritten(proto, {"x": random(2, 7), "given": np.array(1)})
+    assert (left == ["Split"]) == is_split
+
+
+def test_a_position_past_the_parts_is_still_refused():
+    proto = graph("""g (float[2] x) => (float y) <int64 two = {2}> {
+        parts = SplitToSequence(x)
+        y = SequenceAt(parts, two)
+    }""")
+    refuses(proto, None, "position")
+
+
+@pytest.mark.parametrize("shape", [(0, 2, 0, 3, 1), (0, 0, 4, 0, 2), (2, 1, 0, 3, 1), (0,) * 5])
+def test_a_copied_empty_axis_cancels_only_itself(shape):
+    proto = graph("""g (float[A,B,C,D,E] x) => (float y) <int64[5] to = {0, 0, -1, 0, 0}> {
+        y = Reshape(x, to)
+    }""")
+    check(proto, {"x": random(*shape)}, [random(*shape)])

@@ -389,3 +389,34 @@ def test_a_token_is_not_picked_ahead_of_a_layer_that_mixes_tokens():
         b=(4,),
     )
     assert rewritten(proto) == ["LayerNormalization", "Gather"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "matches"),
+    [
+        ("", "", True),
+        ("Add(scaled, shift)", "Add(shift, scaled)", True),
+        ("Mul(x, factor)", "Mul(factor, x)", True),
+        ("Mul(x, factor)", "Mul(d, factor)", False),
+        ("Mul(mean, factor)", "Mul(mean, gamma)", False),
+        ("Mul(d, d)", "Mul(x, x)", False),
+        ("Sub(beta, moved)", "Sub(moved, beta)", False),
+    ],
+)
+def test_tensorflows_layer_normalization_is_recognised(old, new, matches):
+    text = """g (float[N,5,8] x) => (float y) <int64[1] last = {2}, float epsilon = {0.001}> {
+        mean = ReduceMean(x, last)
+        d = Sub(x, mean)
+        square = Mul(d, d)
+        variance = ReduceMean(square, last)
+        padded = Add(variance, epsilon)
+        root = Sqrt(padded)
+        inverse = Reciprocal(root)
+        factor = Mul(inverse, gamma)
+        scaled = Mul(x, factor)
+        moved = Mul(mean, factor)
+        shift = Sub(beta, moved)
+        y = Add(scaled, shift)
+    }"""
+    left = rewritten(graph(text.replace(old, new), gamma=(8,), beta=(8,)))
+    assert (left == ["LayerNormalization"]) == matches

@@ -57,13 +57,18 @@ static ig_dim product_without_zeros(const ig_type *type) {
 }
 
 /* The size that -1 stands for. Zeros cancel as symbols do, so that an empty batch gets the shape
- * that the build foresaw: [0,2,3] reshaped to [0,-1] is [0,6]. */
-static ig_dim remaining_size(const ig_type *input, ig_type output, int axis) {
+ * that the build foresaw: [0,2,3] reshaped to [0,-1] is [0,6]. A copied axis cancels only itself,
+ * so [0,0,3] becomes [0,0]. */
+static ig_dim remaining_size(const ig_shape_call *s, const ig_dim_list *target, int axis) {
+    ig_type input = s->in[0]->type, output = s->out[0].type;
+    bool zero_copies = !ig_attr_int(s->node, "allowzero");
+    for (int i = 0; zero_copies && i < input.rank && i < output.rank; i++)
+        if (ig_dim_is(target->items[i], 0)) input.dim[i] = output.dim[i] = ig_dim_of(1);
     ig_remove_dim(&output, axis);
     ig_dim others = ig_type_count(&output);
-    if (!ig_dim_is(others, 0) || input->rank == IG_UNKNOWN_RANK)
-        return ig_dim_div(ig_type_count(input), others);
-    return ig_dim_div(product_without_zeros(input), product_without_zeros(&output));
+    if (!ig_dim_is(others, 0) || input.rank == IG_UNKNOWN_RANK)
+        return ig_dim_div(ig_type_count(&input), others);
+    return ig_dim_div(product_without_zeros(&input), product_without_zeros(&output));
 }
 
 static ig_status refuse_reshape(const ig_shape_call *s, const ig_dim_list *target) {
@@ -86,7 +91,7 @@ static ig_status reshape_shape(const ig_shape_call *s) {
         if (inferred >= 0) return IG_INVALID("shape has more than one entry of -1");
         inferred = i;
     }
-    if (inferred >= 0) output->dim[inferred] = remaining_size(input, *output, inferred);
+    if (inferred >= 0) output->dim[inferred] = remaining_size(s, &target, inferred);
     ig_dim before = ig_type_count(input), after = ig_type_count(output);
     return ig_dim_differs(before, after) ? refuse_reshape(s, &target) : IG_OK;
 }

@@ -1,0 +1,49 @@
+/* Folding Casts between float16 and float32 into their neighbours. No result changes. */
+#include "passes/precision.h"
+#include "passes/rules.h"
+
+static bool is_float16(const ig_value *value) {
+    return ig_type_at(value)->dtype == IG_FLOAT16;
+}
+
+/* If `value` is a float16 tensor cast to float32, returns that tensor. */
+static ig_value *widened_from(const ig_value *value) {
+    const ig_node *cast = ig_is_float32(value) ? ig_made_by(value, "Cast") : NULL;
+    return cast && is_float16(cast->in[0]) ? cast->in[0] : NULL;
+}
+
+static void read_unwidened(ig_patch *p, ig_node *node) {
+    ig_node *copy = NULL;
+    for (int i = 0; i < node->in_count; i++) {
+        ig_value *narrow = widened_from(node->in[i]);
+        if (!narrow || !(ig_is_free_input(node, i) || ig_is_op(node, "Cast"))) continue;
+        if (!copy) copy = ig_patch_copy(p, node);
+        ig_set_input(copy, i, narrow);
+    }
+    if (copy) ig_patch_replace(p, node->out[0], ig_patch_infer(p, copy));
+}
+
+static void store_narrowed(ig_patch *p, ig_node *cast) {
+    const ig_node *program = ig_private_producer(cast->in[0], "ingot.Elementwise");
+    if (!program || !ig_is_float32(cast->in[0]) || !is_float16(cast->out[0])) return;
+    ig_node *copy = ig_patch_copy(p, program);
+    ig_set_int(copy, "to", IG_FLOAT16);
+    ig_patch_replace(p, cast->out[0], ig_patch_infer(p, copy));
+}
+
+/* Float16 models ask for what every Softmax does anyway, and so hide their attention. */
+static void narrow_softmax(ig_patch *p, ig_node *cast) {
+    const ig_node *softmax = ig_private_producer(cast->in[0], "Softmax");
+    ig_value *x = softmax ? widened_from(softmax->in[0]) : NULL;
+    if (!x || !is_float16(cast->out[0])) return;
+    ig_node *direct = ig_patch_like(p, softmax, "Softmax", IG_VALUES(x));
+    ig_patch_replace(p, cast->out[0], ig_patch_infer(p, direct));
+}
+
+const ig_rule ig_conversion_rules[] = {
+    {"widened-operand", "Cast Shape Size ingot.Dims ingot.Elementwise ingot.Attention",
+     read_unwidened},
+    {"narrowed-result", "Cast", store_narrowed},
+    {"widened-softmax", "Cast", narrow_softmax},
+    {0},
+};

@@ -1,0 +1,136 @@
+/* For a device, where each layer costs a launch: one product in place of those that share their
+ * input, and attention that reads its parts where they lie. */
+#include "ops/fused/fused.h"
+#include "passes/rules.h"
+
+/* ---- Merging ---- */
+
+enum { A, B, BIAS };
+
+typedef IG_LIST(ig_node *) products;
+
+/* Weights that other layers share would be copied for each. */
+static bool can_merge(const ig_node *node) {
+    if (!ig_is_fused_op(node, "MatMul") || ig_find_attr(node, "program")) return false;
+    const ig_value *b = node->in[B], *bias = ig_input(node, BIAS);
+    if (!b->fact.constant || b->use_count > 1 || ig_rank_of(b) != 2) return false;
+    if (bias && (!bias->fact.constant || ig_rank_of(bias) != 1)) return false;
+    return node->out[0]->use_count && ig_has_rank(node->out[0]) && ig_count(b->fact.constant);
+}
+
+static int column_axis(const ig_node *product) {
+    return ig_attr_int(product, "transB") ? 0 : 1;
+}
+
+static bool is_sibling(const ig_node *node, const ig_node *first) {
+    if (!node || node->order <= first->order || !can_merge(node)) return false;
+    int axis = column_axis(first);
+    return column_axis(node) == axis &&
+           ig_dim_same(ig_dim_at(node->in[B], !axis), ig_dim_at(first->in[B], !axis));
+}
+
+static int64_t width_of(const ig_node *product) {
+    return ig_dim_at(product->in[B], column_axis(product)).value;
+}
+
+/* One input of each product, side by side along `axis`; zeros for one that lacks it. */
+static ig_value *join(ig_patch *p, const products *all, int input, ig_tensor shape, int axis) {
+    shape.dim[axis] = 0;
+    for (size_t i = 0; i < all->count; i++) shape.dim[axis] += width_of(all->items[i]);
+    ig_tensor *joined = ig_new_tensor(p->graph->arena, shape.dtype, shape.rank, shape.dim);
+    int64_t rows = ig_count_between(joined, 0, axis), stride = ig_count_from(joined, axis), at = 0;
+    for (size_t i = 0; i < all->count; i++) {
+        const ig_value *part = ig_input(all->items[i], input);
+        int64_t run = width_of(all->items[i]) * ig_count_from(joined, axis + 1);
+        for (int64_t row = 0; part && row < rows; row++)
+            ig_copy_elements(joined, row * stride + at, part->fact.constant, row * run, run);
+        at += run;
+    }
+    return ig_add_constant(p->graph, NULL, joined);
+}
+
+static ig_value *multiply_once(ig_patch *p, const products *all) {
+    const ig_node *first = all->items[0];
+    const ig_tensor *weights = first->in[B]->fact.constant;
+    ig_node *merged = ig_patch_copy(p, first);
+    ig_set_input(merged, B, join(p, all, B, *weights, column_axis(first)));
+    bool has_bias = false;
+    for (size_t i = 0; i < all->count; i++) {
+        ig_merge_origins(merged, all->items[i]);
+        has_bias |= ig_input(all->items[i], BIAS) != NULL;
+    }
+    ig_tensor vector = {.dtype = weights->dtype, .rank = 1};
+    if (has_bias) ig_set_input(merged, BIAS, join(p, all, BIAS, vector, 0));
+    return ig_patch_infer(p, merged);
+}
+
+static void merge_products(ig_patch *p, ig_node *first) {
+    if (!can_merge(first)) return;
+    ig_arena *arena = p->graph->arena;
+    products all = {0};
+    IG_PUSH(arena, all, first);
+    for (const ig_use *use = first->in[A]->uses; use; use = use->next)
+        if (use->index == A && is_sibling(use->node, first)) IG_PUSH(arena, all, use->node);
+    if (all.count == 1) return;
+    int64_t *widths = IG_NEW(arena, int64_t, all.count);
+    for (size_t i = 0; i < all.count; i++) widths[i] = width_of(all.items[i]);
+    const ig_node *split = ig_patch_split(p, multiply_once(p, &all), -1, widths, (int)all.count);
+    for (size_t i = 0; i < all.count; i++) ig_patch_replace(p, all.items[i]->out[0], split->out[i]);
+}
+
+/* ---- Attention ---- */
+
+static bool split_start(const ig_node *split, int output, int64_t *first) {
+    if (ig_axis(ig_attr_int(split, "axis"), 3) != 2) return false;
+    for (int i = 0; i < output; i++) {
+        if (!ig_has_rank(split->out[i]) || !ig_dim_is_const(ig_dim_at(split->out[i], 2)))
+            return false;
+        *first += ig_dim_at(split->out[i], 2).value;
+    }
+    return true;
+}
+
+static bool slice_start(const ig_node *slice, int64_t *first) {
+    int64_t axis, step = 1;
+    if (ig_input(slice, 4) && !ig_constant_int(slice->in[4], &step)) return false;
+    return step == 1 && ig_constant_int(ig_input(slice, 3), &axis) && ig_axis(axis, 3) == 2 &&
+           ig_constant_int(slice->in[1], first) && *first >= 0;
+}
+
+/* The tensor whose columns from `*first` on are `part`: `part` itself, if it is cut from none. */
+static ig_value *whole_of(ig_value *part, int64_t *first) {
+    const ig_node *cut = part->producer;
+    int64_t start = 0;
+    if (!ig_is_any(cut, "Split Slice") || ig_rank_of(cut->in[0]) != 3) return part;
+    if (!ig_dim_is_const(ig_dim_at(cut->in[0], 2))) return part;
+    if (ig_is_op(cut, "Split") ? !split_start(cut, part->output_index, &start)
+                               : !slice_start(cut, &start))
+        return part;
+    *first = start;
+    return cut->in[0];
+}
+
+static void read_in_place(ig_patch *p, ig_node *attention) {
+    if (ig_find_attr(attention, "columns")) return;
+    int64_t columns[3][2] = {0};
+    ig_value *wholes[3];
+    bool found = false;
+    for (int i = 0; i < 3; i++) {
+        ig_value *part = attention->in[i];
+        if (!ig_has_rank(part) || !ig_is_positive(ig_dim_at(part, 2))) return;
+        wholes[i] = whole_of(part, &columns[i][0]);
+        columns[i][1] = ig_dim_at(part, 2).value;
+        found |= wholes[i] != part;
+    }
+    if (!found) return;
+    ig_node *copy = ig_patch_copy(p, attention);
+    for (int i = 0; i < 3; i++) ig_set_input(copy, i, wholes[i]);
+    ig_set_ints(copy, "columns", (const int64_t *)columns, 6);
+    ig_patch_replace(p, attention->out[0], ig_patch_infer(p, copy));
+}
+
+const ig_rule ig_sibling_rules[] = {
+    {"sibling-products", "ingot.MatMul", merge_products},
+    {"attention-columns", "ingot.Attention", read_in_place},
+    {0},
+};
