@@ -6,11 +6,12 @@
 
 #include "ptx/operations.h"
 
-typedef double operation(const sim_instruction *instruction, const double *x);
+// Volatile operands and results keep the compiler from computing outside the rounding mode.
+typedef double operation(const sim_instruction *instruction, const volatile double *x);
 
 static uint64_t apply_to_half(const sim_instruction *instruction, const uint64_t *in, int shift,
                               operation *compute) {
-    double x[3] = {0};
+    volatile double x[3] = {0};
     for (int i = 0; i < instruction->operand_count - 1; i++)
         x[i] = sim_real_value(instruction->type, in[i] >> shift, instruction->flags);
     if (instruction->rounding) sim_set_host_rounding(instruction->rounding);
@@ -24,12 +25,12 @@ static uint64_t apply(const sim_instruction *instruction, const uint64_t *in, op
     return instruction->type.is_pair ? low | apply_to_half(instruction, in, 16, compute) : low;
 }
 
-static double fused(const sim_instruction *instruction, const double *x) {
+static double fused(const sim_instruction *instruction, const volatile double *x) {
     if (instruction->type.fraction == 23) return fmaf((float)x[0], (float)x[1], (float)x[2]);
     return fma(x[0], x[1], x[2]);
 }
 
-static double quotient(const sim_instruction *instruction, const double *x) {
+static double quotient(const sim_instruction *instruction, const volatile double *x) {
     // div.approx multiplies by a reciprocal, which underflows for the largest divisors.
     if (instruction->flags & SIM_APPROXIMATE && fabs(x[1]) > 0x1p126)
         return x[0] * copysign(0, x[1]);
@@ -43,7 +44,7 @@ static double lesser(const sim_instruction *instruction, double a, double b) {
 }
 
 #define OPERATION(name, expression)                                                                \
-    static double name##_of(const sim_instruction *instruction, const double *x) {                 \
+    static double name##_of(const sim_instruction *instruction, const volatile double *x) {        \
         (void)instruction;                                                                         \
         return expression;                                                                         \
     }                                                                                              \
