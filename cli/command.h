@@ -19,6 +19,7 @@ typedef struct ig_job {
 ig_status ig_make_options(ig_arena *arena, const ig_settings *settings, ig_options **options);
 /* Builds and saves the job's engine, or loads it. */
 ig_status ig_open_engine(ig_job *job);
+bool ig_is_on_gpu(const ig_engine *engine);
 
 /* inputs.c */
 

@@ -4,6 +4,8 @@
 
 #include "tools/handles.h"
 
+#include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 
 static const char *const role_names[IG_SHAPE_ROLES] = {"min", "opt", "max"};
@@ -26,6 +28,8 @@ static void print_options(ig_arena *arena, const ig_settings *s) {
     ig_info("Model: %s", or_else(s->load_engine, s->onnx));
     ig_info("=== Build Options ===");
     ig_info("Save engine: %s", or_else(s->save_engine, ""));
+    ig_info("Precision: FP32%s%s", s->no_tf32 ? "" : "+TF32", s->fp16 ? "+FP16" : "");
+    for (size_t i = 0; i < s->targets.count; i++) ig_info("Target: %s", s->targets.items[i]);
     ig_info("BuilderOptimizationLevel: %d", s->optimization_level);
     for (int role = 0; role < IG_SHAPE_ROLES; role++)
         print_shapes(arena, ig_format(arena, "Input build shape (%s)", role_names[role]),
@@ -46,9 +50,26 @@ static void print_options(ig_arena *arena, const ig_settings *s) {
     ig_info("Export profile to JSON file: %s", or_else(s->export_profile, ""));
 }
 
+static void print_gpu(const ig_engine *engine) {
+    double bytes = strtod(ig_engine_property(engine, "device_memory"), NULL);
+    ig_info("Selected Device: %s", ig_engine_property(engine, "device_name"));
+    ig_info("Selected Device ID: %s", ig_engine_property(engine, "device_index"));
+    ig_info("Plan Target: %s", ig_engine_property(engine, "target"));
+    ig_info("SMs: %s", ig_engine_property(engine, "multiprocessors"));
+    ig_info("Device Global Memory: %.0f MiB", bytes / (1 << 20));
+    ig_info("Integrated: %s", *ig_engine_property(engine, "integrated") == '1' ? "Yes" : "No");
+}
+
+bool ig_is_on_gpu(const ig_engine *engine) {
+    return strcmp(ig_engine_property(engine, "device"), "cpu") != 0;
+}
+
 static void print_device(const ig_engine *engine) {
     ig_info("=== Device Information ===");
-    ig_info("Selected Device: %s", ig_engine_property(engine, "target"));
+    if (ig_is_on_gpu(engine))
+        print_gpu(engine);
+    else
+        ig_info("Selected Device: %s", ig_engine_property(engine, "target"));
     ig_info("CPU Threads: %s", ig_engine_property(engine, "threads"));
     ig_info("%s", "");
 }
@@ -61,6 +82,10 @@ ig_status ig_make_options(ig_arena *arena, const ig_settings *settings, ig_optio
     ig_options_set_reference(*options, settings->reference);
     if (settings->device)
         IG_TRY(ig_where(ig_options_set_device(*options, settings->device), "--device"));
+    ig_options_set_fp16(*options, settings->fp16);
+    ig_options_set_tf32(*options, !settings->no_tf32);
+    for (size_t i = 0; i < settings->targets.count; i++)
+        IG_TRY(ig_where(ig_options_add_target(*options, settings->targets.items[i]), "--target"));
     IG_TRY(ig_where(ig_options_set_threads(*options, settings->threads), "--cpuThreads"));
     return ig_options_set_optimization_level(*options, settings->optimization_level);
 }

@@ -12,6 +12,7 @@ typedef enum flag_kind {
     NUMBER,
     NUMBERS,
     TEXT,
+    TEXTS, /* may be repeated */
     PATH,
     SHAPES,
     FILES,
@@ -48,6 +49,12 @@ static const flag flags[] = {
      .help = "The largest input shapes to tune for"},
     {"--builderOptimizationLevel", "N", INT, AT(optimization_level), .fallback = "3", .max = 5,
      .verify = true, .help = "0 times no tactics; 1 to 5 time more and more"},
+    {"--fp16", NULL, SWITCH, AT(fp16), .verify = true,
+     .help = "Let a GPU keep weights and activations as float16"},
+    {"--noTF32", NULL, SWITCH, AT(no_tf32), .verify = true,
+     .help = "Keep all the bits of float32 in a GPU's products"},
+    {"--target", "sm_XX", TEXTS, AT(targets),
+     .help = "Add a plan for a GPU that need not be here; may be repeated"},
     {"--reference", NULL, SWITCH, AT(reference), .verify = true,
      .help = "Run the model as written, on the plain reference kernels"},
     {"--skipInference", NULL, SWITCH, AT(skip_inference), .alias = "--buildOnly",
@@ -56,7 +63,8 @@ static const flag flags[] = {
     {"--profilingVerbosity", "LEVEL", NO_EFFECT, .help = "layer information is always detailed"},
 
     {.kind = HEADING, .help = "System Options"},
-    {"--device", "DEVICE", TEXT, AT(device), .verify = true, .help = "Where to run: cpu"},
+    {"--device", "DEVICE", TEXT, AT(device), .verify = true,
+     .help = "cpu, a GPU's number, or fastest (default: the first GPU, else cpu)"},
     {"--cpuThreads", "N", INT, AT(threads), .fallback = "0", .max = INT_MAX, .verify = true,
      .help = "The most threads that a run uses; 0 is all"},
 
@@ -121,6 +129,7 @@ static ig_status store(ig_arena *arena, const flag *f, const char *text, ig_sett
     case SHAPES: return ig_parse_shapes(arena, text, field);
     case FILES: return ig_parse_files(arena, text, field);
     case TEXT: *(const char **)field = text; break;
+    case TEXTS: IG_PUSH(arena, *(ig_text_list *)field, text); break;
     case HEADING:
     case NO_EFFECT: break;
     }

@@ -2,8 +2,6 @@
 #include "command.h"
 #include "console.h"
 
-#include "tools/random_inputs.h"
-
 static const char *input_names(const ig_job *job) {
     enum { MOST_SHOWN = 20 };
     size_t count = ig_engine_input_count(job->engine);

@@ -36,11 +36,15 @@ static json_t *dims_json(const ig_port *port) {
     return ig_json_array(port, (size_t)ig_max(ig_port_rank(port), 0), dim_json);
 }
 
+static const char *location_of(const ig_port *port) {
+    return ig_port_is_on_device(port) ? "Device" : "Host";
+}
+
 static json_t *tensor_json(const ig_port *port) {
     type_names type = names_of(ig_port_dtype(port));
     return json_pack("{so ss so ss ss ss}", "Name", ig_json_text(ig_port_name(port)), "Location",
-                     "Host", "Dimensions", dims_json(port), "Format/Datatype", type.format,
-                     "Format", "Row major linear", "Datatype", type.datatype);
+                     location_of(port), "Dimensions", dims_json(port), "Format/Datatype",
+                     type.format, "Format", "Row major linear", "Datatype", type.datatype);
 }
 
 static json_t *input_json(const void *layer, size_t index) {
@@ -99,7 +103,7 @@ static json_t *binding_json(const void *engine, size_t index) {
     return json_pack("{so ss ss so ss so}", "Name", binding_name_json(engine, index), "IOMode",
                      index < ig_engine_input_count(engine) ? "Input" : "Output", "DataType",
                      names_of(ig_port_dtype(port)).datatype, "Dimensions", dims_json(port),
-                     "Location", "Host", "ProfileInfo", profiles);
+                     "Location", location_of(port), "ProfileInfo", profiles);
 }
 
 static json_t *engine_json(const ig_engine *engine) {

@@ -13,6 +13,7 @@ typedef struct ig_named {
 } ig_named;
 
 typedef IG_LIST(ig_named) ig_named_list;
+typedef IG_LIST(const char *) ig_text_list;
 typedef IG_LIST(double) ig_number_list;
 
 typedef enum ig_command { IG_RUN_COMMAND, IG_VERIFY_COMMAND } ig_command;
@@ -27,13 +28,16 @@ typedef struct ig_settings {
     const char *onnx, *load_engine, *save_engine;
     int optimization_level;
     bool reference, skip_inference;
+    bool fp16, no_tf32;
+    ig_text_list targets;
     const char *device;
     int threads;
 
     ig_named_list profile[IG_SHAPE_ROLES];
     ig_named_list shapes, inputs;
 
-    int iterations;
+    int iterations, streams;
+    bool no_transfers, no_graphs;
     double duration_s, warm_up_ms, sleep_ms, idle_ms;
 
     int average_runs; /* 0 if not given */

@@ -122,15 +122,24 @@ typedef enum ig_shape_role { IG_SHAPE_MIN, IG_SHAPE_OPT, IG_SHAPE_MAX } ig_shape
 
 IG_API ig_status ig_options_create(ig_options **options);
 IG_API void ig_options_free(ig_options *options);
-/* "cpu", which is also the default. */
+/* "cpu", the number of a GPU, or "fastest", which times both and keeps the winner. The default is
+ * the first usable GPU, else the CPU. */
 IG_API ig_status ig_options_set_device(ig_options *options, const char *device);
+/* How many GPUs the driver has; 0 if there is no driver. */
+IG_API int ig_gpu_count(void);
+/* Also gives the engine a plan for cards like "sm_87", none of which need be here. */
+IG_API ig_status ig_options_add_target(ig_options *options, const char *target);
+/* Lets a GPU keep weights and activations as float16. Off by default. */
+IG_API void ig_options_set_fp16(ig_options *options, bool fp16);
+/* Lets a GPU round the operands of float32 products to 10 bits. On by default. */
+IG_API void ig_options_set_tf32(ig_options *options, bool tf32);
 /* The most CPU threads that one run uses; 0, the default, means all that the process may use. */
 IG_API ig_status ig_options_set_threads(ig_options *options, int threads);
 /* 0 picks tactics by a cost model and times nothing; 1 to 5 time more and more of them. The
  * default is 3. */
 IG_API ig_status ig_options_set_optimization_level(ig_options *options, int level);
 /* Runs the model as it was written, on the plain reference kernels: slow, and the yardstick for
- * an optimised engine. */
+ * an optimised engine. It runs on the CPU, whatever the device. */
 IG_API void ig_options_set_reference(ig_options *options, bool reference);
 /* Steers tuning for an input with dynamic dimensions. Shapes outside the range still run.
  * `input` may hold one `*`, which matches any run of characters; an exact name wins. */
@@ -167,7 +176,9 @@ IG_API size_t ig_engine_metadata_count(const ig_engine *engine);
 IG_API const char *ig_engine_metadata_key(const ig_engine *engine, size_t index);
 IG_API const char *ig_engine_metadata_value(const ig_engine *engine, size_t index);
 /* "producer_name", "graph_name", "domain", "description", "graph_description" or "version" of
- * the model; "target" or "threads" of the engine. NULL for any other key. */
+ * the model; "device" ("cpu" or "cuda"), "target" or "threads" of the engine; and on a GPU, its
+ * "device_index", "device_name", "device_memory" (in bytes), "multiprocessors" and "integrated"
+ * ("0" or "1"). NULL for any other key. */
 IG_API const char *ig_engine_property(const ig_engine *engine, const char *key);
 
 /* What is known, before a run, of an input or output of an engine or of a layer. */
@@ -182,6 +193,8 @@ IG_API const ig_port *ig_engine_output(const ig_engine *engine, size_t index);
 IG_API const char *ig_port_name(const ig_port *port);
 IG_API ig_kind ig_port_kind(const ig_port *port);
 IG_API bool ig_port_is_optional(const ig_port *port);
+/* Whether the plan keeps it in a GPU's memory. */
+IG_API bool ig_port_is_on_device(const ig_port *port);
 /* For a sequence, the type, rank and dimensions are those of its tensors. */
 IG_API ig_dtype ig_port_dtype(const ig_port *port);
 /* -1 if it is not known. */
@@ -204,8 +217,10 @@ IG_API const ig_layer *ig_engine_layer(const ig_engine *engine, size_t index);
 IG_API const char *ig_layer_name(const ig_layer *layer);
 IG_API const char *ig_layer_type(const ig_layer *layer);
 /* "reference" for a layer that has no fast kernel; "view" for one that moves no data; "shape"
- * for one that works out sizes. */
+ * for one that works out sizes. On a GPU also "copy", to or from the host, and "control" for one
+ * that runs subgraphs. */
 IG_API const char *ig_layer_tactic(const ig_layer *layer);
+/* The engine's, or "cpu" for a layer that the engine's GPU has no kernel for. */
 IG_API const char *ig_layer_device(const ig_layer *layer);
 IG_API ig_dtype ig_layer_precision(const ig_layer *layer);
 /* Each is NULL past the end. Origins are the names of the ONNX nodes behind the layer; its
@@ -255,6 +270,45 @@ IG_API void ig_context_set_memory_limit(ig_context *context, size_t bytes);
 IG_API void ig_context_set_profiling(ig_context *context, bool on);
 /* The milliseconds that a layer took in the last profiled run. */
 IG_API double ig_context_layer_ms(const ig_context *context, size_t layer);
+
+/* ---- On a GPU ----
+ * The calls above take and give host memory on any device. Those below let tensors stay on the GPU,
+ * whose memory and streams are those of its primary CUDA context. */
+
+/* As ig_context_set_input and ig_context_set_output, for the GPU's memory. With NULL, an output is
+ * left there in the context's own. */
+IG_API ig_status ig_context_set_device_input(ig_context *context, size_t index, ig_dtype dtype,
+                                             int rank, const int64_t *dims, const void *data);
+IG_API ig_status ig_context_set_device_output(ig_context *context, size_t index, void *data,
+                                              size_t capacity);
+/* Runs take their turn in this cudaStream_t: they start after the work that it holds, and its later
+ * work sees their outputs in the GPU's memory. NULL is no stream; the default stream is
+ * cudaStreamLegacy. */
+IG_API ig_status ig_context_set_stream(ig_context *context, void *stream);
+
+/* Starts a run, and returns as soon as the host has no more part in it. Inputs in host memory have
+ * been read by then, and bindings may change for the next run, whose copies overlap this one. On
+ * the CPU it is ig_context_run. */
+IG_API ig_status ig_context_enqueue(ig_context *context);
+/* Waits for all enqueued runs. Only then are outputs in host memory complete, and bad data
+ * reported. A failure, here or in a later run, ends all of them. */
+IG_API ig_status ig_context_wait(ig_context *context);
+
+typedef enum ig_phase { IG_PHASE_UPLOAD, IG_PHASE_COMPUTE, IG_PHASE_DOWNLOAD } ig_phase;
+
+/* The GPU's milliseconds for part of the last enqueued run that has ended; 0 on the CPU. */
+IG_API double ig_context_phase_ms(const ig_context *context, ig_phase phase);
+/* Whether runs whose shapes repeat are replayed as CUDA graphs. On by default. */
+IG_API void ig_context_set_graphs(ig_context *context, bool on);
+
+typedef enum ig_direction { IG_TO_DEVICE, IG_TO_HOST, IG_WITHIN_DEVICE } ig_direction;
+
+/* Memory on an engine's GPU, for callers who do not use CUDA themselves. A copy waits for nothing
+ * but itself. */
+IG_API ig_status ig_device_allocate(const ig_engine *engine, size_t size, void **memory);
+IG_API void ig_device_free(const ig_engine *engine, void *memory);
+IG_API ig_status ig_device_copy(const ig_engine *engine, ig_direction direction, void *to,
+                                const void *from, size_t size);
 
 #ifdef __cplusplus
 }

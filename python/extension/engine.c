@@ -50,8 +50,9 @@ static PyObject *describe_layer(const void *engine, size_t index) {
     const ig_layer *layer = ig_engine_layer(engine, index);
     size_t origins = 0;
     while (ig_layer_origin(layer, origins)) origins++;
-    return Py_BuildValue("NNNN", ig_py_text(ig_layer_name(layer)), ig_py_text(ig_layer_type(layer)),
-                         ig_py_text(ig_layer_tactic(layer)), list_of(layer, origins, origin));
+    return Py_BuildValue("NNNNN", ig_py_text(ig_layer_name(layer)),
+                         ig_py_text(ig_layer_type(layer)), ig_py_text(ig_layer_tactic(layer)),
+                         list_of(layer, origins, origin), ig_py_text(ig_layer_device(layer)));
 }
 
 static PyObject *metadata_entry(const void *engine, size_t index) {
@@ -114,10 +115,12 @@ PyObject *ig_py_wrap_engine(ig_engine *engine) {
 
 static PyMethodDef methods[] = {
     {"run", ig_py_run, METH_O, "Runs on a dict of inputs, and returns the list of outputs."},
+    {"run_on_device", ig_py_run_on_device, METH_VARARGS,
+     "Runs, and leaves the outputs on the GPU."},
     {"save", save, METH_VARARGS, "Writes an engine file."},
     {"inputs", inputs, METH_NOARGS, "Lists (name, element type, shape, sequence, optional)."},
     {"outputs", outputs, METH_NOARGS, "Lists (name, element type, shape, sequence, optional)."},
-    {"layers", layers, METH_NOARGS, "Lists (name, type, tactic, origins)."},
+    {"layers", layers, METH_NOARGS, "Lists (name, type, tactic, origins, device)."},
     {"metadata", metadata, METH_NOARGS, "Lists (key, value)."},
     {"property", property, METH_VARARGS, "A property of the model or the engine, or None."},
     {0},

@@ -46,6 +46,7 @@ PyObject *ig_py_wrap_engine(ig_engine *engine);
 
 bool ig_py_set_up_interrupts(void);
 PyObject *ig_py_run(PyObject *self, PyObject *feeds);
+PyObject *ig_py_run_on_device(PyObject *self, PyObject *arguments);
 
 /* arrays.c */
 
@@ -65,5 +66,17 @@ bool ig_py_is_plain(const ig_tensor *tensor);
 PyObject *ig_py_empty_like(const ig_tensor *tensor);
 /* A copy: an array, a list of arrays or None. */
 PyObject *ig_py_value_of(const ig_tensor *tensor);
+
+/* dlpack.c */
+
+/* Views a value that is in the GPU's memory, as ready for `stream`. For one that is not, the view's
+ * owner is NULL. */
+bool ig_py_device_view_of(const ig_py_engine *engine, PyObject *value, ig_dtype dtype,
+                          PyObject *name, void *stream, ig_py_view *view);
+/* A DeviceArray of the tensor's type and shape, not filled in. */
+PyObject *ig_py_device_array_like(ig_py_engine *engine, const ig_tensor *tensor, void **address);
+/* Functions of the module, on the memory of a DeviceArray. */
+PyObject *ig_py_export(PyObject *module, PyObject *arguments);
+PyObject *ig_py_download(PyObject *module, PyObject *arguments);
 
 #endif

@@ -77,23 +77,36 @@ static bool set_shapes(ig_options *options, PyObject *shapes) {
     return true;
 }
 
+static bool add_targets(ig_options *options, PyObject *targets) {
+    for (Py_ssize_t i = 0; i < PyList_Size(targets); i++) {
+        const char *target;
+        if (!PyArg_Parse(PyList_GetItem(targets, i), "s", &target) ||
+            !ig_py_check(ig_options_add_target(options, target)))
+            return false;
+    }
+    return true;
+}
+
 typedef struct request {
     const char *source; /* a path, or the contents of a file */
     Py_ssize_t size;
     int is_path, is_engine;
     const char *device;
-    int threads, level, reference, strict;
-    PyObject *shapes, *progress;
+    int threads, level, reference, strict, fp16, tf32;
+    PyObject *shapes, *targets, *progress;
 } request;
 
 static bool configure(ig_options *options, const request *r) {
     ig_options_set_reference(options, r->reference);
     ig_options_set_strict(options, r->strict);
+    ig_options_set_fp16(options, r->fp16);
+    ig_options_set_tf32(options, r->tf32);
     ig_options_set_log(options, write_log, NULL);
     ig_options_set_progress(options, report_progress, r->progress);
     return (!r->device || ig_py_check(ig_options_set_device(options, r->device))) &&
            ig_py_check(ig_options_set_threads(options, r->threads)) &&
            ig_py_check(ig_options_set_optimization_level(options, r->level)) &&
+           (!r->targets || add_targets(options, r->targets)) &&
            (!r->shapes || set_shapes(options, r->shapes));
 }
 
@@ -108,13 +121,14 @@ static ig_status make_engine(const request *r, const ig_options *options, ig_eng
 
 static PyObject *open_engine(PyObject *module, PyObject *arguments, PyObject *keywords) {
     (void)module;
-    static char *names[] = {"source",    "is_path", "is_engine", "device",   "threads", "level",
-                            "reference", "strict",  "shapes",    "progress", NULL};
-    request r = {.progress = Py_None};
-    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "y#pp|$ziippO!O", names, &r.source,
+    static char *names[] = {"source", "is_path",   "is_engine", "device", "threads",
+                            "level",  "reference", "strict",    "shapes", "progress",
+                            "fp16",   "tf32",      "targets",   NULL};
+    request r = {.progress = Py_None, .tf32 = true};
+    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "y#pp|$ziippO!OppO!", names, &r.source,
                                      &r.size, &r.is_path, &r.is_engine, &r.device, &r.threads,
                                      &r.level, &r.reference, &r.strict, &PyList_Type, &r.shapes,
-                                     &r.progress))
+                                     &r.progress, &r.fp16, &r.tf32, &PyList_Type, &r.targets))
         return NULL;
     ig_options *options = NULL;
     ig_engine *engine = NULL;
@@ -138,10 +152,18 @@ static PyObject *is_engine(PyObject *module, PyObject *head) {
     return PyBool_FromLong(ig_is_engine(data, (size_t)size));
 }
 
+static PyObject *gpu_count(PyObject *module, PyObject *Py_UNUSED(unused)) {
+    (void)module;
+    return PyLong_FromLong(ig_gpu_count());
+}
+
 static PyMethodDef functions[] = {
     {"open", (PyCFunction)(void (*)(void))open_engine, METH_VARARGS | METH_KEYWORDS,
      "Builds or loads an engine."},
     {"is_engine", is_engine, METH_O, "Whether these bytes begin an engine."},
+    {"gpu_count", gpu_count, METH_NOARGS, "How many GPUs the driver has."},
+    {"export", ig_py_export, METH_VARARGS, "Shares a GPU's memory as a DLPack capsule."},
+    {"download", ig_py_download, METH_VARARGS, "Copies a GPU's memory into an array."},
     {0},
 };
 

@@ -69,23 +69,52 @@ static bool execute(ig_context *context) {
 
 /* ---- Inputs ---- */
 
-typedef struct binding {
-    ig_context *context;
-    size_t index;
-    const ig_port *port;
-    PyObject *name;
-    PyObject *held; /* a list that keeps the run's input data alive */
-} binding;
+/* CUDA's name for the default stream, which DLPack shares. */
+#define DEFAULT_STREAM ((void *)1)
 
-static bool hold_view(const binding *b, PyObject *value, ig_py_view *view) {
-    if (!ig_py_view_of(value, ig_port_dtype(b->port), b->name, view)) return false;
-    bool held = PyList_Append(b->held, view->owner) == 0;
+typedef struct run {
+    ig_py_engine *engine;
+    ig_context *context;
+    PyObject *held; /* a list that keeps the data of inputs and outputs alive */
+    void *stream;
+    /* For each output, the caller's array on the GPU or None; NULL if outputs go to the host. */
+    PyObject *destinations;
+} run;
+
+/* Consumes the view's owner. */
+static bool hold(const run *r, const ig_py_view *view) {
+    bool held = PyList_Append(r->held, view->owner) == 0;
     Py_DECREF(view->owner);
     return held;
 }
 
+/* Afterwards the view has an owner only if the value is on the GPU. */
+static bool hold_device_view(const run *r, PyObject *value, const ig_port *port, PyObject *name,
+                             ig_py_view *view) {
+    if (!ig_py_device_view_of(r->engine, value, ig_port_dtype(port), name, r->stream, view))
+        return false;
+    return !view->owner ||
+           (hold(r, view) && ig_py_check(ig_context_set_stream(r->context, r->stream)));
+}
+
+typedef struct binding {
+    const run *run;
+    ig_context *context;
+    size_t index;
+    const ig_port *port;
+    PyObject *name;
+} binding;
+
+static bool hold_view(const binding *b, PyObject *value, ig_py_view *view) {
+    return ig_py_view_of(value, ig_port_dtype(b->port), b->name, view) && hold(b->run, view);
+}
+
 static bool bind_tensor(const binding *b, PyObject *value) {
     ig_py_view view;
+    if (!hold_device_view(b->run, value, b->port, b->name, &view)) return false;
+    if (view.owner)
+        return ig_py_check(ig_context_set_device_input(b->context, b->index, ig_port_dtype(b->port),
+                                                       view.rank, view.dims, view.data));
     return hold_view(b, value, &view) &&
            ig_py_check(ig_context_set_input(b->context, b->index, ig_port_dtype(b->port), view.rank,
                                             view.dims, view.data));
@@ -131,12 +160,12 @@ static bool check_names(const ig_py_engine *self, PyObject *feeds) {
     return true;
 }
 
-static bool bind_inputs(const ig_py_engine *self, ig_context *context, PyObject *feeds,
-                        PyObject *held) {
+static bool bind_inputs(const run *r, PyObject *feeds) {
+    const ig_py_engine *self = r->engine;
     size_t count = ig_engine_input_count(self->engine);
     for (size_t i = 0; i < count; i++) {
         PyObject *name = PyList_GetItem(self->input_names, (Py_ssize_t)i);
-        binding b = {context, i, ig_engine_input(self->engine, i), name, held};
+        binding b = {r, r->context, i, ig_engine_input(self->engine, i), name};
         PyObject *value = PyDict_GetItem(feeds, name);
         value = Py_NewRef(value ? value : Py_None);
         bool bound = bind_input(&b, value);
@@ -160,18 +189,72 @@ static PyObject *bind_output(ig_context *context, size_t index) {
     return array;
 }
 
-static bool bind_outputs(ig_context *context, PyObject *outputs) {
-    for (Py_ssize_t i = 0; i < PyList_Size(outputs); i++) {
-        PyObject *array = bind_output(context, (size_t)i);
-        if (!array || PyList_SetItem(outputs, i, array) < 0) return false;
+static bool has_shape(const ig_py_view *view, const ig_tensor *tensor) {
+    return view->rank == ig_tensor_rank(tensor) &&
+           !memcmp(view->dims, ig_tensor_dims(tensor), (size_t)view->rank * sizeof *view->dims);
+}
+
+static bool bind_destination(const run *r, size_t index, PyObject *array, PyObject *name) {
+    const ig_tensor *planned = ig_context_output(r->context, index);
+    ig_py_view view;
+    if (!hold_device_view(r, array, ig_engine_output(r->engine->engine, index), name, &view))
+        return false;
+    if (!view.owner) return ig_py_refuse("the array for output %R is not on a GPU", name);
+    if (!planned) return ig_py_refuse("output %R takes no array: its shape depends on data", name);
+    if (!has_shape(&view, planned))
+        return ig_py_refuse("the array for output %R has another shape than the output", name);
+    return ig_py_check(ig_context_set_device_output(r->context, index, (void *)view.data,
+                                                    ig_tensor_bytes(planned)));
+}
+
+/* As bind_output, on the GPU. */
+static PyObject *bind_device_output(const run *r, size_t index) {
+    PyObject *array = PyList_GetItem(r->destinations, (Py_ssize_t)index);
+    if (!array) return NULL;
+    const ig_port *port = ig_engine_output(r->engine->engine, index);
+    if (array != Py_None) {
+        PyObject *name = ig_py_text(ig_port_name(port));
+        bool bound = name && bind_destination(r, index, array, name);
+        Py_XDECREF(name);
+        return bound ? Py_NewRef(array) : NULL;
+    }
+    if (ig_dtype_bits(ig_port_dtype(port)) < 8) {
+        ig_py_refuse("output '%s' is packed, so it can go only to the host", ig_port_name(port));
+        return NULL;
+    }
+    const ig_tensor *planned = ig_context_output(r->context, index);
+    bool direct = planned && ig_py_is_plain(planned);
+    void *data = NULL;
+    array = direct ? ig_py_device_array_like(r->engine, planned, &data) : Py_NewRef(Py_None);
+    size_t capacity = direct ? ig_tensor_bytes(planned) : 0;
+    if (array && !ig_py_check(ig_context_set_device_output(r->context, index, data, capacity)))
+        Py_CLEAR(array);
+    return array;
+}
+
+static bool bind_outputs(const run *r, PyObject *outputs) {
+    for (size_t i = 0; i < (size_t)PyList_Size(outputs); i++) {
+        PyObject *array = r->destinations ? bind_device_output(r, i) : bind_output(r->context, i);
+        if (!array || PyList_SetItem(outputs, (Py_ssize_t)i, array) < 0) return false;
     }
     return true;
 }
 
-static bool copy_other_outputs(const ig_context *context, PyObject *outputs) {
+static PyObject *copy_on_device(const run *r, const ig_tensor *tensor) {
+    if (ig_tensor_kind(tensor) == IG_NONE) Py_RETURN_NONE;
+    void *data;
+    PyObject *array = ig_py_device_array_like(r->engine, tensor, &data);
+    if (array && !ig_py_check(ig_device_copy(r->engine->engine, IG_WITHIN_DEVICE, data,
+                                             ig_tensor_data(tensor), ig_tensor_bytes(tensor))))
+        Py_CLEAR(array);
+    return array;
+}
+
+static bool copy_other_outputs(const run *r, PyObject *outputs) {
     for (Py_ssize_t i = 0; i < PyList_Size(outputs); i++) {
         if (PyList_GetItem(outputs, i) != Py_None) continue;
-        PyObject *value = ig_py_value_of(ig_context_output(context, (size_t)i));
+        const ig_tensor *tensor = ig_context_output(r->context, (size_t)i);
+        PyObject *value = r->destinations ? copy_on_device(r, tensor) : ig_py_value_of(tensor);
         if (!value || PyList_SetItem(outputs, i, value) < 0) return false;
     }
     return true;
@@ -192,30 +275,47 @@ static ig_context *take_context(ig_py_engine *self) {
     return ig_py_check(ig_context_create(self->engine, &context)) ? context : NULL;
 }
 
-static PyObject *run_on(const ig_py_engine *self, ig_context *context, PyObject *feeds) {
-    PyObject *held = PyList_New(0);
-    PyObject *outputs = held ? PyList_New((Py_ssize_t)ig_engine_output_count(self->engine)) : NULL;
-    bool done = outputs && bind_inputs(self, context, feeds, held) && prepare(context) &&
-                bind_outputs(context, outputs) && execute(context) &&
-                copy_other_outputs(context, outputs);
-    Py_XDECREF(held);
+static PyObject *run_in_context(run *r, PyObject *feeds) {
+    Py_ssize_t count = (Py_ssize_t)ig_engine_output_count(r->engine->engine);
+    r->held = PyList_New(0);
+    PyObject *outputs = r->held ? PyList_New(count) : NULL;
+    bool done = outputs && bind_inputs(r, feeds) && prepare(r->context) &&
+                bind_outputs(r, outputs) && execute(r->context) && copy_other_outputs(r, outputs);
+    Py_XDECREF(r->held);
+    /* The caller may destroy a stream of its own. */
+    if (r->stream != DEFAULT_STREAM) ig_status_free(ig_context_set_stream(r->context, NULL));
     if (!done) Py_CLEAR(outputs);
     return outputs;
 }
 
-static PyObject *run_dict(ig_py_engine *self, PyObject *feeds) {
-    ig_context *context = check_names(self, feeds) ? take_context(self) : NULL;
-    if (!context) return NULL;
-    PyObject *outputs = run_on(self, context, feeds);
-    self->idle[self->idle_count++] = context;
+static PyObject *run_dict(run *r, PyObject *feeds) {
+    ig_py_engine *self = r->engine;
+    r->context = check_names(self, feeds) ? take_context(self) : NULL;
+    if (!r->context) return NULL;
+    PyObject *outputs = run_in_context(r, feeds);
+    self->idle[self->idle_count++] = r->context;
+    return outputs;
+}
+
+static PyObject *run_mapping(run *r, PyObject *feeds) {
+    PyObject *dict = PyDict_Check(feeds) ? Py_NewRef(feeds)
+                                         : PyObject_CallMethod(ig_py_bridge, "feeds", "(O)", feeds);
+    if (!dict) return NULL;
+    PyObject *outputs = run_dict(r, dict);
+    Py_DECREF(dict);
     return outputs;
 }
 
 PyObject *ig_py_run(PyObject *self, PyObject *feeds) {
-    PyObject *dict = PyDict_Check(feeds) ? Py_NewRef(feeds)
-                                         : PyObject_CallMethod(ig_py_bridge, "feeds", "(O)", feeds);
-    if (!dict) return NULL;
-    PyObject *outputs = run_dict((ig_py_engine *)self, dict);
-    Py_DECREF(dict);
-    return outputs;
+    return run_mapping(&(run){.engine = (ig_py_engine *)self, .stream = DEFAULT_STREAM}, feeds);
+}
+
+PyObject *ig_py_run_on_device(PyObject *self, PyObject *arguments) {
+    run r = {.engine = (ig_py_engine *)self};
+    PyObject *feeds;
+    unsigned long long stream;
+    if (!PyArg_ParseTuple(arguments, "OO!K", &feeds, &PyList_Type, &r.destinations, &stream))
+        return NULL;
+    r.stream = stream ? (void *)(uintptr_t)stream : DEFAULT_STREAM;
+    return run_mapping(&r, feeds);
 }

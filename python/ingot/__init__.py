@@ -4,7 +4,8 @@
 >>> (scores,) = engine.run({"image": image})
 """
 
-from . import _native, backend
+from . import _native, _nvrtc, backend
+from ._device import DeviceArray
 from ._engine import Engine, Layer, Port, build
 from ._errors import (
     ArgumentError,
@@ -23,9 +24,12 @@ from ._session import (
     get_device,
 )
 
+_nvrtc.announce()
+
 __version__ = _native.version
 __all__ = [
     "ArgumentError",
+    "DeviceArray",
     "Engine",
     "EngineError",
     "Error",

@@ -46,6 +46,7 @@ ELEMENT_TYPES = (
     ("float6e3m2", "float6_e3m2fn"),
 )
 _FIRST_NARROW_TYPE = 16
+DLPACK_CUDA = 2
 
 # By ig_code.
 _ERRORS = {
@@ -89,6 +90,26 @@ def feeds(mapping: object) -> dict[Any, Any]:
     return dict(mapping)
 
 
+def device_capsule(value: Any, name: str, gpu: int, stream: int) -> object:
+    """Returns a DLPack capsule, or None for a value that is not on a GPU. `gpu` is the engine's."""
+    kind, index = value.__dlpack_device__() if hasattr(value, "__dlpack_device__") else (None, 0)
+    if kind != DLPACK_CUDA:
+        return None
+    if index != gpu:
+        engine = f"GPU {gpu}" if gpu >= 0 else "the CPU"
+        raise _errors.ArgumentError(f"{name!r} is on GPU {index}, and the engine on {engine}")
+    try:
+        return value.__dlpack__(stream=stream)
+    except BufferError as cause:
+        raise _errors.ArgumentError(f"{name!r}: {cause}") from None
+
+
+def device_array(memory: object, element_type: int, dims: Array, gpu: int) -> object:
+    from ._device import DeviceArray  # noqa: PLC0415 - it needs the extension, which needs this
+
+    return DeviceArray(memory, element_type, dims, gpu)
+
+
 def dense(value: Any, wanted: np.dtype[Any], name: str) -> Array:
     """Returns a row-major, aligned, native array of `wanted`; for strings, of bytes objects."""
     try:
@@ -105,7 +126,8 @@ def dense(value: Any, wanted: np.dtype[Any], name: str) -> Array:
 
 def _typed(value: Any, wanted: np.dtype[Any]) -> Array:
     """A value that has an element type of its own is never converted to another."""
-    array = np.asarray(value)
+    only_dlpack = hasattr(value, "__dlpack__") and not hasattr(value, "__array__")
+    array = np.from_dlpack(value) if only_dlpack else np.asarray(value)
     if array.dtype.name != wanted.name:
         raise TypeError(f"the element type is {array.dtype.name}, expected {wanted.name}")
     return array

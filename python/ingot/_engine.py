@@ -21,6 +21,7 @@ class ModelProto(Protocol):
 
 Path = str | os.PathLike[str]
 Source = Path | bytes | bytearray | memoryview | ModelProto
+Device = str | int | None
 Shapes = Mapping[str, Sequence[int]]
 
 
@@ -57,6 +58,8 @@ class Layer:
     tactic: str
     origins: list[str]
     """The names of the ONNX nodes behind the layer."""
+    device: str
+    """The engine's, or "cpu" if its GPU has no kernel for the layer."""
 
 
 class Engine:
@@ -70,7 +73,7 @@ class Engine:
         cls,
         engine: Path | bytes | bytearray | memoryview,
         *,
-        device: str | None = None,
+        device: Device = None,
         threads: int = 0,
         strict: bool = False,
     ) -> "Engine":
@@ -80,11 +83,10 @@ class Engine:
         is an error instead.
         """
         source, is_path = encode_source(engine)
-        return cls(
-            _native.open(
-                source, is_path, is_engine=True, device=device, threads=threads, strict=strict
-            )
+        native = _native.open(
+            source, is_path, is_engine=True, device=_text(device), threads=threads, strict=strict
         )
+        return cls(native)
 
     def save(self, path: Path) -> None:
         """Writes an engine file, which replaces `path` whole or not at all."""
@@ -93,9 +95,36 @@ class Engine:
     def run(self, inputs: Mapping[str, Any]) -> list[Any]:
         """Returns the outputs in order, as new arrays.
 
-        A sequence is a list of arrays, and an absent optional value is None.
+        A sequence is a list of arrays, and an absent optional value is None. An input may lie on
+        the engine's GPU, as any object with `__dlpack__`.
         """
         return self._native.run(inputs)
+
+    def run_on_device(
+        self,
+        inputs: Mapping[str, Any],
+        outputs: Mapping[str, Any] | None = None,
+        *,
+        stream: int = 0,
+    ) -> list[Any]:
+        """Like `run`, but the outputs stay on the GPU, as new DeviceArrays.
+
+        Args:
+            outputs: Arrays on the GPU to write outputs into, by name. That saves allocating them.
+            stream: The cudaStream_t whose work the run must wait for; 0 is the default stream.
+        """
+        given = dict(outputs or {})
+        names = [port.name for port in self.outputs]
+        for name in given:
+            if name not in names:
+                raise ArgumentError(f"there is no output {name!r}; the outputs are {names}")
+        return self._native.run_on_device(inputs, [given.get(name) for name in names], stream)
+
+    @property
+    def device(self) -> str:
+        """Where it runs: "cpu", or a GPU such as "cuda:0"."""
+        index = self._native.property("device_index")
+        return "cpu" if index is None else f"cuda:{index}"
 
     @cached_property
     def inputs(self) -> list[Port]:
@@ -119,10 +148,13 @@ class Engine:
 def build(
     model: Source,
     *,
-    device: str | None = None,
+    device: Device = None,
     threads: int = 0,
     optimization_level: int = 3,
     reference: bool = False,
+    fp16: bool = False,
+    tf32: bool = True,
+    targets: Sequence[str] = (),
     min_shapes: Shapes | None = None,
     opt_shapes: Shapes | None = None,
     max_shapes: Shapes | None = None,
@@ -131,10 +163,13 @@ def build(
     """Compiles an ONNX model: a path, a file's contents or an onnx.ModelProto.
 
     Args:
-        device: "cpu".
+        device: "cpu", a GPU's number, or "fastest". The default is the first GPU, else the CPU.
         threads: The most that one run uses; 0 means all that the process may use.
         optimization_level: 0 picks tactics by a cost model; 1 to 5 time more and more of them.
         reference: Runs the model as written, on the plain reference kernels.
+        fp16: Lets a GPU keep weights and activations as float16.
+        tf32: Lets a GPU round the operands of float32 products to 10 bits.
+        targets: GPUs such as "sm_87" to add plans for, which need not be here.
         min_shapes, opt_shapes, max_shapes: Input shapes that steer tuning. Others still run.
         progress: Called with (phase, done, total). An exception from it ends the build.
     """
@@ -148,10 +183,13 @@ def build(
         source,
         is_path,
         is_engine=False,
-        device=device,
+        device=_text(device),
         threads=threads,
         level=optimization_level,
         reference=reference,
+        fp16=fp16,
+        tf32=tf32,
+        targets=[targets] if isinstance(targets, str) else list(targets),
         shapes=shapes,
         progress=progress,
     )
@@ -168,6 +206,10 @@ def encode_source(source: Source) -> tuple[bytes, bool]:
         found = type(source).__name__
         raise ArgumentError(f"the model is a {found}, expected a path, bytes or a ModelProto")
     return source.SerializeToString(), False
+
+
+def _text(device: Device) -> str | None:
+    return None if device is None else str(device).removeprefix("cuda:")
 
 
 def _encode_path(path: Path) -> bytes:

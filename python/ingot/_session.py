@@ -11,7 +11,11 @@ from ._engine import Engine, Port, Source, encode_source
 from ._errors import ArgumentError
 
 _CPU = "CPUExecutionProvider"
+_CUDA = "CUDAExecutionProvider"
+_TENSORRT = "TensorrtExecutionProvider"
 _ENGINE_HEAD_BYTES = 8
+
+Provider = str | tuple[str, Mapping[str, Any]]
 
 
 class GraphOptimizationLevel(enum.IntEnum):
@@ -47,11 +51,28 @@ class ModelMetadata:
 
 
 def get_available_providers() -> list[str]:
-    return [_CPU]
+    return [_TENSORRT, _CUDA, _CPU] if _native.gpu_count() else [_CPU]
 
 
 def get_device() -> str:
-    return "CPU"
+    return "GPU" if _native.gpu_count() else "CPU"
+
+
+def _choose_provider(
+    providers: Sequence[Provider], all_options: Sequence[Mapping[str, Any]]
+) -> tuple[str | None, Mapping[str, Any]]:
+    """Returns the first that is available, with its options; None if none was asked for."""
+    for index, provider in enumerate(providers):
+        given = all_options[index] if index < len(all_options) else {}
+        name, options = (provider, given) if isinstance(provider, str) else provider
+        if name == _CPU or name in get_available_providers():
+            return name, options
+        logger.warning("provider %r is not available", name)
+    return (_CPU if providers else None), {}
+
+
+def _is_on(setting: object) -> bool:
+    return str(setting).lower() in ("1", "true")
 
 
 class InferenceSession:
@@ -61,25 +82,25 @@ class InferenceSession:
         self,
         path_or_bytes: Source,
         sess_options: SessionOptions | None = None,
-        providers: Sequence[str | tuple[str, Mapping[str, Any]]] | None = None,
+        providers: Sequence[Provider] | None = None,
         provider_options: Sequence[Mapping[str, Any]] | None = None,
         **kwargs: Any,
     ) -> None:
-        del provider_options, kwargs  # They tune ONNX Runtime's own providers.
-        for provider in providers or ():
-            name = provider if isinstance(provider, str) else provider[0]
-            if name not in get_available_providers():
-                logger.warning("provider %r is not available; running on the CPU", name)
+        del kwargs  # They tune ONNX Runtime itself.
+        self._provider, tuning = _choose_provider(providers or (), provider_options or ())
+        device = "cpu" if self._provider == _CPU else str(tuning.get("device_id", 0))
         self._options = options = sess_options or SessionOptions()
         source, is_path = encode_source(path_or_bytes)
         self._native = _native.open(
             source,
             is_path,
             is_engine=_native.is_engine(_head_of(source) if is_path else source),
-            device="cpu",
+            device=device if self._provider else None,
             threads=options.intra_op_num_threads,
             level=0,
             reference=int(options.graph_optimization_level) == 0,
+            fp16=_is_on(tuning.get("trt_fp16_enable", False)),
+            tf32=_is_on(tuning.get("use_tf32", True)),
         )
         self._engine = Engine(self._native)
         self._output_index = {port.name: i for i, port in enumerate(self._engine.outputs)}
@@ -108,7 +129,7 @@ class InferenceSession:
         return _with_shapes(self._engine.outputs)
 
     def get_providers(self) -> list[str]:
-        return [_CPU]
+        return [_CPU] if self._engine.device == "cpu" else [self._provider or _CUDA, _CPU]
 
     def get_session_options(self) -> SessionOptions:
         return self._options

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from . import _native
 from ._engine import Engine, Source, build
 from ._errors import ArgumentError, UnsupportedError
 
@@ -25,17 +26,21 @@ class PreparedModel:
 
 
 def supports_device(device: str) -> bool:
-    return device.partition(":")[0] == "CPU"
+    kind, _, index = device.partition(":")
+    if kind == "CUDA":
+        return (index or "0") in map(str, range(_native.gpu_count()))
+    return kind == "CPU"
 
 
 def prepare(model: Source, device: str = "CPU", **options: Any) -> PreparedModel:
     """Builds at optimization level 0. `options` are those of `ingot.build`."""
     if not supports_device(device):
-        raise UnsupportedError(f"the device is {device!r}, expected 'CPU'")
+        raise UnsupportedError(f"the device is {device!r}, expected 'CPU' or a 'CUDA' that is here")
     # ONNX's runner passes a case's tolerances along with the back end's own options.
     options = {key: value for key, value in options.items() if key not in ("rtol", "atol")}
     options.setdefault("optimization_level", 0)
-    return PreparedModel(build(model, device="cpu", **options))
+    kind, _, index = device.partition(":")
+    return PreparedModel(build(model, device="cpu" if kind == "CPU" else index or 0, **options))
 
 
 def run_model(model: Source, inputs: Any, device: str = "CPU", **options: Any) -> list[Any]:

@@ -17,19 +17,8 @@ const char *ig_engine_metadata_value(const ig_engine *engine, size_t index) {
 }
 
 const char *ig_engine_property(const ig_engine *engine, const char *key) {
-    const ig_model *model = engine->model;
-    const ig_property properties[] = {
-        {"producer_name", model->producer_name},
-        {"graph_name", model->graph->name},
-        {"domain", model->domain},
-        {"description", model->description},
-        {"graph_description", model->graph_description},
-        {"version", engine->version_text},
-        {"target", engine->backend->target},
-        {"threads", engine->threads_text},
-    };
-    for (size_t i = 0; i < IG_COUNT_OF(properties); i++)
-        if (!strcmp(properties[i].key, key)) return properties[i].value;
+    for (size_t i = 0; i < engine->properties.count; i++)
+        if (!strcmp(engine->properties.items[i].key, key)) return engine->properties.items[i].value;
     return NULL;
 }
 
@@ -65,6 +54,10 @@ ig_kind ig_port_kind(const ig_port *port) {
 
 bool ig_port_is_optional(const ig_port *port) {
     return port->type.optional;
+}
+
+bool ig_port_is_on_device(const ig_port *port) {
+    return port->place == IG_DEVICE;
 }
 
 ig_dtype ig_port_dtype(const ig_port *port) {
@@ -111,10 +104,7 @@ const char *ig_layer_type(const ig_layer *layer) {
 }
 
 const char *ig_layer_tactic(const ig_layer *layer) {
-    unsigned flags = layer->step->node->op->flags;
-    if (layer->step->tactic) return layer->step->tactic->name;
-    if (flags & IG_OP_VIEW) return "view";
-    return flags & IG_OP_READS_SHAPES ? "shape" : "reference";
+    return layer->tactic;
 }
 
 const char *ig_layer_device(const ig_layer *layer) {

@@ -1,13 +1,18 @@
 /* Building, loading and saving engines. */
 #include "runtime/engine.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "api/devices.h"
 #include "api/options.h"
+#include "api/sample.h"
 #include "base/os.h"
 #include "base/version.h"
 #include "cpu/cpu.h"
+#include "cuda/cache.h"
+#include "cuda/cuda.h"
 
 typedef struct request {
     ig_status (*fill)(struct request *);
@@ -16,19 +21,22 @@ typedef struct request {
     ig_bytes memory;
     const char *folder;
     ig_engine *engine;
+    ig_arena scratch;
 } request;
 
 /* ---- Building plans ---- */
 
-static ig_build build_of(const ig_engine *engine) {
-    return (ig_build){.source = engine->image.source,
+static ig_build build_of(const ig_engine *engine, const ig_backend *backend, int level) {
+    ig_build build = {.source = engine->image.source,
                       .source_blobs = &engine->image.source_blobs,
                       .mapped_by = engine->maps_model ? &engine->arena : NULL,
                       .settings = engine->settings,
                       .may_assume = true,
-                      .backend = engine->backend,
+                      .backend = backend,
                       .threads = engine->threads,
                       .log = engine->log};
+    build.settings.level = level;
+    return build;
 }
 
 /* The source is not read, or checked, until it is needed. */
@@ -37,26 +45,118 @@ static ig_status check_source(const ig_engine *engine) {
     return ig_verify_source(&engine->image, engine->threads);
 }
 
-static ig_status build_fallback(const ig_engine *engine, ig_arena *arena, ig_plan_image *plan) {
-    ig_build build = build_of(engine);
-    build.settings.level = 0;
+/* An engine that was loaded with the driver alone runs such shapes on the CPU. */
+static ig_status build_fallback(const ig_engine *engine, ig_arena *arena, ig_plan_image *plan,
+                                const ig_backend **backend) {
+    *backend = engine->backend;
+    ig_status missing = (*backend)->place == IG_DEVICE ? ig_cuda_can_compile(*backend) : IG_OK;
+    if (missing) {
+        ig_log(&engine->log, IG_LOG_WARNING, "The general plan runs on the CPU: %s",
+               ig_status_message(missing));
+        ig_status_free(missing);
+        *backend = ig_cpu_backend(0);
+    }
+    ig_build build = build_of(engine, *backend, 0);
     build.may_assume = false;
     IG_TRY(check_source(engine));
     return ig_build_plan(&build, arena, plan);
 }
 
-/* The new plan becomes the engine's only one, and its source is known to be whole. */
-static ig_status build_and_open(const request *r, int level) {
-    ig_engine *engine = r->engine;
-    ig_build build = build_of(engine);
-    build.settings.level = level;
+static ig_status build_plan(const request *r, const ig_backend *backend, int level,
+                            ig_plan_image *plan) {
+    ig_build build = build_of(r->engine, backend, level);
     build.progress = r->options->progress;
-    ig_plan_image *plan = IG_NEW(&engine->arena, ig_plan_image, 1);
-    IG_TRY(ig_build_plan(&build, &engine->arena, plan));
+    return ig_build_plan(&build, &r->engine->arena, plan);
+}
+
+/* The plan becomes the engine's only one, and its source is known to be whole. */
+static ig_status adopt_plan(ig_engine *engine, ig_plan_image *plan) {
     engine->image.plans = plan;
     engine->image.plan_count = 1;
     engine->image.checksums = NULL;
-    return ig_open_plan(engine, plan);
+    return ig_open_plan(engine, plan, engine->backend);
+}
+
+/* ---- Trying a GPU's plan beside the CPU's ---- */
+
+/* Made-up shapes that fail the guard would not try the plan at all. */
+static ig_status refuse_fallback(const ig_engine *engine, ig_arena *arena, ig_plan_image *plan,
+                                 const ig_backend **backend) {
+    (void)engine, (void)arena, (void)plan, (void)backend;
+    return ig_fail(IG_BAD_ARGUMENT, "their shapes are unlike those that the plan assumes");
+}
+
+static void free_twin(void *argument) {
+    ig_engine *twin = argument;
+    ig_arena_free(&twin->opened);
+    ig_arena_free(&twin->arena);
+}
+
+/* An engine for the CPU, which borrows the source, logs nothing and ends with the request. Its
+ * plan lives in `arena`. */
+static ig_status make_twin(request *r, int level, ig_arena *arena, ig_engine **made) {
+    const ig_engine *engine = r->engine;
+    ig_engine *twin = *made = IG_NEW(&r->scratch, ig_engine, 1);
+    *twin = (ig_engine){.settings = engine->settings,
+                        .backend = ig_cpu_backend(0),
+                        .threads = engine->threads,
+                        .fallback = IG_NEW(&r->scratch, ig_fallback, 1)};
+    *twin->fallback = (ig_fallback){.build = refuse_fallback, .lock = ig_new_lock(&r->scratch)};
+    ig_arena_defer(&r->scratch, free_twin, twin);
+    ig_build build = build_of(engine, twin->backend, level);
+    build.log = twin->log;
+    build.progress = r->options->progress;
+    ig_plan_image *plan = IG_NEW(arena, ig_plan_image, 1);
+    IG_TRY(ig_build_plan(&build, arena, plan));
+    return adopt_plan(twin, plan);
+}
+
+static bool skips_checks(void) {
+    const char *skip = getenv("INGOT_SKIP_CHECK");
+    return skip && !strcmp(skip, "1");
+}
+
+static ig_status check_against_cpu(request *r) {
+    if (r->engine->backend->place == IG_HOST || skips_checks()) return IG_OK;
+    ig_engine *twin;
+    IG_TRY(make_twin(r, 0, &r->scratch, &twin));
+    IG_TRY(ig_check_answers(&r->scratch, r->engine, twin));
+    ig_arena_free(&r->scratch);
+    return IG_OK;
+}
+
+static void free_arena(void *arena) {
+    ig_arena_free(arena);
+}
+
+static ig_status keep_fastest(request *r, int level) {
+    ig_engine *engine = r->engine, *twin;
+    if (r->options->settings.device != IG_FASTEST_DEVICE || engine->backend->place == IG_HOST)
+        return IG_OK;
+    ig_arena *cpu_plan = IG_NEW(&engine->arena, ig_arena, 1);
+    ig_arena_defer(&engine->arena, free_arena, cpu_plan);
+    bool cpu_won;
+    IG_TRY(check_source(engine));
+    IG_TRY(make_twin(r, level, cpu_plan, &twin));
+    IG_TRY(ig_race(&r->scratch, engine, twin, &cpu_won));
+    ig_plan_image *plan = twin->image.plans;
+    ig_arena_free(&r->scratch);
+    if (!cpu_won) {
+        ig_arena_free(cpu_plan);
+        return IG_OK;
+    }
+    engine->backend = ig_cpu_backend(0);
+    engine->settings.device = IG_CPU_DEVICE;
+    engine->image.options = ig_encode_settings(&engine->arena, &engine->settings);
+    return adopt_plan(engine, plan);
+}
+
+static ig_status build_and_open(request *r, int level) {
+    ig_engine *engine = r->engine;
+    ig_plan_image *plan = IG_NEW(&engine->arena, ig_plan_image, 1);
+    IG_TRY(build_plan(r, engine->backend, level, plan));
+    IG_TRY(adopt_plan(engine, plan));
+    return check_against_cpu(r);
 }
 
 /* ---- From a model ---- */
@@ -82,39 +182,105 @@ static ig_status read_source(const request *r) {
     return IG_OK;
 }
 
+static bool has_plan_for(const ig_engine_image *image, const char *target) {
+    for (size_t i = 0; i < image->plan_count; i++)
+        if (!strcmp(image->plans[i].target, target)) return true;
+    return false;
+}
+
+/* They follow the plan that was built for this machine, and nothing runs them. */
+static ig_status add_target_plans(const request *r) {
+    ig_engine *engine = r->engine;
+    ig_engine_image *image = &engine->image;
+    ig_plan_image *plans =
+        IG_NEW(&engine->arena, ig_plan_image, 1 + engine->settings.targets.count);
+    plans[0] = image->plans[0];
+    image->plans = plans;
+    for (size_t i = 0; i < engine->settings.targets.count && !engine->settings.reference; i++) {
+        const ig_backend *backend;
+        IG_TRY(ig_cuda_target(engine->settings.targets.items[i], &backend));
+        if (has_plan_for(image, backend->target)) continue;
+        ig_status status = ig_cuda_can_compile(backend);
+        if (!status) status = build_plan(r, backend, 0, &plans[image->plan_count++]);
+        IG_TRY(ig_where(status, "target %s", backend->target));
+    }
+    return IG_OK;
+}
+
 static ig_status build(request *r) {
     ig_engine *engine = r->engine;
     IG_TRY(read_source(r));
     engine->image.options = ig_encode_settings(&engine->arena, &r->options->settings);
     IG_TRY(ig_decode_settings(&engine->arena, engine->image.options, &engine->settings));
-    return build_and_open(r, engine->settings.level);
+    IG_TRY(ig_choose_device(engine, engine->settings.device));
+    IG_TRY(build_and_open(r, engine->settings.level));
+    IG_TRY(keep_fastest(r, engine->settings.level));
+    return add_target_plans(r);
 }
 
 /* ---- From an engine file ---- */
 
-/* A plan runs only on the target, and with the build of ingot, that made it. */
-static bool find_plan(const ig_engine *engine, size_t *index) {
-    const ig_backend *backend = engine->backend;
-    for (*index = 0; *index < engine->image.plan_count; ++*index) {
-        const ig_plan_image *plan = &engine->image.plans[*index];
-        if (!strcmp(plan->target, backend->target) && !strcmp(plan->release, ig_build_id()))
-            return true;
-    }
-    return false;
-}
-
-static ig_status rebuild(const request *r) {
+static ig_status rebuild(request *r) {
     ig_engine *engine = r->engine;
-    const ig_plan_image *first = engine->image.plan_count ? engine->image.plans : NULL;
+    const ig_engine_image *image = &engine->image;
+    const char *targets = image->plan_count ? image->plans[0].target : "no target";
+    for (size_t i = 1; i < image->plan_count; i++)
+        targets = ig_format(&engine->arena, "%s, %s", targets, image->plans[i].target);
     const char *reason =
         ig_format(&engine->arena, "was built for %s by ingot %s, and this is %s with ingot %s",
-                  first ? first->target : "no target", first ? first->release : "of some release",
+                  targets, image->plan_count ? image->plans[0].release : "of some release",
                   engine->backend->target, ig_build_id());
     if (r->options->strict) return ig_fail(IG_BAD_ENGINE, "the engine %s", reason);
+    if (engine->backend->place == IG_DEVICE)
+        IG_TRY(ig_where(ig_cuda_can_compile(engine->backend), "the engine %s", reason));
     IG_TRY(check_source(engine));
     ig_log(&engine->log, IG_LOG_WARNING, "The engine %s: building a plan from its model, untuned",
            reason);
     return build_and_open(r, 0);
+}
+
+/* A plan that has never run on such a card is checked once; the cache remembers that it passed. */
+static ig_status check_first_load(request *r, const ig_plan_image *plan) {
+    ig_engine *engine = r->engine;
+    uint64_t digest = ig_hash(plan->skeleton.data, plan->skeleton.size);
+    for (const ig_bytes *blob = plan->blobs.items; blob < plan->blobs.items + plan->blobs.count;
+         blob++)
+        digest =
+            ig_hash((const uint64_t[]){digest, ig_hash(blob->data, blob->size)}, 2 * sizeof digest);
+    const char *key = ig_format(&engine->arena, "plan %016" PRIx64 " of %s is right on %s, %s",
+                                digest, plan->release, engine->backend->target,
+                                ig_engine_property(engine, "device_name"));
+    ig_bytes note;
+    if (skips_checks() || ig_find_cached_module(&r->scratch, key, &note)) return IG_OK;
+    ig_log(&engine->log, IG_LOG_INFO,
+           "The plan for %s has not run on such a GPU before: checking it against the CPU",
+           plan->target);
+    IG_TRY(check_source(engine));
+    IG_TRY(check_against_cpu(r));
+    ig_cache_module(&r->scratch, key, (ig_bytes){&digest, sizeof digest});
+    return IG_OK;
+}
+
+static ig_status open_choice(request *r, ig_choice choice) {
+    ig_engine *engine = r->engine;
+    size_t index = (size_t)(choice.plan - engine->image.plans);
+    IG_TRY(ig_verify_plan(&engine->image, index, engine->threads));
+    IG_TRY(ig_recode(ig_open_plan(engine, choice.plan, choice.built_for), IG_BAD_MODEL,
+                     IG_BAD_ENGINE));
+    bool has_run = index == 0 && choice.built_for == engine->backend;
+    return has_run || engine->backend->place == IG_HOST ? IG_OK : check_first_load(r, choice.plan);
+}
+
+static ig_status open_or_rebuild(request *r, ig_choice choice) {
+    if (!choice.plan) return rebuild(r);
+    ig_status status = open_choice(r, choice);
+    if (!status || choice.built_for == r->engine->backend || r->options->strict) return status;
+    /* A later card may, for one, have less shared memory. */
+    ig_log(&r->engine->log, IG_LOG_INFO, "The plan for %s does not suit this GPU: %s",
+           choice.plan->target, ig_status_message(status));
+    ig_status_free(status);
+    ig_arena_free(&r->scratch);
+    return rebuild(r);
 }
 
 static ig_status load(request *r) {
@@ -122,10 +288,10 @@ static ig_status load(request *r) {
     if (!r->path) r->memory = own_copy(&engine->arena, r->memory);
     IG_TRY(ig_read_engine_file(&engine->arena, r->memory, &engine->image));
     IG_TRY(ig_decode_settings(&engine->arena, engine->image.options, &engine->settings));
-    size_t plan;
-    if (!find_plan(engine, &plan)) return rebuild(r);
-    IG_TRY(ig_verify_plan(&engine->image, plan, engine->threads));
-    return ig_recode(ig_open_plan(engine, &engine->image.plans[plan]), IG_BAD_MODEL, IG_BAD_ENGINE);
+    ig_choice choice;
+    IG_TRY(ig_choose_plan(engine, r->options->settings.device, r->options->strict, &choice));
+    IG_TRY(open_or_rebuild(r, choice));
+    return keep_fastest(r, 0);
 }
 
 /* ---- The life of an engine ---- */
@@ -136,7 +302,6 @@ static ig_status set_up(void *argument) {
     int threads = r->options->threads;
     engine->threads = threads ? threads : (int)ig_min(ig_usable_cpus(), IG_MAX_THREADS);
     engine->log = r->options->log;
-    engine->backend = ig_cpu_backend(0);
     engine->fallback = IG_NEW(&engine->arena, ig_fallback, 1);
     engine->fallback->build = build_fallback;
     engine->fallback->lock = ig_new_lock(&engine->arena);
@@ -152,6 +317,7 @@ static ig_status make_engine(request r, ig_engine **engine) {
     r.engine = calloc(1, sizeof *r.engine);
     if (!r.engine) return ig_no_memory();
     ig_status status = ig_protect(set_up, &r);
+    ig_arena_free(&r.scratch);
     if (status)
         ig_engine_free(r.engine);
     else
@@ -187,6 +353,7 @@ ig_status ig_engine_save(const ig_engine *engine, const char *path) {
 void ig_engine_free(ig_engine *engine) {
     if (!engine) return;
     if (engine->fallback) ig_arena_free(&engine->fallback->arena);
+    ig_arena_free(&engine->opened);
     ig_arena_free(&engine->arena);
     free(engine);
 }

@@ -5,8 +5,10 @@
 #include <string.h>
 
 #include "base/threads.h"
+#include "cuda/cuda.h"
 
-const ig_options ig_default_options = {.settings.level = 3};
+const ig_options ig_default_options = {
+    .settings = {.level = 3, .device = IG_ANY_DEVICE, .tf32 = true}};
 
 ig_status ig_options_create(ig_options **options) {
     *options = malloc(sizeof **options);
@@ -22,10 +24,45 @@ void ig_options_free(ig_options *options) {
 }
 
 ig_status ig_options_set_device(ig_options *options, const char *device) {
-    (void)options;
-    if (device && !strcmp(device, "cpu")) return IG_OK;
-    return ig_fail(IG_UNSUPPORTED, "there is no device '%s': this release runs on 'cpu' only",
-                   device ? device : "");
+    enum { MOST_DIGITS = 6 };
+    if (!device) device = "";
+    size_t digits = strspn(device, "0123456789");
+    if (!strcmp(device, "cpu"))
+        options->settings.device = IG_CPU_DEVICE;
+    else if (!strcmp(device, "fastest"))
+        options->settings.device = IG_FASTEST_DEVICE;
+    else if (digits && digits <= MOST_DIGITS && !device[digits])
+        options->settings.device = (int)strtol(device, NULL, 10);
+    else
+        return ig_fail(IG_UNSUPPORTED,
+                       "there is no device '%s', expected cpu, fastest or the number of a GPU",
+                       device);
+    return IG_OK;
+}
+
+typedef struct new_target {
+    ig_options *options;
+    const ig_backend *backend;
+} new_target;
+
+static ig_status add_target(void *argument) {
+    const new_target *t = argument;
+    IG_PUSH(&t->options->arena, t->options->settings.targets, t->backend->target);
+    return IG_OK;
+}
+
+ig_status ig_options_add_target(ig_options *options, const char *target) {
+    new_target t = {.options = options};
+    IG_TRY(ig_cuda_target(target ? target : "", &t.backend));
+    return ig_protect(add_target, &t);
+}
+
+void ig_options_set_fp16(ig_options *options, bool fp16) {
+    options->settings.fp16 = fp16;
+}
+
+void ig_options_set_tf32(ig_options *options, bool tf32) {
+    options->settings.tf32 = tf32;
 }
 
 static ig_status set_number(int *setting, const char *what, int value, int most) {

@@ -12,8 +12,6 @@ typedef enum ig_memory_kind {
     IG_PINNED_MEMORY /* on the host, for copies that do not block */
 } ig_memory_kind;
 
-typedef enum ig_direction { IG_TO_DEVICE, IG_TO_HOST, IG_WITHIN_DEVICE } ig_direction;
-
 /* Where one source went. */
 typedef struct ig_compiled {
     ig_bytes module; /* shared by the sources that were compiled together */
@@ -76,5 +74,8 @@ typedef struct ig_device_calls {
     ig_status (*replay)(void *stream, void *graph);
     void (*destroy_graph)(const ig_backend *backend, void *graph);
 } ig_device_calls;
+
+/* Device memory that lasts until the arena is reset. May unwind. */
+ig_status ig_device_alloc(const ig_backend *backend, ig_arena *arena, size_t size, void **memory);
 
 #endif

@@ -99,6 +99,14 @@ ig_tensor *ig_clone_tensor(ig_arena *arena, const ig_tensor *tensor) {
     return copy;
 }
 
+ig_tensor ig_real_view(const ig_tensor *tensor) {
+    if (!ig_dtype_in(tensor->dtype, IG_COMPLEXES)) return *tensor;
+    return (ig_tensor){.dtype = tensor->dtype == IG_COMPLEX64 ? IG_FLOAT32 : IG_FLOAT64,
+                       .rank = 1,
+                       .dim = {2 * ig_count(tensor)},
+                       .data = tensor->data};
+}
+
 const ig_tensor *ig_aligned_tensor(ig_arena *arena, const ig_tensor *tensor) {
     bool aligned = (uintptr_t)tensor->data % ig_dtype_alignment(tensor->dtype) == 0;
     return aligned ? tensor : ig_clone_tensor(arena, tensor);

@@ -43,6 +43,8 @@ ig_tensor ig_tensor_of(ig_dtype dtype, int rank, const int64_t *dims);
 ig_tensor *ig_new_tensor(ig_arena *arena, ig_dtype dtype, int rank, const int64_t *dims);
 /* A dense, aligned copy, with its own strings and sequence items. */
 ig_tensor *ig_clone_tensor(ig_arena *arena, const ig_tensor *tensor);
+/* A complex tensor as its real and imaginary parts in turn; any other tensor as it is. */
+ig_tensor ig_real_view(const ig_tensor *tensor);
 /* `tensor` itself if its data is aligned for its type, else a copy. */
 const ig_tensor *ig_aligned_tensor(ig_arena *arena, const ig_tensor *tensor);
 

@@ -28,8 +28,10 @@ static ig_status make_graph(session *s, bool may_assume, ig_model **model) {
     ig_graph *g = (*model)->graph;
     IG_TRY(ig_estimate_inputs(&build->settings, g));
     IG_TRY(ig_report_progress(build, "optimize", 0, 1));
-    IG_TRY(build->settings.reference ? ig_infer_graph(g)
-                                     : ig_optimize(g, &(ig_pass_options){0}, &build->log));
+    bool for_device = build->backend->place == IG_DEVICE;
+    ig_pass_options options = {.for_device = for_device,
+                               .fp16 = for_device && build->settings.fp16};
+    IG_TRY(build->settings.reference ? ig_infer_graph(g) : ig_optimize(g, &options, &build->log));
     if (!may_assume || ig_add_guard(g)) return IG_OK;
     ig_arena_reset(&s->scratch);
     return make_graph(s, false, model);
@@ -49,7 +51,8 @@ static ig_map lasting_blobs(session *s, const ig_nodes *nodes) {
     const ig_blobs *source = s->build->source_blobs;
     ig_map lasting = {0};
     for (size_t i = 0; i < nodes->count; i++) {
-        ig_bytes *packed = &nodes->items[i]->packed;
+        ig_bytes *packed = &nodes->items[i]->packed, *code = &nodes->items[i]->code;
+        ig_map_put(&s->scratch, &lasting, &code->data, sizeof code->data, code);
         ig_map_put(&s->scratch, &lasting, &packed->data, sizeof packed->data, packed);
     }
     for (size_t i = 0; !s->build->mapped_by && i < source->count; i++) {
@@ -95,7 +98,13 @@ static ig_status run_stages(void *argument) {
     IG_TRY(make_graph(s, build->may_assume && !build->settings.reference, &model));
     ig_nodes nodes = {0};
     list_nodes(&s->scratch, model->graph, &nodes);
+    bool for_device = build->backend->place == IG_DEVICE;
+    if (for_device) ig_mark_shape_work(model->graph);
     if (!build->settings.reference) IG_TRY(ig_choose_tactics(build, &s->scratch, &nodes));
+    if (for_device) {
+        ig_place_values(build, model->graph, &nodes);
+        IG_TRY(ig_compile_layers(build, &s->scratch, &nodes, s->arena));
+    }
     IG_TRY(ig_report_progress(build, "pack", 0, 1));
     IG_TRY(ig_pack_weights(build, &s->scratch, &nodes, s->arena));
     write_plan(s, model, &nodes);

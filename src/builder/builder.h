@@ -2,7 +2,7 @@
 #ifndef IG_BUILDER_BUILDER_H
 #define IG_BUILDER_BUILDER_H
 
-#include "backend/backend.h"
+#include "backend/device.h"
 #include "runtime/engine_file.h"
 #include "runtime/settings.h"
 
@@ -35,15 +35,41 @@ typedef IG_LIST(ig_node *) ig_nodes;
 
 /* Fails if the user cancels. */
 ig_status ig_report_progress(const ig_build *build, const char *phase, size_t done, size_t total);
+/* For a dynamic dimension with no shape from the user: a batch of one, of texts, images or volumes.
+ */
+int64_t ig_usual_size(int rank, int axis);
 /* Checks the settings' shapes against the inputs, and makes them the symbols' estimates. */
 ig_status ig_estimate_inputs(const ig_settings *settings, ig_graph *g);
 /* Puts what was assumed at the head of the graph. False if the inputs' shapes cannot tell it. */
 bool ig_add_guard(ig_graph *g);
-/* Sets each node's `tactic`. */
+/* For a device: keeps on the host the nodes that only work out sizes, by setting their `tactic`. */
+void ig_mark_shape_work(ig_graph *g);
+/* Sets each other node's `tactic`. */
 ig_status ig_choose_tactics(const ig_build *build, ig_arena *scratch, const ig_nodes *nodes);
+/* For a device: gives each value its place, adds the copies, and warns of layers left on the host.
+ */
+void ig_place_values(const ig_build *build, ig_graph *g, const ig_nodes *nodes);
+/* For a device: sets each node's `code`, in `arena`, and its `entry`. */
+ig_status ig_compile_layers(const ig_build *build, ig_arena *scratch, const ig_nodes *nodes,
+                            ig_arena *arena);
 /* Sets each node's `packed`, in `arena`, and drops the data of weights that nothing else reads. */
 ig_status ig_pack_weights(const ig_build *build, ig_arena *scratch, const ig_nodes *nodes,
                           ig_arena *arena);
+
+/* Whether a device could hold all of the node's values. */
+bool ig_suits_device(const ig_node *node);
+/* Whether a device's tactic takes this input, which is there, from the host or not at all. */
+bool ig_reads_on_host(const ig_tactic *tactic, const ig_node *node, int input);
+
+typedef struct ig_kernels {
+    const ig_node *node;
+    const ig_tactic *tactic;
+    const ig_compiled *compiled; /* stays NULL for a tactic with no source */
+} ig_kernels;
+
+/* Compiles them all at once, into modules in `arena`. */
+ig_status ig_compile_kernels(const ig_build *build, ig_arena *scratch, ig_kernels *kernels,
+                             size_t count, ig_arena *arena);
 
 /* Padded as for a call, aligned, and NULL where an input is no constant. */
 const ig_tensor **ig_constant_inputs(ig_arena *arena, const ig_node *node);

@@ -5,8 +5,7 @@
 
 /* ---- Estimates ---- */
 
-/* With no shape from the user: a batch of one, of texts, images or volumes. */
-static int64_t usual_size(int rank, int axis) {
+int64_t ig_usual_size(int rank, int axis) {
     if (axis == 0) return 1;
     return rank <= 3 ? 128 : rank == 4 ? 224 : 32;
 }
@@ -68,7 +67,7 @@ ig_status ig_estimate_inputs(const ig_settings *settings, ig_graph *g) {
     for (size_t i = 0; i < g->inputs.count; i++) {
         const ig_type *type = &g->inputs.items[i]->fact.type;
         for (int axis = 0; axis < type->rank; axis++)
-            ig_dim_set_estimate(type->dim[axis], usual_size(type->rank, axis));
+            ig_dim_set_estimate(type->dim[axis], ig_usual_size(type->rank, axis));
     }
     for (size_t i = 0; i < g->inputs.count; i++)
         IG_TRY(apply_hints(settings, g->arena, g->inputs.items[i]));

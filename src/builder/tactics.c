@@ -1,5 +1,7 @@
 /* Choosing each layer's tactic: by the cost model, and then by timing the closest rivals. */
 #include <math.h>
+#include <stdlib.h>
+#include <string.h>
 
 #include "builder/trial.h"
 
@@ -24,13 +26,17 @@ typedef struct chooser {
     ig_arena trial_arena; /* reset for each layer */
     ig_buffer trial_scratch;
     bool cold_weights;
-    ig_map winners; /* by signature */
+    ig_arena bench_arena;
+    ig_bench *bench;             /* opened for a device's first trial */
+    const char *denied, *forced; /* lists of patterns, or NULL */
+    ig_map winners;              /* by signature */
     IG_LIST(ig_contender) field;
 } chooser;
 
 static void free_chooser(void *argument) {
     chooser *c = argument;
     ig_arena_free(&c->trial_arena);
+    ig_arena_free(&c->bench_arena);
     ig_buffer_free(&c->trial_scratch, NULL);
 }
 
@@ -44,12 +50,34 @@ static void add_contender(chooser *c, const ig_tactic *tactic, double cost) {
     c->field.items[at] = added;
 }
 
+static bool is_listed(const char *list, const char *name) {
+    while (list && *list) {
+        size_t length = strcspn(list, ",");
+        if (ig_pattern_matches((ig_string){list, length}, name)) return true;
+        list += length + (list[length] == ',');
+    }
+    return false;
+}
+
+static bool is_allowed(const chooser *c, const ig_tactic *tactic) {
+    return tactic->least_version <= c->build->backend->version &&
+           (!tactic->uses_tf32 || c->build->settings.tf32) && !is_listed(c->denied, tactic->name);
+}
+
+static void add_contenders(chooser *c, const ig_node *node, bool only_forced) {
+    const ig_backend *backend = c->build->backend;
+    int units = backend->place == IG_DEVICE ? backend->units : c->build->threads;
+    for (const ig_tactic *const *family = backend->families; *family; family++)
+        for (const ig_tactic *t = *family; t->name; t++)
+            if (ig_tactic_fits(t, node) && is_allowed(c, t) &&
+                (!only_forced || is_listed(c->forced, t->name)))
+                add_contender(c, t, t->cost ? t->cost(t, node, units) : 0);
+}
+
 static void find_contenders(chooser *c, const ig_node *node) {
     c->field.count = 0;
-    for (const ig_tactic *const *family = c->build->backend->families; *family; family++)
-        for (const ig_tactic *t = *family; t->name; t++)
-            if (ig_tactic_fits(t, node))
-                add_contender(c, t, t->cost ? t->cost(t, node, c->build->threads) : 0);
+    if (c->forced) add_contenders(c, node, true);
+    if (!c->field.count) add_contenders(c, node, false);
 }
 
 static size_t count_worth_timing(const chooser *c) {
@@ -90,7 +118,7 @@ static ig_status pick_accurate(chooser *c, ig_trial *trial, size_t timed,
     ig_contender *field = c->field.items;
     for (size_t tried = 0; tried < c->field.count; tried++) {
         ig_contender *next = tried < timed ? leader(field, timed) : &field[tried];
-        if (tried >= timed) ig_enter_trial(trial, next);
+        if (tried >= timed) IG_TRY(ig_enter_trial(trial, next, 1));
         bool agrees;
         IG_TRY(ig_check_contender(trial, next, &agrees));
         *winner = next->tactic;
@@ -114,8 +142,12 @@ static ig_status hold_trial(chooser *c, const ig_node *node, const ig_tactic **w
                       .cold_weights = c->cold_weights,
                       .scratch = &c->trial_scratch};
     if (!ig_begin_trial(&trial)) return IG_OK;
+    const ig_backend *backend = c->build->backend;
+    if (backend->place == IG_DEVICE && !c->bench)
+        IG_TRY(ig_open_bench(backend, &c->bench_arena, c->cold_weights, &c->bench));
+    trial.bench = c->bench;
     size_t count = count_worth_timing(c);
-    for (size_t i = 0; i < count; i++) ig_enter_trial(&trial, &c->field.items[i]);
+    IG_TRY(ig_enter_trial(&trial, c->field.items, count));
     if (count > 1) IG_TRY(race(&trial, c->field.items, count));
     if (count == 1) c->field.items[0].seconds = 0;
     return pick_accurate(c, &trial, count, winner);
@@ -128,16 +160,20 @@ static bool is_contender(const chooser *c, const ig_tactic *tactic) {
 }
 
 static ig_status choose(chooser *c, ig_node *node) {
+    bool for_device = c->build->backend->place == IG_DEVICE;
+    if (node->tactic || (for_device && !ig_suits_device(node))) return IG_OK;
     find_contenders(c, node);
     if (!c->field.count) return IG_OK;
     const ig_tactic *winner = c->field.items[0].tactic;
     if (c->field.count > 1 && c->build->settings.level > 0) {
-        ig_bytes key = ig_layer_signature(c->scratch, node, false);
+        /* An epilogue would have to be compiled into each rival, and hardly changes their order. */
+        const ig_node *tried = for_device ? ig_without_epilogue(c->scratch, node) : node;
+        ig_bytes key = ig_layer_signature(c->scratch, tried, false);
         const ig_tactic *earlier = ig_map_get(&c->winners, key.data, key.size);
         if (is_contender(c, earlier))
             winner = earlier;
         else
-            IG_TRY(ig_at_node(hold_trial(c, node, &winner), node));
+            IG_TRY(ig_at_node(hold_trial(c, tried, &winner), node));
         ig_map_put(c->scratch, &c->winners, key.data, key.size, (void *)winner);
     }
     node->tactic = winner ? winner->name : NULL;
@@ -146,7 +182,10 @@ static ig_status choose(chooser *c, ig_node *node) {
 
 ig_status ig_choose_tactics(const ig_build *build, ig_arena *scratch, const ig_nodes *nodes) {
     chooser *c = IG_NEW(scratch, chooser, 1);
-    *c = (chooser){.build = build, .scratch = scratch};
+    *c = (chooser){.build = build,
+                   .scratch = scratch,
+                   .denied = getenv("INGOT_DENY_TACTICS"),
+                   .forced = getenv("INGOT_FORCE_TACTIC")};
     ig_arena_defer(scratch, free_chooser, c);
     size_t weight_bytes = 0;
     for (size_t i = 0; i < build->source_blobs->count; i++)

@@ -17,13 +17,18 @@ static uint32_t next_random(uint32_t *state) {
 
 /* Floats lie in [-1, 1). Anything else is zero, which is also a valid index. */
 static void fill(ig_tensor *t, uint32_t seed) {
-    if (t->dtype != IG_FLOAT32) {
+    if (!ig_dtype_in(t->dtype, IG_FLOATS)) {
         ig_zero_tensor(t);
         return;
     }
     float *values = t->data;
-    for (int64_t i = 0, count = ig_count(t); i < count; i++)
-        values[i] = (float)(next_random(&seed) >> 8) * 0x1p-23F - 1;
+    for (int64_t i = 0, count = ig_count(t); i < count; i++) {
+        float value = (float)(next_random(&seed) >> 8) * 0x1p-23F - 1;
+        if (t->dtype == IG_FLOAT32)
+            values[i] = value;
+        else
+            ig_put(t, i, value);
+    }
 }
 
 static bool give_memory(ig_arena *arena, ig_tensor *t) {
@@ -72,7 +77,7 @@ static void prepare(const ig_trial *trial, ig_launch *launch) {
     ig_buffer_reserve(trial->scratch, launch->scratch_bytes, NULL);
 }
 
-void ig_enter_trial(ig_trial *trial, ig_contender *contender) {
+static void pack(const ig_trial *trial, ig_contender *contender) {
     const ig_node *node = trial->node;
     const ig_tactic *tactic = contender->tactic;
     contender->seconds = INFINITY;
@@ -82,7 +87,8 @@ void ig_enter_trial(ig_trial *trial, ig_contender *contender) {
                                     .out = trial->out,
                                     .in_count = node->in_count,
                                     .out_count = node->out_count,
-                                    .threads = trial->build->threads};
+                                    .threads = trial->build->threads,
+                                    .backend = trial->build->backend};
     if (tactic->pack) {
         const ig_tensor **constants =
             IG_NEW(trial->arena, const ig_tensor *, ig_padded_inputs(node));
@@ -93,7 +99,13 @@ void ig_enter_trial(ig_trial *trial, ig_contender *contender) {
         tactic->pack(tactic, node, constants, memset(packed, 0, contender->packed_bytes));
         contender->launch.packed = packed;
     }
-    prepare(trial, &contender->launch);
+}
+
+ig_status ig_enter_trial(ig_trial *trial, ig_contender *field, size_t count) {
+    for (size_t i = 0; i < count; i++) pack(trial, &field[i]);
+    if (trial->bench) return ig_seat_contenders(trial, field, count);
+    for (size_t i = 0; i < count; i++) prepare(trial, &field[i].launch);
+    return IG_OK;
 }
 
 static ig_status run(const ig_trial *trial, ig_launch *launch) {
@@ -101,13 +113,21 @@ static ig_status run(const ig_trial *trial, ig_launch *launch) {
     return launch->tactic->run(launch);
 }
 
-ig_status ig_time_contender(const ig_trial *trial, ig_contender *contender) {
+static ig_status time_on_host(const ig_trial *trial, ig_contender *contender, double *seconds) {
     const ig_backend *backend = trial->build->backend;
     if (trial->cold_weights && backend->evict)
         backend->evict(contender->launch.packed, contender->packed_bytes);
     double start = ig_seconds();
     IG_TRY(run(trial, &contender->launch));
-    contender->seconds = fmin(contender->seconds, ig_seconds() - start);
+    *seconds = ig_seconds() - start;
+    return IG_OK;
+}
+
+ig_status ig_time_contender(const ig_trial *trial, ig_contender *contender) {
+    double seconds = INFINITY;
+    IG_TRY(trial->bench ? ig_time_on_bench(trial, contender, &seconds)
+                        : time_on_host(trial, contender, &seconds));
+    contender->seconds = fmin(contender->seconds, seconds);
     return IG_OK;
 }
 
@@ -115,14 +135,19 @@ ig_status ig_time_contender(const ig_trial *trial, ig_contender *contender) {
 
 /* An epilogue can magnify rounding without bound, as a division or a comparison does, and is the
  * same code in every tactic. So the check leaves it out. */
-static void remove_epilogue(ig_arena *arena, ig_launch *launch) {
-    if (!ig_find_attr(launch->node, "program") || ig_is_fused_op(launch->node, "Elementwise"))
-        return;
-    ig_node *bare = ig_duplicate(arena, launch->node, sizeof *bare);
+const ig_node *ig_without_epilogue(ig_arena *arena, const ig_node *node) {
+    if (!ig_find_attr(node, "program") || ig_is_fused_op(node, "Elementwise")) return node;
+    ig_node *bare = ig_duplicate(arena, node, sizeof *bare);
     bare->attrs.items = ig_duplicate(arena, bare->attrs.items, bare->attrs.count * sizeof(ig_attr));
     ig_remove_attr(bare, "program");
-    launch->in_count = bare->in_count = (int)ig_min(bare->in_count, IG_FIRST_EXTRA);
-    launch->node = bare;
+    bare->in_count = (int)ig_min(bare->in_count, IG_FIRST_EXTRA);
+    return bare;
+}
+
+/* Results of 16 bits may also differ by two of their last places. */
+static double tolerance_of(const ig_tactic *tactic, ig_dtype dtype) {
+    double rounding = dtype == IG_FLOAT16 ? 0x1p-9 : dtype == IG_BFLOAT16 ? 0x1p-6 : 0;
+    return rounding + (tactic->tolerance ? tactic->tolerance : IG_DEFAULT_TOLERANCE);
 }
 
 static double largest_magnitude(const ig_tensor *t) {
@@ -161,11 +186,13 @@ ig_status ig_check_contender(ig_trial *trial, const ig_contender *contender, boo
     *agrees = true;
     if (!got || !ig_is_float(got->dtype)) return IG_OK;
     ig_launch launch = contender->launch;
-    remove_epilogue(trial->arena, &launch);
-    prepare(trial, &launch);
-    IG_TRY(run(trial, &launch));
-    double tolerance = launch.tactic->tolerance ? launch.tactic->tolerance : IG_DEFAULT_TOLERANCE;
-    double allowed = tolerance * largest_magnitude(got);
+    launch.node = ig_without_epilogue(trial->arena, launch.node);
+    launch.in_count = launch.node->in_count;
+    launch.in = trial->in;
+    launch.out = trial->out;
+    if (!trial->bench) prepare(trial, &launch);
+    IG_TRY(trial->bench ? ig_run_on_bench(trial, contender) : run(trial, &launch));
+    double allowed = tolerance_of(launch.tactic, got->dtype) * largest_magnitude(got);
     ig_call call = reference_call(trial->arena, &launch);
     int64_t count = ig_count(got);
     bool ranged = launch.node->op->flags & IG_OP_RANGED;

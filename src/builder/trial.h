@@ -5,6 +5,9 @@
 
 #include "builder/builder.h"
 
+/* A stream on a device, and what timing needs there. */
+typedef struct ig_bench ig_bench;
+
 typedef struct ig_trial {
     const ig_build *build;
     ig_arena *arena;
@@ -13,6 +16,8 @@ typedef struct ig_trial {
     const ig_tensor **in;
     ig_tensor **out;
     ig_buffer *scratch;
+    ig_bench *bench; /* NULL on the CPU */
+    ig_tensor **device_in, **device_out;
 } ig_trial;
 
 /* One tactic, ready to run. */
@@ -24,13 +29,25 @@ typedef struct ig_contender {
     size_t packed_bytes;
 } ig_contender;
 
+/* The node, or a copy of it that has no epilogue. */
+const ig_node *ig_without_epilogue(ig_arena *arena, const ig_node *node);
 /* Makes the tensors. False if the estimates give the layer no valid shapes of a size to try. */
 bool ig_begin_trial(ig_trial *trial);
 /* Packs and prepares. */
-void ig_enter_trial(ig_trial *trial, ig_contender *contender);
+ig_status ig_enter_trial(ig_trial *trial, ig_contender *field, size_t count);
 /* Runs it once. */
 ig_status ig_time_contender(const ig_trial *trial, ig_contender *contender);
 /* Whether it agrees with the reference kernel at sampled positions of the output. */
 ig_status ig_check_contender(ig_trial *trial, const ig_contender *contender, bool *agrees);
+
+/* ---- bench.c: what those do on a device ---- */
+
+ig_status ig_open_bench(const ig_backend *backend, ig_arena *arena, bool cold_weights,
+                        ig_bench **opened);
+/* Compiles packed contenders together, moves them to the device and prepares them. */
+ig_status ig_seat_contenders(ig_trial *trial, ig_contender *field, size_t count);
+ig_status ig_time_on_bench(const ig_trial *trial, const ig_contender *contender, double *seconds);
+/* Brings its first output back into the trial's. */
+ig_status ig_run_on_bench(const ig_trial *trial, const ig_contender *contender);
 
 #endif

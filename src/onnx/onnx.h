@@ -42,10 +42,10 @@ ig_status ig_onnx_import(ig_arena *arena, ig_bytes skeleton, const ig_blobs *blo
                          ig_model **model);
 
 /* Writes an optimised graph as it stands, and reads it back the same: `ingot` operators, closed
- * subgraphs, tactics, packed weights, origins, the names and types of all values, declared
- * outputs and constants without data. A symbolic dimension comes back as a symbol that has its
- * name, if it had one. Writing appends blobs that borrow from the graph; a tensor that several
- * values share is one blob. Packed weights are a blob whatever their size. */
+ * subgraphs, tactics, packed weights, kernels, origins, the names, types and places of all values,
+ * declared outputs and constants without data. A symbolic dimension comes back as a symbol that has
+ * its name, if it had one. Writing appends blobs that borrow from the graph; a tensor that several
+ * values share is one blob. Packed weights and kernels are blobs whatever their size. */
 void ig_onnx_write_plan(ig_arena *arena, const ig_model *model, ig_bytes *skeleton,
                         ig_blobs *blobs);
 ig_status ig_onnx_read_plan(ig_arena *arena, ig_bytes skeleton, const ig_blobs *blobs,

@@ -132,6 +132,11 @@ static ig_status read_node_field(graph_reader *reader, const ig_field *field, ig
         if (field->value >= r->blobs->count) return IG_INVALID("its packed weights are missing");
         node->packed = r->blobs->items[field->value];
         break;
+    case IG_NODE_CODE:
+        if (field->value >= r->blobs->count) return IG_INVALID("its kernels are missing");
+        node->code = r->blobs->items[field->value];
+        break;
+    case IG_NODE_ENTRY: node->entry = (int)(field->value & INT32_MAX); break;
     case IG_NODE_CAPTURES:
         if (field->value > (uint64_t)node->in_count) return IG_INVALID("it has too many captures");
         node->captures = (int)field->value;

@@ -171,6 +171,10 @@ static void write_node(plan_writer *w, numbering *numbers, const ig_node *node) 
     ig_write_text(&w->out, IG_NODE_TACTIC, node->tactic);
     if (node->packed.data)
         ig_write_int(&w->out, IG_NODE_PACKED, (int64_t)add_blob(w, node->packed));
+    if (node->code.data) {
+        ig_write_int(&w->out, IG_NODE_CODE, (int64_t)add_blob(w, node->code));
+        ig_write_int(&w->out, IG_NODE_ENTRY, node->entry);
+    }
     for (size_t i = 0; i < node->origins.count; i++)
         ig_write_text(&w->out, IG_NODE_ORIGIN, node->origins.items[i]);
     if (node->captures) ig_write_int(&w->out, IG_NODE_CAPTURES, node->captures);

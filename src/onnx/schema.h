@@ -56,7 +56,9 @@ enum {
     IG_NODE_TACTIC = 100,
     IG_NODE_PACKED = 101, /* the index of a blob */
     IG_NODE_ORIGIN = 102,
-    IG_NODE_CAPTURES = 103
+    IG_NODE_CAPTURES = 103,
+    IG_NODE_CODE = 104, /* the index of a blob */
+    IG_NODE_ENTRY = 105
 };
 
 enum {

@@ -52,7 +52,7 @@ float ig_take_float(ig_upgrade *u, const char *name, float fallback) {
     return attr.name ? attr.f : fallback;
 }
 
-ig_value *ig_emit(ig_upgrade *u, const char *op, ig_value *const *inputs, int count) {
+ig_value *ig_emit_op(ig_upgrade *u, const char *op, ig_value *const *inputs, int count) {
     ig_node *node = ig_add_node(u->g, u->node, ig_onnx_op(op), inputs, count, 1);
     if (u->after) ig_move_node(node, NULL);
     return node->out[0];
@@ -64,7 +64,7 @@ ig_value *ig_with_int(ig_value *value, const char *name, int64_t attribute) {
 }
 
 ig_value *ig_emit_shape(ig_upgrade *u, ig_value *x) {
-    return ig_emit(u, "Shape", IG_VALUES(x));
+    return ig_emit_op(u, "Shape", IG_VALUES(x));
 }
 
 ig_value *ig_emit_dims(ig_upgrade *u, ig_value *x, int64_t start, int64_t end) {
@@ -72,20 +72,20 @@ ig_value *ig_emit_dims(ig_upgrade *u, ig_value *x, int64_t start, int64_t end) {
 }
 
 ig_value *ig_emit_reshape(ig_upgrade *u, ig_value *x, ig_value *shape) {
-    return ig_with_int(ig_emit(u, "Reshape", IG_VALUES(x, shape)), "allowzero", 1);
+    return ig_with_int(ig_emit_op(u, "Reshape", IG_VALUES(x, shape)), "allowzero", 1);
 }
 
 ig_value *ig_emit_int64(ig_upgrade *u, ig_value *x) {
-    return ig_with_int(ig_emit(u, "Cast", IG_VALUES(x)), "to", IG_INT64);
+    return ig_with_int(ig_emit_op(u, "Cast", IG_VALUES(x)), "to", IG_INT64);
 }
 
 ig_value *ig_emit_ones(ig_upgrade *u, ig_value *like) {
     ig_value *length = ig_emit_shape(u, like);
-    return ig_emit(u, "Expand", IG_VALUES(ig_add_scalar(u->g, IG_INT64, 1), length));
+    return ig_emit_op(u, "Expand", IG_VALUES(ig_add_scalar(u->g, IG_INT64, 1), length));
 }
 
 ig_value *ig_emit_number(ig_upgrade *u, float number, ig_value *like) {
-    return ig_emit(u, "CastLike", IG_VALUES(ig_add_scalar(u->g, IG_FLOAT32, number), like));
+    return ig_emit_op(u, "CastLike", IG_VALUES(ig_add_scalar(u->g, IG_FLOAT32, number), like));
 }
 
 ig_value *ig_emit_index(ig_upgrade *u, int64_t index) {

@@ -47,7 +47,7 @@ int64_t ig_take_int(ig_upgrade *u, const char *name, int64_t fallback);
 float ig_take_float(ig_upgrade *u, const char *name, float fallback);
 
 /* Adds a node with one output, and returns that. */
-ig_value *ig_emit(ig_upgrade *u, const char *op, ig_value *const *inputs, int count);
+ig_value *ig_emit_op(ig_upgrade *u, const char *op, ig_value *const *inputs, int count);
 /* Sets an attribute of the node that gives `value`, and returns `value`. */
 ig_value *ig_with_int(ig_value *value, const char *name, int64_t attribute);
 ig_value *ig_emit_shape(ig_upgrade *u, ig_value *x);

@@ -10,9 +10,9 @@ static void align_operand(ig_upgrade *u, int64_t axis) {
     ig_value *rank = ig_emit_shape(u, shape);
     ig_value *from_axis = ig_emit_dims(u, ig_input(u->node, 0), axis, IG_MAX_RANK);
     ig_value *trailing =
-        ig_emit(u, "Slice", IG_VALUES(from_axis, rank, ig_emit_index(u, IG_MAX_RANK)));
+        ig_emit_op(u, "Slice", IG_VALUES(from_axis, rank, ig_emit_index(u, IG_MAX_RANK)));
     ig_value *ones = ig_emit_ones(u, trailing);
-    ig_value *aligned = ig_with_int(ig_emit(u, "Concat", IG_VALUES(shape, ones)), "axis", 0);
+    ig_value *aligned = ig_with_int(ig_emit_op(u, "Concat", IG_VALUES(shape, ones)), "axis", 0);
     ig_set_input(u->node, 1, ig_emit_reshape(u, operand, aligned));
 }
 
@@ -32,7 +32,7 @@ static void prelu(ig_upgrade *u) {
 static void run_on_matrix(ig_upgrade *u, int64_t axis) {
     ig_value *x = ig_input(u->node, 0);
     ig_value *shape = ig_emit_shape(u, x);
-    ig_set_input(u->node, 0, ig_with_int(ig_emit(u, "Flatten", IG_VALUES(x)), "axis", axis));
+    ig_set_input(u->node, 0, ig_with_int(ig_emit_op(u, "Flatten", IG_VALUES(x)), "axis", axis));
     u->after = true;
     if (u->results[0]) u->results[0] = ig_emit_reshape(u, u->results[0], shape);
 }
@@ -45,7 +45,7 @@ static void softmax(ig_upgrade *u) {
 }
 
 static ig_value *emit_vector(ig_upgrade *u, ig_value *x) {
-    return ig_emit(u, "Reshape", IG_VALUES(x, ig_emit_index(u, -1)));
+    return ig_emit_op(u, "Reshape", IG_VALUES(x, ig_emit_index(u, -1)));
 }
 
 static void drop_outputs(ig_upgrade *u, int kept) {
@@ -76,9 +76,10 @@ static void group_normalization(ig_upgrade *u) {
     ig_value *channels = ig_emit_dims(u, ig_input(u->node, 0), 1, 2);
     for (int i = 1; i < u->node->in_count; i++) {
         ig_value *groups = ig_emit_shape(u, u->node->in[i]);
-        ig_value *group_size = ig_emit(u, "Div", IG_VALUES(channels, groups));
-        ig_value *column = ig_emit(u, "Unsqueeze", IG_VALUES(u->node->in[i], ig_emit_index(u, 1)));
-        ig_value *repeated = ig_emit(u, "Expand", IG_VALUES(column, group_size));
+        ig_value *group_size = ig_emit_op(u, "Div", IG_VALUES(channels, groups));
+        ig_value *column =
+            ig_emit_op(u, "Unsqueeze", IG_VALUES(u->node->in[i], ig_emit_index(u, 1)));
+        ig_value *repeated = ig_emit_op(u, "Expand", IG_VALUES(column, group_size));
         ig_set_input(u->node, i, emit_vector(u, repeated));
     }
 }
@@ -89,7 +90,7 @@ static void dropout(ig_upgrade *u) {
     ig_remove_attr(u->node, "ratio");
     u->after = true;
     if (u->opset < 10 && u->node->out_count > 1)
-        u->results[1] = ig_emit(u, "CastLike", IG_VALUES(u->results[1], ig_input(u->node, 0)));
+        u->results[1] = ig_emit_op(u, "CastLike", IG_VALUES(u->results[1], ig_input(u->node, 0)));
 }
 
 /* It took a count and an axis, instead of a count for each axis. */
@@ -99,15 +100,16 @@ static void tile(ig_upgrade *u) {
     ig_value *axis = emit_vector(u, ig_emit_int64(u, u->node->in[2]));
     ig_value *ones = ig_emit_ones(u, ig_emit_shape(u, u->node->in[0]));
     ig_remove_input(u->node, 2);
-    ig_set_input(u->node, 1, ig_emit(u, "ScatterElements", IG_VALUES(ones, axis, count)));
+    ig_set_input(u->node, 1, ig_emit_op(u, "ScatterElements", IG_VALUES(ones, axis, count)));
 }
 
 /* A negative index selected nothing, instead of counting from the end. */
 static void one_hot(ig_upgrade *u) {
     ig_value *indices = ig_emit_int64(u, ig_input(u->node, 0));
-    ig_value *negative = ig_emit(u, "Less", IG_VALUES(indices, ig_add_scalar(u->g, IG_INT64, 0)));
+    ig_value *negative =
+        ig_emit_op(u, "Less", IG_VALUES(indices, ig_add_scalar(u->g, IG_INT64, 0)));
     ig_value *past_end = ig_add_scalar(u->g, IG_INT64, (double)IG_MAX_ELEMENTS);
-    ig_set_input(u->node, 0, ig_emit(u, "Where", IG_VALUES(negative, past_end, indices)));
+    ig_set_input(u->node, 0, ig_emit_op(u, "Where", IG_VALUES(negative, past_end, indices)));
 }
 
 static void round_asymmetric(ig_node *resize, const char *rounding) {
@@ -130,11 +132,11 @@ static void first_resize(ig_upgrade *u) {
     bool nearest = !mode || (mode->kind == IG_ATTR_STRING && !strcmp(mode->s, "nearest"));
     if (nearest && may_shrink(scales)) {
         ig_value *one = ig_add_scalar(u->g, IG_FLOAT32, 1);
-        ig_value *down = ig_emit(u, "Min", IG_VALUES(scales, one));
-        ig_value *shrunk = ig_emit(u, "Resize", IG_VALUES(ig_input(u->node, 0), NULL, down));
+        ig_value *down = ig_emit_op(u, "Min", IG_VALUES(scales, one));
+        ig_value *shrunk = ig_emit_op(u, "Resize", IG_VALUES(ig_input(u->node, 0), NULL, down));
         round_asymmetric(shrunk->producer, "ceil");
         ig_set_input(u->node, 0, shrunk);
-        scales = ig_emit(u, "Max", IG_VALUES(scales, one));
+        scales = ig_emit_op(u, "Max", IG_VALUES(scales, one));
     }
     ig_set_input(u->node, 1, NULL);
     ig_set_input(u->node, 2, scales);

@@ -29,7 +29,7 @@ static ig_value *take_number(ig_upgrade *u, const char *name, float fallback) {
 }
 
 static ig_value *scaled_input(ig_upgrade *u, const char *factor) {
-    return ig_emit(u, "Mul", IG_VALUES(ig_input(u->node, 0), take_number(u, factor, 1)));
+    return ig_emit_op(u, "Mul", IG_VALUES(ig_input(u->node, 0), take_number(u, factor, 1)));
 }
 
 static void scale(ig_upgrade *u) {
@@ -44,8 +44,8 @@ static void affine(ig_upgrade *u) {
 static void image_scaler(ig_upgrade *u) {
     ig_floats given = ig_take_attr(u, "bias", IG_ATTR_FLOATS).floats;
     ig_value *bias = ig_emit_floats(u, given.count ? given : (ig_floats){(const float[]){0}, 1});
-    bias = ig_emit(u, "Unsqueeze", IG_VALUES(bias, ig_add_ints(u->g, (int64_t[]){1, 2}, 2)));
-    ig_set_input(u->node, 1, ig_emit(u, "CastLike", IG_VALUES(bias, ig_input(u->node, 0))));
+    bias = ig_emit_op(u, "Unsqueeze", IG_VALUES(bias, ig_add_ints(u->g, (int64_t[]){1, 2}, 2)));
+    ig_set_input(u->node, 1, ig_emit_op(u, "CastLike", IG_VALUES(bias, ig_input(u->node, 0))));
     ig_set_input(u->node, 0, scaled_input(u, "scale"));
 }
 
@@ -53,7 +53,7 @@ static void image_scaler(ig_upgrade *u) {
 static void scaled_activation(ig_upgrade *u, const char *activation) {
     ig_set_input(u->node, 1, take_number(u, "alpha", 1));
     ig_value *scaled = scaled_input(u, "beta");
-    ig_set_input(u->node, 0, ig_emit(u, activation, IG_VALUES(scaled)));
+    ig_set_input(u->node, 0, ig_emit_op(u, activation, IG_VALUES(scaled)));
 }
 
 static void scaled_tanh(ig_upgrade *u) {
@@ -94,10 +94,10 @@ static void constant_fill(ig_upgrade *u) {
     ig_value *shape = take_ints(u, "shape");
     bool input_is_shape = ig_take_int(u, "input_as_shape", 0);
     if (input) shape = input_is_shape ? ig_emit_int64(u, input) : ig_emit_shape(u, input);
-    shape = ig_emit(u, "Concat", IG_VALUES(shape, take_ints(u, "extra_shape")));
+    shape = ig_emit_op(u, "Concat", IG_VALUES(shape, take_ints(u, "extra_shape")));
     ig_set_input(u->node, 1, ig_with_int(shape, "axis", 0));
     ig_value *value = ig_add_scalar(u->g, IG_FLOAT32, ig_take_float(u, "value", 0));
-    value = ig_emit(u, "Cast", IG_VALUES(value));
+    value = ig_emit_op(u, "Cast", IG_VALUES(value));
     ig_set_input(u->node, 0, ig_with_int(value, "to", ig_take_int(u, "dtype", IG_FLOAT32)));
 }
 

@@ -26,15 +26,16 @@ static ig_node *add_inner_scan(ig_upgrade *u, bool has_lengths) {
 static void honour_length(ig_node *scan, int states) {
     ig_upgrade u = {.g = scan->graph, .node = scan};
     ig_value *zero = ig_emit_index(&u, 0);
-    ig_value *length = ig_emit(&u, "Unsqueeze", IG_VALUES(u.g->inputs.items[0], zero));
+    ig_value *length = ig_emit_op(&u, "Unsqueeze", IG_VALUES(u.g->inputs.items[0], zero));
     ig_value *longest = ig_emit_dims(&u, scan->in[states], 0, 1);
-    ig_value *unused = ig_emit(&u, "Sub", IG_VALUES(longest, length));
-    ig_value *pads = ig_with_int(ig_emit(&u, "Concat", IG_VALUES(zero, unused)), "axis", 0);
+    ig_value *unused = ig_emit_op(&u, "Sub", IG_VALUES(longest, length));
+    ig_value *pads = ig_with_int(ig_emit_op(&u, "Concat", IG_VALUES(zero, unused)), "axis", 0);
     for (int i = states; i < scan->in_count - scan->captures; i++)
-        ig_set_input(scan, i, ig_emit(&u, "Slice", IG_VALUES(scan->in[i], zero, length)));
+        ig_set_input(scan, i, ig_emit_op(&u, "Slice", IG_VALUES(scan->in[i], zero, length)));
     u.after = true;
     for (int i = states; i < scan->out_count; i++)
-        ig_set_graph_output(u.g, i, ig_emit(&u, "Pad", IG_VALUES(scan->out[i], pads, NULL, zero)));
+        ig_set_graph_output(u.g, i,
+                            ig_emit_op(&u, "Pad", IG_VALUES(scan->out[i], pads, NULL, zero)));
 }
 
 void ig_upgrade_batched_scan(ig_upgrade *u) {

@@ -93,6 +93,24 @@ ig_status ig_context_set_input(ig_context *context, size_t index, ig_dtype dtype
     return IG_OK;
 }
 
+static ig_status check_fit_for_device(const ig_context *context, const ig_port *port) {
+    IG_TRY(ig_expect_device(context->engine));
+    if (port->type.kind == IG_TENSOR && port->type.dtype != IG_STRING) return IG_OK;
+    return REFUSE("'%s' is a sequence or holds strings, so it stays on the host", port->name);
+}
+
+ig_status ig_context_set_device_input(ig_context *context, size_t index, ig_dtype dtype, int rank,
+                                      const int64_t *dims, const void *data) {
+    IG_TRY(begin_binding(context, index, IG_TENSOR));
+    const ig_port *port = &context->engine->inputs.items[index];
+    IG_TRY(check_fit_for_device(context, port));
+    ig_tensor tensor;
+    IG_TRY(at_input(make_tensor(&port->type, dtype, rank, dims, data, &tensor), port));
+    context->inputs[index].tensor = tensor;
+    context->inputs[index].place = IG_DEVICE;
+    return IG_OK;
+}
+
 /* The buffer holds a pointer for each item, and then the items. */
 ig_status ig_context_set_input_sequence(ig_context *context, size_t index, size_t length) {
     IG_TRY(begin_binding(context, index, IG_SEQUENCE));
@@ -128,6 +146,7 @@ ig_status ig_context_unset_input(ig_context *context, size_t index) {
     IG_TRY(check_index("input", index, context->engine->inputs.count));
     ig_dtype dtype = context->engine->inputs.items[index].type.dtype;
     context->inputs[index].tensor = (ig_tensor){.kind = IG_NONE, .dtype = dtype};
+    context->inputs[index].place = IG_HOST;
     return IG_OK;
 }
 
@@ -138,5 +157,15 @@ ig_status ig_context_set_output(ig_context *context, size_t index, void *data, s
         return REFUSE("output '%s' is a sequence, which takes no buffer", port->name);
     context->outputs[index].target = data;
     context->outputs[index].capacity = capacity;
+    context->outputs[index].place = IG_HOST;
+    return IG_OK;
+}
+
+ig_status ig_context_set_device_output(ig_context *context, size_t index, void *data,
+                                       size_t capacity) {
+    IG_TRY(check_index("output", index, context->engine->outputs.count));
+    IG_TRY(check_fit_for_device(context, &context->engine->outputs.items[index]));
+    IG_TRY(ig_context_set_output(context, index, data, capacity));
+    context->outputs[index].place = IG_DEVICE;
     return IG_OK;
 }

@@ -22,7 +22,6 @@ static ig_status set_up(void *argument) {
     const ig_engine *engine = context->engine;
     ig_runner *runner = &context->runner;
     ig_arena *arena = &runner->arena;
-    runner->backend = engine->backend;
     runner->threads = engine->threads;
     arena->budget = runner->lasting.budget = &runner->budget;
     runner->thread_scratch = IG_NEW(arena, ig_arena, runner->threads);
@@ -36,7 +35,7 @@ static ig_status set_up(void *argument) {
         context->input_tensors[i] = &context->inputs[i].tensor;
     }
     ig_arena_defer(arena, release_context, context);
-    return IG_OK;
+    return engine->backend->place == IG_DEVICE ? ig_open_transfers(context) : IG_OK;
 }
 
 ig_status ig_context_create(const ig_engine *engine, ig_context **context) {
@@ -54,6 +53,7 @@ ig_status ig_context_create(const ig_engine *engine, ig_context **context) {
 
 void ig_context_free(ig_context *context) {
     if (!context) return;
+    if (context->transfers) ig_abandon_transfers(context);
     ig_arena_free(&context->runner.arena);
     free(context);
 }
@@ -125,7 +125,7 @@ static ig_status prepare(void *argument) {
 
 /* ---- Running ---- */
 
-static ig_status check_capacity(const ig_context *context, size_t index) {
+ig_status ig_check_capacity(const ig_context *context, size_t index) {
     const ig_output_binding *output = &context->outputs[index];
     size_t bytes = ig_tensor_bytes(&output->result);
     const char *name = context->engine->outputs.items[index].name;
@@ -149,7 +149,7 @@ static void detach_from_inputs(ig_context *context, ig_output_binding *output,
     }
 }
 
-static ig_status deliver(ig_context *context, size_t index) {
+ig_status ig_deliver(ig_context *context, size_t index) {
     const ig_frame *frame = context->frame;
     const ig_slot *slot = ig_slot_of(frame, frame->plan->graph->outputs.items[index].value);
     ig_output_binding *output = &context->outputs[index];
@@ -158,21 +158,22 @@ static ig_status deliver(ig_context *context, size_t index) {
     if (!output->target || output->result.dtype == IG_STRING || output->result.kind != IG_TENSOR)
         detach_from_inputs(context, output, slot);
     if (!output->target || output->result.kind != IG_TENSOR) return IG_OK;
-    IG_TRY(check_capacity(context, index));
+    IG_TRY(ig_check_capacity(context, index));
     ig_tensor computed = output->result;
     output->result.data = output->target;
     if (computed.data != output->target) ig_copy_tensor(&output->result, &computed);
     return IG_OK;
 }
 
-static ig_status run(void *argument) {
-    ig_context *context = argument;
+static ig_status start_run(ig_context *context, bool enqueue) {
+    atomic_store_explicit(&context->runner.cancelled, false, memory_order_relaxed);
+    context->runner.bodies_run = 0;
     size_t output_count = context->engine->outputs.count;
     IG_TRY(prepare(context));
     for (size_t i = 0; i < output_count; i++) {
         const ig_output_binding *output = &context->outputs[i];
         bool direct = output->target && output->known && output->result.kind == IG_TENSOR;
-        if (direct) IG_TRY(check_capacity(context, i));
+        if (direct) IG_TRY(ig_check_capacity(context, i));
         context->targets[i] = direct ? output->target : NULL;
     }
     /* The fallback's steps are not the engine's layers. */
@@ -180,10 +181,23 @@ static ig_status run(void *argument) {
         context->usual->step_seconds = context->profiling ? context->step_seconds : NULL;
     for (int i = 0; context->profiling && i < context->engine->plan->step_count; i++)
         context->step_seconds[i] = 0;
+    if (context->transfers) return ig_run_with_transfers(context, enqueue);
     IG_TRY(ig_run_frame(context->frame, context->input_tensors, context->targets));
     context->runner.current = NULL;
-    for (size_t i = 0; i < output_count; i++) IG_TRY(deliver(context, i));
+    for (size_t i = 0; i < output_count; i++) IG_TRY(ig_deliver(context, i));
     return IG_OK;
+}
+
+static ig_status run(void *context) {
+    return start_run(context, false);
+}
+
+static ig_status enqueue(void *context) {
+    return start_run(context, true);
+}
+
+static ig_status finish(void *context) {
+    return ig_finish_transfers(context);
 }
 
 typedef struct attempt {
@@ -204,6 +218,7 @@ static ig_status protect(ig_status (*body)(void *), ig_context *context) {
     context->runner.current = NULL;
     ig_status status = ig_protect(try_body, &a);
     if (!status) return IG_OK;
+    if (context->transfers) ig_abandon_transfers(context);
     for (size_t i = 0; i < context->engine->outputs.count; i++) context->outputs[i].known = false;
     if (!a.returned && context->runner.current)
         status = ig_at_node(status, context->runner.current);
@@ -216,8 +231,15 @@ ig_status ig_context_prepare(ig_context *context) {
 }
 
 ig_status ig_context_run(ig_context *context) {
-    atomic_store_explicit(&context->runner.cancelled, false, memory_order_relaxed);
     return protect(run, context);
+}
+
+ig_status ig_context_enqueue(ig_context *context) {
+    return protect(enqueue, context);
+}
+
+ig_status ig_context_wait(ig_context *context) {
+    return context->transfers ? protect(finish, context) : IG_OK;
 }
 
 const ig_tensor *ig_context_output(const ig_context *context, size_t index) {

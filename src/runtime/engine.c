@@ -3,16 +3,30 @@
 
 #include <inttypes.h>
 
-static ig_status read_plan(ig_arena *arena, const ig_backend *backend, const ig_plan_image *image,
-                           ig_model **model, ig_plan **plan) {
+#include "base/os.h"
+#include "runtime/device.h"
+
+static ig_status read_plan(const ig_engine *engine, ig_arena *arena, const ig_plan_image *image,
+                           const ig_backend *built_for, ig_model **model, ig_plan **plan) {
     IG_TRY(ig_onnx_read_plan(arena, image->skeleton, &image->blobs, model));
-    return ig_make_plan(arena, (*model)->graph, backend, plan);
+    IG_TRY(ig_make_plan(arena, (*model)->graph, built_for, plan));
+    if (built_for->place == IG_HOST) return IG_OK;
+    IG_TRY(ig_upload_plan(arena, engine->backend, *plan));
+    for (size_t i = 0; i < image->blobs.count; i++)
+        ig_release_mapped_pages(&engine->arena, image->blobs.items[i]);
+    return IG_OK;
+}
+
+ig_status ig_expect_device(const ig_engine *engine) {
+    if (engine->backend->place == IG_DEVICE) return IG_OK;
+    return ig_fail(IG_BAD_ARGUMENT, "the engine runs on the CPU, and this call needs a GPU");
 }
 
 /* ---- Descriptions ---- */
 
 static ig_port input_port(const ig_engine *engine, const ig_value *input) {
-    ig_port port = {.name = input->name ? input->name : "", .type = input->fact.type};
+    ig_port port = {
+        .name = input->name ? input->name : "", .type = input->fact.type, .place = input->place};
     for (int role = 0; role < IG_SHAPE_ROLES; role++) {
         const ig_shape_hint *hint =
             ig_find_shape(&engine->settings, port.name, (ig_shape_role)role);
@@ -34,7 +48,7 @@ static ig_port output_port(const ig_output *output) {
     for (int i = 0; type.rank == declared->rank && i < type.rank; i++)
         if (!ig_dim_is_const(type.dim[i]) && ig_dim_name(declared->dim[i]))
             type.dim[i] = declared->dim[i];
-    return (ig_port){.name = output->name, .type = type};
+    return (ig_port){.name = output->name, .type = type, .place = output->value->place};
 }
 
 static ig_ports layer_ports(ig_arena *arena, ig_value *const *values, int count) {
@@ -43,7 +57,8 @@ static ig_ports layer_ports(ig_arena *arena, ig_value *const *values, int count)
         const ig_value *value = values[i];
         if (!value || value->fact.constant) continue;
         const char *name = value->name ? value->name : ig_format(arena, "value_%d", value->id);
-        ports.items[ports.count++] = (ig_port){.name = name, .type = value->fact.type};
+        ports.items[ports.count++] =
+            (ig_port){.name = name, .type = value->fact.type, .place = value->place};
     }
     return ports;
 }
@@ -58,31 +73,65 @@ static const char *unique_name(ig_arena *arena, ig_map *taken, const char *wante
 }
 
 static void describe_layers(ig_engine *engine) {
-    ig_arena *arena = &engine->arena;
+    ig_arena *arena = &engine->opened;
     ig_map taken = {0};
     engine->layers = IG_NEW(arena, ig_layer, engine->plan->step_count);
     for (int i = 0; i < engine->plan->step_count; i++) {
         const ig_step *step = &engine->plan->steps[i];
         const ig_node *node = step->node;
+        const char *tactic =
+            step->tactic ? step->tactic->name : ig_clerical_work(node, engine->backend);
         engine->layers[i] = (ig_layer){.name = unique_name(arena, &taken, node->name),
-                                       .device = step->tactic ? engine->backend->device : "cpu",
+                                       .tactic = tactic ? tactic : "reference",
+                                       .device = tactic ? engine->backend->device : "cpu",
                                        .step = step,
                                        .inputs = layer_ports(arena, node->in, node->in_count),
                                        .outputs = layer_ports(arena, node->out, node->out_count)};
     }
 }
 
-ig_status ig_open_plan(ig_engine *engine, const ig_plan_image *image) {
-    ig_arena *arena = &engine->arena;
-    IG_TRY(read_plan(arena, engine->backend, image, &engine->model, &engine->plan));
+static void add_property(ig_engine *engine, const char *key, const char *value) {
+    IG_PUSH(&engine->opened, engine->properties, ((ig_property){key, value}));
+}
+
+static void add_number(ig_engine *engine, const char *key, int64_t value) {
+    add_property(engine, key, ig_format(&engine->opened, "%" PRId64, value));
+}
+
+static void list_properties(ig_engine *engine, const char *target) {
+    const ig_model *model = engine->model;
+    const ig_backend *backend = engine->backend;
+    add_property(engine, "producer_name", model->producer_name);
+    add_property(engine, "graph_name", model->graph->name);
+    add_property(engine, "domain", model->domain);
+    add_property(engine, "description", model->description);
+    add_property(engine, "graph_description", model->graph_description);
+    add_number(engine, "version", model->version);
+    add_property(engine, "device", backend->device);
+    add_property(engine, "target", target);
+    add_number(engine, "threads", engine->threads);
+    if (backend->place == IG_HOST) return;
+    ig_device_info info = backend->calls->describe(backend);
+    add_number(engine, "device_index", engine->gpu);
+    add_property(engine, "device_name", info.name);
+    add_number(engine, "device_memory", (int64_t)info.memory_bytes);
+    add_number(engine, "multiprocessors", backend->units);
+    add_number(engine, "integrated", info.integrated);
+}
+
+ig_status ig_open_plan(ig_engine *engine, const ig_plan_image *image, const ig_backend *built_for) {
+    ig_arena *arena = &engine->opened;
+    ig_arena_free(arena);
+    engine->inputs = engine->outputs = (ig_ports){0};
+    engine->properties = (__typeof__(engine->properties)){0};
+    IG_TRY(read_plan(engine, arena, image, built_for, &engine->model, &engine->plan));
     const ig_graph *graph = engine->model->graph;
     for (size_t i = 0; i < graph->inputs.count; i++)
         IG_PUSH(arena, engine->inputs, input_port(engine, graph->inputs.items[i]));
     for (size_t i = 0; i < graph->outputs.count; i++)
         IG_PUSH(arena, engine->outputs, output_port(&graph->outputs.items[i]));
     describe_layers(engine);
-    engine->threads_text = ig_format(arena, "%d", engine->threads);
-    engine->version_text = ig_format(arena, "%" PRId64, engine->model->version);
+    list_properties(engine, image->target);
     return IG_OK;
 }
 
@@ -92,12 +141,13 @@ static ig_status make_fallback(void *argument) {
     const ig_engine *engine = argument;
     ig_fallback *fallback = engine->fallback;
     ig_plan_image image;
+    const ig_backend *backend;
     ig_model *model;
     ig_plan *plan;
     ig_log(&engine->log, IG_LOG_INFO,
            "These input shapes are unlike those that the plan assumes: building a general plan");
-    IG_TRY(fallback->build(engine, &fallback->arena, &image));
-    IG_TRY(read_plan(&fallback->arena, engine->backend, &image, &model, &plan));
+    IG_TRY(fallback->build(engine, &fallback->arena, &image, &backend));
+    IG_TRY(read_plan(engine, &fallback->arena, &image, backend, &model, &plan));
     fallback->plan = plan;
     return IG_OK;
 }

@@ -10,13 +10,14 @@
 struct ig_port {
     const char *name;
     ig_type type;
+    ig_place place;
     const int64_t *shapes[IG_SHAPE_ROLES];
 };
 
 typedef IG_LIST(ig_port) ig_ports;
 
 struct ig_layer {
-    const char *name, *device;
+    const char *name, *tactic, *device;
     const ig_step *step;
     ig_ports inputs, outputs;
 };
@@ -25,7 +26,8 @@ struct ig_layer {
  * of an engine that changes. */
 typedef struct ig_fallback {
     /* The runtime cannot build, so whoever makes the engine supplies this. */
-    ig_status (*build)(const ig_engine *engine, ig_arena *arena, ig_plan_image *image);
+    ig_status (*build)(const ig_engine *engine, ig_arena *arena, ig_plan_image *image,
+                       const ig_backend **backend);
     ig_lock *lock;
     ig_arena arena;
     ig_plan *plan;
@@ -37,19 +39,24 @@ struct ig_engine {
     bool maps_model; /* the source's blobs lie in the model's own files */
     ig_settings settings;
     const ig_backend *backend;
+    int gpu; /* the number of the back end's device, if it has one */
     int threads;
     ig_logger log;
     ig_fallback *fallback;
     /* Set by ig_open_plan: */
+    ig_arena opened;
     ig_model *model;
     ig_plan *plan;
     ig_ports inputs, outputs;
     ig_layer *layers; /* one for each step */
-    const char *threads_text, *version_text;
+    IG_LIST(ig_property) properties;
 };
 
-/* Completes an engine from one of its image's plans, which has been verified. */
-ig_status ig_open_plan(ig_engine *engine, const ig_plan_image *image);
+/* Completes an engine from one of its image's plans, which has been verified. It replaces any that
+ * was open. */
+ig_status ig_open_plan(ig_engine *engine, const ig_plan_image *image, const ig_backend *built_for);
+/* Fails for an engine on the CPU. */
+ig_status ig_expect_device(const ig_engine *engine);
 /* Any thread may call it. */
 ig_status ig_fallback_plan(const ig_engine *engine, const ig_plan **plan);
 

@@ -2,6 +2,7 @@
 #include "runtime/frame.h"
 
 #include "graph/infer.h"
+#include "runtime/device.h"
 
 /* An early result stays in memory until the shapes change, so it must be small. */
 enum { LARGEST_EARLY_RESULT = 256 << 10 };
@@ -18,8 +19,14 @@ static void free_frame(void *argument) {
 static ig_tensor *tensor_of(ig_frame *frame, const ig_value *value) {
     if (!value) return NULL;
     ig_slot *slot = ig_slot_of(frame, value);
-    if (value->fact.constant) slot->tensor = *value->fact.constant;
+    if (!value->fact.constant) return &slot->tensor;
+    slot->tensor = *value->fact.constant;
+    if (value->place == IG_DEVICE) slot->tensor.data = frame->plan->device_constants[value->id];
     return &slot->tensor;
+}
+
+static ig_status allocate_output(const ig_launch *launch, int output, const ig_tensor *shape) {
+    return ig_size_output(launch->owner, output, shape);
 }
 
 static void make_job(ig_frame *frame, const ig_step *step, ig_job *job) {
@@ -35,9 +42,13 @@ static void make_job(ig_frame *frame, const ig_step *step, ig_job *job) {
                               .out = out,
                               .in_count = node->in_count,
                               .out_count = node->out_count,
-                              .packed = node->packed.data,
+                              .packed = step->packed,
                               .threads = runner->threads,
-                              .stream = runner->stream};
+                              .backend = frame->plan->backend,
+                              .stream = runner->device ? runner->device->stream : NULL,
+                              .code = step->code,
+                              .allocate = allocate_output,
+                              .owner = job};
     job->bodies = IG_NEW(&runner->arena, ig_frame *, step->body_count);
 }
 
@@ -48,6 +59,7 @@ ig_frame *ig_new_frame(ig_runner *runner, const ig_plan *plan) {
     frame->slots = IG_NEW(&runner->arena, ig_slot, plan->graph->value_count);
     frame->jobs = IG_NEW(&runner->arena, ig_job, plan->step_count);
     ig_arena_defer(&runner->arena, free_frame, frame);
+    if (plan->backend->place == IG_DEVICE) ig_add_device_frame(frame);
     for (int i = 0; i < plan->step_count; i++) make_job(frame, &plan->steps[i], &frame->jobs[i]);
     for (size_t i = 0; i < plan->graph->outputs.count; i++)
         tensor_of(frame, plan->graph->outputs.items[i].value);
@@ -89,9 +101,10 @@ static size_t output_bytes(const ig_launch *launch) {
 
 void ig_choose_kernel(ig_job *job) {
     ig_launch *launch = &job->launch;
-    launch->tactic = job->sized ? job->step->tactic : NULL;
+    bool on_host = job->step->kind == IG_HOST_STEP;
+    launch->tactic = job->sized || !on_host ? job->step->tactic : NULL;
     job->idle = job->sized && !output_bytes(launch);
-    for (int i = 0; i < launch->in_count; i++)
+    for (int i = 0; on_host && i < launch->in_count; i++)
         if (launch->tactic && !launch->tactic->pack && launch->in[i] && !ig_count(launch->in[i]) &&
             !ig_reads_value(launch->node->op, i))
             launch->tactic = NULL;
@@ -103,7 +116,7 @@ void ig_prepare_kernel(ig_job *job, ig_arena *state) {
     if (job->idle || !launch->tactic || !launch->tactic->prepare) return;
     launch->scratch_bytes = 0;
     launch->tactic->prepare(launch, state);
-    if (launch->scratch_bytes)
+    if (launch->scratch_bytes && job->step->kind == IG_HOST_STEP)
         ig_buffer_reserve(&runner->scratch, launch->scratch_bytes, &runner->budget);
 }
 
@@ -128,6 +141,7 @@ static bool outputs_are_plain(const ig_launch *launch) {
 static ig_timing timing_of(const ig_job *job, ig_timing inputs) {
     unsigned flags = job->step->node->op->flags;
     if (!job->sized) return IG_LATE;
+    if (job->step->kind != IG_HOST_STEP) return IG_PLANNED;
     bool settled = inputs == IG_EARLY || (flags & IG_OP_READS_SHAPES);
     if (!settled || (flags & IG_OP_RANDOM) || !outputs_are_plain(&job->launch)) return IG_PLANNED;
     return output_bytes(&job->launch) <= LARGEST_EARLY_RESULT ? IG_EARLY : IG_PLANNED;
@@ -166,6 +180,7 @@ static ig_status classify_job(ig_job *job) {
 ig_status ig_prepare_frame(ig_frame *frame, const ig_tensor *const *inputs) {
     const ig_plan *plan = frame->plan;
     frame->prepared = false;
+    if (frame->device) IG_TRY(ig_forget_segments(frame));
     ig_arena_reset(&frame->state);
     for (size_t i = 0; i < plan->graph->inputs.count; i++) {
         ig_slot *slot = ig_slot_of(frame, plan->graph->inputs.items[i]);
@@ -177,7 +192,8 @@ ig_status ig_prepare_frame(ig_frame *frame, const ig_tensor *const *inputs) {
     ig_find_views(frame);
     for (int i = 0; i < plan->step_count; i++)
         if (frame->jobs[i].timing == IG_PLANNED) ig_prepare_kernel(&frame->jobs[i], &frame->state);
-    ig_lay_out_memory(frame);
+    IG_TRY(ig_lay_out_memory(frame));
+    if (frame->device) ig_find_segments(frame);
     frame->prepared = true;
     return IG_OK;
 }

@@ -14,11 +14,12 @@
 #include "runtime/pool.h"
 
 typedef struct ig_frame ig_frame;
+typedef struct ig_device ig_device; /* runtime/device.h */
+typedef struct ig_device_frame ig_device_frame;
 
 /* What the frames of one context share. */
 typedef struct ig_runner {
-    const ig_backend *backend;
-    void *stream;
+    ig_device *device; /* NULL on the CPU */
     int threads;
     ig_budget budget;
     ig_arena arena;           /* the frames themselves */
@@ -27,6 +28,7 @@ typedef struct ig_runner {
     ig_arena *thread_scratch; /* for reference kernels, one for each thread */
     const ig_node *current;   /* to name, should memory run out */
     atomic_bool cancelled;
+    int64_t bodies_run, most_bodies; /* in one run; 0 is no limit */
 } ig_runner;
 
 typedef enum ig_timing { IG_EARLY, IG_PLANNED, IG_LATE } ig_timing;
@@ -39,6 +41,7 @@ typedef struct ig_slot {
     bool must_be_dense;     /* a reader or its producer cannot cope with a row stride */
     struct ig_slot *parent; /* the value whose memory it is a view of, or NULL */
     size_t offset;          /* bytes into the parent, or into the frame's memory if it has none */
+    void *home;             /* the address of that offset in the frame's memory */
     int born, dies;         /* the steps between which that memory is in use */
     ig_block *block;        /* a late value's memory */
 } ig_slot;
@@ -68,6 +71,7 @@ struct ig_frame {
     ig_arena scratch; /* for one rule or reference kernel at a time */
     ig_buffer memory;
     ig_pool pool;
+    ig_device_frame *device;    /* NULL if the plan is the CPU's */
     IG_LIST(ig_slot *) movable; /* views of inputs and outputs, whose addresses change */
     double *step_seconds;       /* if it is set, runs time their steps into it */
 };
@@ -89,6 +93,10 @@ const ig_tensor *ig_frame_output(const ig_frame *frame, size_t index);
 
 /* ---- Between the files that implement frames ---- */
 
+static inline bool ig_job_has_work(const ig_job *job) {
+    return !job->idle || job->timing == IG_LATE;
+}
+
 /* Applies the shape rule to the job's inputs as they stand, and sets `sized`. */
 ig_status ig_size_job(ig_job *job);
 /* Picks the tactic or the reference kernel for the job's shapes, and sets `idle`. */
@@ -96,12 +104,14 @@ void ig_choose_kernel(ig_job *job);
 void ig_prepare_kernel(ig_job *job, ig_arena *state);
 ig_status ig_run_kernel(ig_job *job);
 ig_status ig_run_reference(ig_job *job);
-/* Gives a late output memory from the pool. */
-void ig_take_memory(ig_slot *slot, ig_frame *frame);
+ig_status ig_run_job(ig_job *job);
+ig_status ig_run_steps(ig_frame *frame, int first, int end);
+/* Gives a late output a shape that only running could tell, and memory. */
+ig_status ig_size_output(const ig_job *job, int output, const ig_tensor *shape);
 /* Makes planned values views of one another where that saves a copy. */
 void ig_find_views(ig_frame *frame);
 /* Gives each planned value its address. */
-void ig_lay_out_memory(ig_frame *frame);
+ig_status ig_lay_out_memory(ig_frame *frame);
 void ig_bind_memory(ig_frame *frame, const ig_tensor *const *inputs, void *const *targets);
 
 #endif

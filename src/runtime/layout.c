@@ -1,7 +1,10 @@
 /* The memory plan: values whose lifetimes do not overlap share addresses. */
 #include <string.h>
 
-#include "runtime/frame.h"
+#include "runtime/device.h"
+
+/* A device reads memory in longer lines than the host. */
+enum { DEVICE_ALIGNMENT = 256 };
 
 typedef IG_LIST(ig_slot *) slot_list;
 
@@ -18,7 +21,8 @@ static bool is_in_frame(const ig_slot *root) {
     return root->timing == IG_PLANNED && !root->is_input;
 }
 
-/* Lists the planned values, and those that hold memory in the order in which it is first used. */
+/* Lists the planned values, and for each place, those that hold memory in the order in which it is
+ * first used. */
 static void find_lifetimes(ig_frame *frame, slot_list *values, slot_list *roots) {
     for (int s = 0; s < frame->plan->step_count; s++) {
         const ig_node *node = frame->plan->steps[s].node;
@@ -29,37 +33,39 @@ static void find_lifetimes(ig_frame *frame, slot_list *values, slot_list *roots)
             if (!is_in_frame(root)) continue;
             if (!root->dies) {
                 root->born = s;
-                IG_PUSH(&frame->scratch, *roots, root);
+                IG_PUSH(&frame->scratch, roots[node->out[i]->place], root);
             }
             root->dies = (int)ig_max(root->dies, frame->plan->last_use[node->out[i]->id] + 1);
         }
     }
 }
 
-static size_t end_of(const ig_slot *root) {
+static size_t end_of(const ig_slot *root, int alignment) {
     size_t bytes = ig_tensor_bytes(&root->tensor);
-    return root->offset + (size_t)ig_round_up((int64_t)bytes, IG_ALIGNMENT);
+    return root->offset + (size_t)ig_round_up((int64_t)bytes, alignment);
 }
 
 /* Puts `root` in the lowest gap that holds it, which tends to be memory that is still in cache.
  * `live` is sorted by offset. Returns its new length. */
-static size_t place(ig_slot *root, ig_slot **live, size_t count) {
+static size_t place(ig_slot *root, int alignment, ig_slot **live, size_t count) {
     size_t kept = 0, at = 0;
     for (size_t i = 0; i < count; i++)
         if (live[i]->dies > root->born) live[kept++] = live[i];
     root->offset = 0;
-    for (; at < kept && end_of(root) > live[at]->offset; at++) root->offset = end_of(live[at]);
+    for (; at < kept && end_of(root, alignment) > live[at]->offset; at++)
+        root->offset = end_of(live[at], alignment);
     memmove(live + at + 1, live + at, (kept - at) * sizeof *live);
     live[at] = root;
     return kept + 1;
 }
 
-static size_t place_all(ig_arena *scratch, const slot_list *roots) {
+static size_t place_all(ig_arena *scratch, const slot_list *roots, int alignment) {
     ig_slot **live = IG_NEW(scratch, ig_slot *, roots->count);
     size_t count = 0, total = 0;
     for (size_t i = 0; i < roots->count; i++) {
-        count = place(roots->items[i], live, count);
-        if (end_of(roots->items[i]) > total) total = end_of(roots->items[i]);
+        count = place(roots->items[i], alignment, live, count);
+        size_t end = end_of(roots->items[i], alignment);
+        if (end > total) total = end;
         if (total > SIZE_MAX / 4) ig_out_of_memory(total);
     }
     return total;
@@ -70,14 +76,39 @@ static void point_at_parent(ig_slot *view) {
     view->tensor.data = base ? base + view->offset : NULL;
 }
 
-void ig_lay_out_memory(ig_frame *frame) {
-    slot_list values = {0}, roots = {0};
+static void settle(ig_slot *root, void *address) {
+    root->tensor.data = root->home = address;
+}
+
+static void settle_all(const slot_list *roots, char *memory) {
+    for (size_t i = 0; i < roots->count; i++)
+        settle(roots->items[i], memory + roots->items[i]->offset);
+}
+
+static ig_status lay_out_on_device(ig_frame *frame, const slot_list *roots) {
+    ig_device *device = frame->runner->device;
+    ig_device_frame *own = frame->device;
+    if (!own->separate) {
+        size_t total = place_all(&frame->scratch, roots, DEVICE_ALIGNMENT);
+        IG_TRY(ig_reserve_on(device, IG_DEVICE_MEMORY, &own->memory, total));
+        settle_all(roots, own->memory.data);
+    }
+    for (size_t i = 0; own->separate && i < roots->count; i++) {
+        ig_slot *root = roots->items[i];
+        ig_buffer *buffer = &own->separate[root - frame->slots];
+        IG_TRY(ig_reserve_on(device, IG_DEVICE_MEMORY, buffer, ig_tensor_bytes(&root->tensor)));
+        settle(root, buffer->data);
+    }
+    return IG_OK;
+}
+
+ig_status ig_lay_out_memory(ig_frame *frame) {
+    slot_list values = {0}, roots[IG_DEVICE + 1] = {0};
     ig_arena_reset(&frame->scratch);
-    find_lifetimes(frame, &values, &roots);
-    size_t total = place_all(&frame->scratch, &roots);
-    char *memory = ig_buffer_reserve(&frame->memory, total, &frame->runner->budget);
-    for (size_t i = 0; i < roots.count; i++)
-        roots.items[i]->tensor.data = memory + roots.items[i]->offset;
+    find_lifetimes(frame, &values, roots);
+    size_t total = place_all(&frame->scratch, &roots[IG_HOST], IG_ALIGNMENT);
+    settle_all(&roots[IG_HOST], ig_buffer_reserve(&frame->memory, total, &frame->runner->budget));
+    if (frame->device) IG_TRY(lay_out_on_device(frame, &roots[IG_DEVICE]));
     frame->movable = (__typeof__(frame->movable)){0};
     for (size_t i = 0; i < values.count; i++) {
         ig_slot *slot = values.items[i];
@@ -86,6 +117,7 @@ void ig_lay_out_memory(ig_frame *frame) {
         if (slot->parent->is_input || slot->parent->dies > frame->plan->step_count)
             IG_PUSH(&frame->state, frame->movable, slot);
     }
+    return IG_OK;
 }
 
 /* The holder of an output's memory, if it holds nothing else. */
@@ -103,7 +135,7 @@ void ig_bind_memory(ig_frame *frame, const ig_tensor *const *inputs, void *const
     for (size_t i = 0; targets && i < graph->outputs.count; i++) {
         ig_slot *root = sole_holder(frame, i);
         if (!root) continue;
-        root->tensor.data = targets[i] ? targets[i] : (char *)frame->memory.data + root->offset;
+        root->tensor.data = targets[i] ? targets[i] : root->home;
     }
     for (size_t i = 0; i < frame->movable.count; i++) point_at_parent(frame->movable.items[i]);
 }

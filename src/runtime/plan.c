@@ -1,6 +1,21 @@
 /* Turning a fused graph into a plan. */
 #include "runtime/plan.h"
 
+#include <string.h>
+
+static bool works_out_sizes(const ig_node *node) {
+    return node->tactic && !strcmp(node->tactic, IG_SHAPE_TACTIC);
+}
+
+const char *ig_clerical_work(const ig_node *node, const ig_backend *backend) {
+    if (node->op->flags & IG_OP_VIEW) return "view";
+    if ((node->op->flags & IG_OP_READS_SHAPES) || works_out_sizes(node)) return IG_SHAPE_TACTIC;
+    if (ig_is_fused_op(node, "Copy")) return "copy";
+    for (size_t i = 0; backend->place == IG_DEVICE && i < node->attrs.count; i++)
+        if (node->attrs.items[i].kind == IG_ATTR_GRAPH) return "control";
+    return NULL;
+}
+
 /* Only a tactic that holds a weight packed can do without its data. */
 static ig_status check_weights(const ig_step *step) {
     for (int i = 0; i < step->node->in_count; i++) {
@@ -14,16 +29,27 @@ static ig_status check_weights(const ig_step *step) {
 
 static ig_status find_tactic(const ig_backend *backend, ig_step *step) {
     const ig_node *node = step->node;
-    if (!node->tactic) return IG_OK;
+    if (!node->tactic || works_out_sizes(node)) return IG_OK;
     step->tactic = ig_find_tactic(backend, node->tactic);
     if (step->tactic && ig_op_is(node->op, step->tactic->domain, step->tactic->op)) return IG_OK;
     return ig_fail(IG_BAD_ENGINE, "%s has no tactic '%s' for it", backend->target, node->tactic);
+}
+
+static ig_step_kind kind_of(const ig_backend *backend, const ig_step *step) {
+    const ig_node *node = step->node;
+    if (backend->place == IG_HOST) return IG_HOST_STEP;
+    if (ig_is_fused_op(node, "Copy"))
+        return node->out[0]->place == IG_DEVICE ? IG_UPLOAD_STEP : IG_DOWNLOAD_STEP;
+    bool device_view = (node->op->flags & IG_OP_VIEW) && node->in[0]->place == IG_DEVICE;
+    return step->tactic || device_view ? IG_DEVICE_STEP : IG_HOST_STEP;
 }
 
 static ig_status make_step(ig_arena *arena, const ig_backend *backend, ig_step *step) {
     const ig_node *node = step->node;
     IG_TRY(find_tactic(backend, step));
     IG_TRY(check_weights(step));
+    step->kind = kind_of(backend, step);
+    step->packed = (void *)node->packed.data;
     for (size_t i = 0; i < node->attrs.count; i++) {
         const ig_attr *attr = &node->attrs.items[i];
         if (attr->kind != IG_ATTR_GRAPH) continue;
@@ -49,6 +75,7 @@ ig_status ig_make_plan(ig_arena *arena, const ig_graph *graph, const ig_backend 
                        ig_plan **plan) {
     ig_plan *p = *plan = IG_NEW(arena, ig_plan, 1);
     p->graph = graph;
+    p->backend = backend;
     p->steps = IG_NEW(arena, ig_step, graph->node_count);
     p->last_use = IG_NEW(arena, int, graph->value_count);
     for (const ig_node *node = graph->first; node; node = node->next) {

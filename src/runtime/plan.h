@@ -6,21 +6,40 @@
 
 typedef struct ig_plan ig_plan;
 
+/* What a node of a device's plan has for a tactic if the host works it out, being about sizes. */
+#define IG_SHAPE_TACTIC "shape"
+
+typedef enum ig_step_kind {
+    IG_HOST_STEP,
+    IG_DEVICE_STEP, /* a tactic, or a view */
+    IG_UPLOAD_STEP,
+    IG_DOWNLOAD_STEP
+} ig_step_kind;
+
 typedef struct ig_step {
     const ig_node *node;
+    ig_step_kind kind;
     const ig_tactic *tactic; /* NULL is the reference kernel */
-    ig_plan **bodies;        /* one for each subgraph */
+    void *packed;            /* the node's, where the tactic reads them */
+    const void *code;
+    ig_plan **bodies; /* one for each subgraph */
     int body_count;
 } ig_step;
 
 struct ig_plan {
     const ig_graph *graph;
-    const ig_node *guard; /* what the plan assumes of its inputs' shapes, or NULL */
+    const ig_backend *backend; /* that it was built for */
+    const ig_node *guard;      /* what the plan assumes of its inputs' shapes, or NULL */
     ig_step *steps;
     int step_count;
     /* By value id: the last step that needs it, which is step_count for an output. */
     int *last_use;
+    void **device_constants; /* by value id: the address of a constant whose place is the device */
 };
+
+/* For a node that has no tactic of its back end's: "view", "shape", "copy" or "control" if it needs
+ * none, and else NULL. */
+const char *ig_clerical_work(const ig_node *node, const ig_backend *backend);
 
 ig_status ig_make_plan(ig_arena *arena, const ig_graph *graph, const ig_backend *backend,
                        ig_plan **plan);

@@ -8,7 +8,7 @@ static bool suits_better(const ig_block *block, const ig_block *best, size_t siz
     return current < size ? candidate > current : candidate >= size && candidate < current;
 }
 
-ig_block *ig_pool_take(ig_pool *pool, size_t size) {
+ig_block *ig_pool_find(ig_pool *pool, size_t size) {
     ig_block *best = NULL;
     for (ig_block *block = pool->blocks; block; block = block->next)
         if (!block->users && suits_better(block, best, size)) best = block;
@@ -17,9 +17,14 @@ ig_block *ig_pool_take(ig_pool *pool, size_t size) {
         best->next = pool->blocks;
         pool->blocks = best;
     }
-    ig_buffer_reserve(&best->buffer, size, pool->arena->budget);
-    best->users = 1;
     return best;
+}
+
+ig_block *ig_pool_take(ig_pool *pool, size_t size) {
+    ig_block *block = ig_pool_find(pool, size);
+    ig_buffer_reserve(&block->buffer, size, pool->arena->budget);
+    block->users = 1;
+    return block;
 }
 
 void ig_pool_reclaim(ig_pool *pool) {

@@ -17,6 +17,8 @@ typedef struct ig_pool {
     ig_block *blocks;
 } ig_pool;
 
+/* The free block that suits `size` best, which may have yet to grow. Unwinds like an arena. */
+ig_block *ig_pool_find(ig_pool *pool, size_t size);
 /* A block of at least `size` bytes, with one user. Unwinds like an arena. */
 ig_block *ig_pool_take(ig_pool *pool, size_t size);
 /* Makes every block free. */

@@ -5,20 +5,15 @@
 enum { LEAST_ELEMENTS_PER_THREAD = 512 };
 
 static ig_status allocate(const ig_call *c, int output, const ig_tensor *shape) {
-    const ig_job *job = c->host_data;
-    if (!c->out[output]) return IG_OK;
-    IG_TRY(ig_check_dims(shape->rank, shape->dim));
-    ig_slot *slot = ig_slot_of(job->frame, c->node->out[output]);
-    slot->tensor = *shape;
-    slot->tensor.row_stride = 0;
-    ig_take_memory(slot, job->frame);
-    return IG_OK;
+    return ig_size_output(c->host_data, output, shape);
 }
 
 static ig_status run_graph(const ig_call *c, const ig_graph *body, const ig_tensor *const *inputs,
                            const ig_tensor **outputs) {
     const ig_job *job = c->host_data;
     ig_runner *runner = job->frame->runner;
+    if (++runner->bodies_run == runner->most_bodies)
+        return ig_fail(IG_CANCELLED, "the loop does not end");
     int which = 0;
     while (job->step->bodies[which]->graph != body) which++;
     if (!job->bodies[which]) job->bodies[which] = ig_new_frame(runner, job->step->bodies[which]);

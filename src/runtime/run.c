@@ -2,10 +2,11 @@
 #include <string.h>
 
 #include "base/os.h"
-#include "runtime/frame.h"
+#include "runtime/device.h"
 
 ig_status ig_run_kernel(ig_job *job) {
     ig_launch *launch = &job->launch;
+    if (job->step->kind != IG_HOST_STEP) return ig_run_on_device(job);
     launch->scratch = job->frame->runner->scratch.data;
     ig_status status = launch->tactic ? launch->tactic->run(launch) : ig_run_reference(job);
     return status ? ig_at_node(status, launch->node) : IG_OK;
@@ -13,10 +14,22 @@ ig_status ig_run_kernel(ig_job *job) {
 
 /* ---- Late steps ---- */
 
-void ig_take_memory(ig_slot *slot, ig_frame *frame) {
+static ig_status take_memory(ig_frame *frame, const ig_value *value) {
+    ig_slot *slot = ig_slot_of(frame, value);
     if (slot->block) slot->block->users--;
+    if (value->place == IG_DEVICE) return ig_take_device_memory(frame, slot);
     slot->block = ig_pool_take(&frame->pool, ig_tensor_bytes(&slot->tensor));
     slot->tensor.data = slot->block->buffer.data;
+    return IG_OK;
+}
+
+ig_status ig_size_output(const ig_job *job, int output, const ig_tensor *shape) {
+    ig_tensor *out = job->launch.out[output];
+    if (!out) return IG_OK;
+    IG_TRY(ig_check_dims(shape->rank, shape->dim));
+    *out = *shape;
+    out->row_stride = 0;
+    return take_memory(job->frame, job->step->node->out[output]);
 }
 
 static bool inputs_are_as_seen(const ig_job *job) {
@@ -82,7 +95,7 @@ static ig_status run_late(ig_job *job) {
         if (node->out[i]) ig_slot_of(frame, node->out[i])->block = NULL;
     if (!share_block(job)) {
         for (int i = 0; job->sized && i < node->out_count; i++)
-            if (node->out[i]) ig_take_memory(ig_slot_of(frame, node->out[i]), frame);
+            if (node->out[i]) IG_TRY(take_memory(frame, node->out[i]));
         if (!job->idle) IG_TRY(ig_run_kernel(job));
     }
     release_finished(job, node->in, node->in_count);
@@ -92,15 +105,16 @@ static ig_status run_late(ig_job *job) {
 
 /* ---- Frames ---- */
 
-static ig_status run_job(ig_job *job) {
+ig_status ig_run_job(ig_job *job) {
     ig_runner *runner = job->frame->runner;
     runner->current = job->step->node;
     return job->timing == IG_LATE ? run_late(job) : ig_run_kernel(job);
 }
 
 static ig_status time_job(ig_job *job, double *seconds) {
+    if (job->frame->device && !job->step->body_count) return ig_time_on_device(job, seconds);
     double start = ig_seconds();
-    IG_TRY(run_job(job));
+    IG_TRY(ig_run_job(job));
     *seconds = ig_seconds() - start;
     return IG_OK;
 }
@@ -110,14 +124,20 @@ static ig_status check_cancelled(ig_runner *runner) {
     return ig_fail(IG_CANCELLED, "the run was cancelled");
 }
 
+ig_status ig_run_steps(ig_frame *frame, int first, int end) {
+    for (int i = first; i < end; i++) {
+        ig_job *job = &frame->jobs[i];
+        if (!ig_job_has_work(job)) continue;
+        IG_TRY(check_cancelled(frame->runner));
+        IG_TRY(frame->step_seconds ? time_job(job, &frame->step_seconds[i]) : ig_run_job(job));
+    }
+    return check_cancelled(frame->runner);
+}
+
 ig_status ig_run_frame(ig_frame *frame, const ig_tensor *const *inputs, void *const *targets) {
     ig_bind_memory(frame, inputs, targets);
     ig_pool_reclaim(&frame->pool);
-    for (int i = 0; i < frame->plan->step_count; i++) {
-        ig_job *job = &frame->jobs[i];
-        if (job->idle && job->timing != IG_LATE) continue;
-        IG_TRY(check_cancelled(frame->runner));
-        IG_TRY(frame->step_seconds ? time_job(job, &frame->step_seconds[i]) : run_job(job));
-    }
-    return check_cancelled(frame->runner);
+    if (!frame->device) return ig_run_steps(frame, 0, frame->plan->step_count);
+    ig_pool_reclaim(&frame->device->pool);
+    return ig_run_segments(frame);
 }

@@ -7,15 +7,24 @@
 enum {
     TAG_LEVEL = 1,
     TAG_REFERENCE = 2,
-    TAG_SHAPE = 3 /* role, rank, the dimensions, then the name, padded with zeros */
+    TAG_SHAPE = 3, /* role, rank, the dimensions, then the name, padded with zeros */
+    TAG_DEVICE = 4,
+    TAG_FP16 = 5,
+    TAG_TF32 = 6,
+    TAG_TARGET = 7 /* its name, padded with zeros */
 };
 
+bool ig_pattern_matches(ig_string pattern, const char *name) {
+    const char *star = memchr(pattern.data, '*', pattern.size);
+    size_t length = strlen(name);
+    if (!star) return length == pattern.size && !memcmp(pattern.data, name, length);
+    size_t head = (size_t)(star - pattern.data), tail = pattern.size - head - 1;
+    return length >= head + tail && !memcmp(pattern.data, name, head) &&
+           !memcmp(star + 1, name + length - tail, tail);
+}
+
 bool ig_hint_matches(const ig_shape_hint *hint, const char *input) {
-    const char *star = strchr(hint->input, '*');
-    if (!star) return !strcmp(hint->input, input);
-    size_t head = (size_t)(star - hint->input), tail = strlen(star + 1), length = strlen(input);
-    return length >= head + tail && !strncmp(hint->input, input, head) &&
-           !strcmp(star + 1, input + length - tail);
+    return ig_pattern_matches((ig_string){hint->input, strlen(hint->input)}, input);
 }
 
 /* An exact name wins over a pattern, and a later hint over an earlier. */
@@ -54,6 +63,14 @@ ig_bytes ig_encode_settings(ig_arena *arena, const ig_settings *settings) {
     word_list words = {0};
     *add_record(arena, &words, TAG_LEVEL, 1) = settings->level;
     *add_record(arena, &words, TAG_REFERENCE, 1) = settings->reference;
+    *add_record(arena, &words, TAG_DEVICE, 1) = settings->device;
+    *add_record(arena, &words, TAG_FP16, 1) = settings->fp16;
+    *add_record(arena, &words, TAG_TF32, 1) = settings->tf32;
+    for (size_t i = 0; i < settings->targets.count; i++) {
+        const char *target = settings->targets.items[i];
+        size_t length = strlen(target);
+        memcpy(add_record(arena, &words, TAG_TARGET, length / 8 + 1), target, length + 1);
+    }
     for (size_t i = 0; i < settings->shapes.count; i++) {
         const ig_shape_hint *hint = &settings->shapes.items[i];
         size_t rank = (size_t)hint->rank, length = strlen(hint->input);
@@ -79,19 +96,37 @@ static bool decode_shape(ig_arena *arena, const int64_t *record, int64_t count,
     return true;
 }
 
+static bool decode_number(const int64_t *record, int64_t count, int least, int most, int *number) {
+    if (count != 1 || record[0] < least || record[0] > most) return false;
+    *number = (int)record[0];
+    return true;
+}
+
+static bool decode_flag(const int64_t *record, int64_t count, bool *flag) {
+    *flag = count == 1 && record[0];
+    return count == 1;
+}
+
 static bool decode_record(ig_arena *arena, int64_t tag, const int64_t *record, int64_t count,
                           ig_settings *settings) {
-    if (tag == TAG_SHAPE) return decode_shape(arena, record, count, settings);
-    if (tag != TAG_LEVEL && tag != TAG_REFERENCE) return true;
-    if (count != 1 || record[0] < 0 || record[0] > IG_HIGHEST_LEVEL) return false;
-    if (tag == TAG_LEVEL) settings->level = (int)record[0];
-    if (tag == TAG_REFERENCE) settings->reference = record[0];
-    return true;
+    switch (tag) {
+    case TAG_LEVEL: return decode_number(record, count, 0, IG_HIGHEST_LEVEL, &settings->level);
+    case TAG_REFERENCE: return decode_flag(record, count, &settings->reference);
+    case TAG_SHAPE: return decode_shape(arena, record, count, settings);
+    case TAG_DEVICE:
+        return decode_number(record, count, IG_FASTEST_DEVICE, INT32_MAX, &settings->device);
+    case TAG_FP16: return decode_flag(record, count, &settings->fp16);
+    case TAG_TF32: return decode_flag(record, count, &settings->tf32);
+    case TAG_TARGET:
+        IG_PUSH(arena, settings->targets, ig_text(arena, record, (size_t)count * sizeof *record));
+        return true;
+    default: return true;
+    }
 }
 
 ig_status ig_decode_settings(ig_arena *arena, ig_bytes bytes, ig_settings *settings) {
     const int64_t *words = ig_duplicate(arena, bytes.data, bytes.size);
-    *settings = (ig_settings){0};
+    *settings = (ig_settings){.device = IG_ANY_DEVICE, .tf32 = true};
     for (int64_t left = (int64_t)(bytes.size / sizeof *words); left;) {
         if (left < 2 || words[1] < 0 || words[1] > left - 2 ||
             !decode_record(arena, words[0], words + 2, words[1], settings))

@@ -13,12 +13,20 @@ typedef struct ig_shape_hint {
     int64_t dim[IG_MAX_RANK];
 } ig_shape_hint;
 
+/* What a settings' device is if it is not the number of a GPU. */
+enum { IG_ANY_DEVICE = -1, IG_CPU_DEVICE = -2, IG_FASTEST_DEVICE = -3 };
+
 typedef struct ig_settings {
     int level;
     bool reference;
+    int device;
+    bool fp16, tf32;
+    IG_LIST(const char *) targets; /* to make more plans for */
     IG_LIST(ig_shape_hint) shapes;
 } ig_settings;
 
+/* The first `*` in a pattern matches any run of characters. */
+bool ig_pattern_matches(ig_string pattern, const char *name);
 bool ig_hint_matches(const ig_shape_hint *hint, const char *input);
 /* The shape for an input in a role, or NULL if it has none in any. A role that was not given
  * borrows from its neighbours: min and max from opt first, and opt from max first. */

@@ -113,14 +113,6 @@ ig_status ig_bind_input(ig_context *context, size_t index, const ig_tensor *valu
     return IG_OK;
 }
 
-ig_tensor ig_real_view(const ig_tensor *tensor) {
-    if (!ig_dtype_in(tensor->dtype, IG_COMPLEXES)) return *tensor;
-    return (ig_tensor){.dtype = tensor->dtype == IG_COMPLEX64 ? IG_FLOAT32 : IG_FLOAT64,
-                       .rank = 1,
-                       .dim = {2 * ig_count(tensor)},
-                       .data = tensor->data};
-}
-
 ig_number_text ig_format_element(const ig_tensor *tensor, int64_t index, int digits) {
     ig_number_text number;
     if (ig_is_float(tensor->dtype))

@@ -23,8 +23,6 @@ ig_status ig_fit_shape(ig_arena *arena, const ig_shape *shape, const ig_tensor *
 /* Binds a value of any kind, which the context borrows. */
 ig_status ig_bind_input(ig_context *context, size_t index, const ig_tensor *value);
 
-/* A complex tensor as its real and imaginary parts in turn; any other tensor as it is. */
-ig_tensor ig_real_view(const ig_tensor *tensor);
 /* One element of a real or bool tensor, in decimal. Floats have `digits` significant digits. */
 typedef struct ig_number_text {
     char text[32];

@@ -354,7 +354,7 @@ def test_verify_reports_each_case(command, tmp_path):
     }
     for name, (given, expected, _) in cases.items():
         write_case(tmp_path / "all" / name, given, expected)
-    result = command("verify", "all", status=1)
+    result = command("verify", "all", "--device=cpu", status=1)
     assert_one_error(result, "8 of 9 cases failed")
     for line, name in zip(messages(result.stdout), sorted(cases), strict=False):
         assert f" all/{name}: " in line

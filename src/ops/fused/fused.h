@@ -35,6 +35,8 @@
  * Dims(sources...) {code, shape, to}
  *     An int64, int32 or bool tensor of constant `shape`, whose elements are the size expressions
  *     in `code` (graph/dim_code.h), over the shapes of the sources.
+ * Copy(X)
+ *     X in the other place, host or device. Only the builder writes it.
  * Guard(sources...) {code}
  *     Has no output. `code` gives pairs of size expressions, and its rule fails unless the first of
  *     each pair is at least the second. The builder puts one at the head of a plan. */

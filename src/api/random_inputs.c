@@ -1,9 +1,9 @@
 /* Makes up inputs that a model accepts. */
-#include "tools/random_inputs.h"
-
-#include "tools/values.h"
+#include "api/random_inputs.h"
 
 #include <math.h>
+
+#include "base/map.h"
 
 typedef struct range {
     int64_t low, high; /* both included */

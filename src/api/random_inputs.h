@@ -1,8 +1,8 @@
 /* Made-up inputs, the same on every call. */
-#ifndef IG_TOOLS_RANDOM_INPUTS_H
-#define IG_TOOLS_RANDOM_INPUTS_H
+#ifndef IG_API_RANDOM_INPUTS_H
+#define IG_API_RANDOM_INPUTS_H
 
-#include "tools/common.h"
+#include "base/tensor.h"
 
 typedef IG_LIST(ig_tensor *) ig_tensor_list;
 

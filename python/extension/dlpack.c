@@ -1,0 +1,166 @@
+/* Tensors in a GPU's memory, which come and go as DLPack capsules. */
+#include "extension.h"
+
+/* DLPack's DLManagedTensor, with its nested structures spelled out. */
+typedef struct managed_tensor {
+    void *data;
+    int32_t device_type, device_id, rank;
+    uint8_t code, bits;
+    uint16_t lanes;
+    int64_t *shape, *strides;
+    uint64_t byte_offset;
+    void *owner;
+    void (*deleter)(struct managed_tensor *);
+} managed_tensor;
+
+static const char capsule_name[] = "dltensor";
+enum { CUDA_DEVICE = 2 };
+enum { INT = 0, UINT = 1, FLOAT = 2, BFLOAT = 4, COMPLEX = 5, BOOL = 6, NO_CODE = -1 };
+
+static int code_of(ig_dtype dtype) {
+    switch (dtype) {
+    case IG_INT8:
+    case IG_INT16:
+    case IG_INT32:
+    case IG_INT64: return INT;
+    case IG_UINT8:
+    case IG_UINT16:
+    case IG_UINT32:
+    case IG_UINT64: return UINT;
+    case IG_FLOAT16:
+    case IG_FLOAT32:
+    case IG_FLOAT64: return FLOAT;
+    case IG_BFLOAT16: return BFLOAT;
+    case IG_COMPLEX64:
+    case IG_COMPLEX128: return COMPLEX;
+    case IG_BOOL: return BOOL;
+    default: return NO_CODE;
+    }
+}
+
+static int gpu_of(const ig_py_engine *engine) {
+    const char *index = ig_engine_property(engine->engine, "device_index");
+    return index ? (int)strtol(index, NULL, 10) : -1;
+}
+
+/* ---- Taking ---- */
+
+static bool is_dense(const managed_tensor *t) {
+    uint64_t stride = 1;
+    bool dense = true;
+    for (int axis = t->rank - 1; t->strides && axis >= 0; axis--) {
+        dense &= t->shape[axis] == 1 || (uint64_t)t->strides[axis] == stride;
+        stride *= (uint64_t)t->shape[axis];
+    }
+    return dense || stride == 0;
+}
+
+static bool read_capsule(ig_dtype dtype, PyObject *name, ig_py_view *view) {
+    const managed_tensor *t = PyCapsule_GetPointer(view->owner, capsule_name);
+    if (!t) return false;
+    if (t->code != code_of(dtype) || t->bits != ig_dtype_bits(dtype) || t->lanes != 1)
+        return ig_py_refuse("the element type of %R is not %s", name, ig_dtype_name(dtype));
+    if (t->rank < 0 || t->rank > NPY_MAXDIMS || !is_dense(t))
+        return ig_py_refuse("%R is not contiguous", name);
+    view->data = t->data ? (const char *)t->data + t->byte_offset : NULL;
+    view->rank = t->rank;
+    for (int axis = 0; axis < t->rank; axis++) view->dims[axis] = t->shape[axis];
+    return true;
+}
+
+/* The capsule is left unconsumed, so that it frees the tensor when the run lets go of it. */
+bool ig_py_device_view_of(const ig_py_engine *engine, PyObject *value, ig_dtype dtype,
+                          PyObject *name, void *stream, ig_py_view *view) {
+    view->owner = NULL;
+    if (PyArray_Check(value)) return true;
+    PyObject *capsule = PyObject_CallMethod(ig_py_bridge, "device_capsule", "OOiN", value, name,
+                                            gpu_of(engine), PyLong_FromVoidPtr(stream));
+    if (!capsule) return false;
+    bool on_device = capsule != Py_None;
+    view->owner = capsule;
+    bool read = !on_device || read_capsule(dtype, name, view);
+    if (!read || !on_device) Py_CLEAR(view->owner);
+    return read;
+}
+
+/* ---- Giving ---- */
+
+static void free_memory(PyObject *memory) {
+    ig_py_engine *engine = PyCapsule_GetContext(memory);
+    ig_device_free(engine->engine, PyCapsule_GetPointer(memory, NULL));
+    Py_DECREF(engine);
+}
+
+PyObject *ig_py_device_array_like(ig_py_engine *engine, const ig_tensor *tensor, void **address) {
+    if (!ig_py_check(ig_device_allocate(engine->engine, ig_tensor_bytes(tensor), address)))
+        return NULL;
+    PyObject *memory = PyCapsule_New(*address, NULL, free_memory);
+    if (!memory) {
+        ig_device_free(engine->engine, *address);
+        return NULL;
+    }
+    PyCapsule_SetContext(memory, Py_NewRef((PyObject *)engine));
+    npy_intp rank = ig_tensor_rank(tensor);
+    PyObject *dims = PyArray_SimpleNewFromData(1, &rank, NPY_INT64, (void *)ig_tensor_dims(tensor));
+    return PyObject_CallMethod(ig_py_bridge, "device_array", "NiNi", memory,
+                               (int)ig_tensor_dtype(tensor), dims, gpu_of(engine));
+}
+
+/* A consumer may call this on any thread, and even after Python has ended. */
+static void delete_tensor(managed_tensor *t) {
+    if (Py_IsInitialized()) {
+        PyGILState_STATE gil = PyGILState_Ensure();
+        Py_DECREF((PyObject *)t->owner);
+        PyGILState_Release(gil);
+    }
+    free(t);
+}
+
+/* A consumer renames the capsule that it takes over. */
+static void delete_unconsumed(PyObject *capsule) {
+    if (PyCapsule_IsValid(capsule, capsule_name))
+        delete_tensor(PyCapsule_GetPointer(capsule, capsule_name));
+}
+
+PyObject *ig_py_export(PyObject *module, PyObject *arguments) {
+    (void)module;
+    PyObject *memory;
+    PyArrayObject *dims;
+    int dtype;
+    if (!PyArg_ParseTuple(arguments, "O!iO!", &PyCapsule_Type, &memory, &dtype, &PyArray_Type,
+                          &dims))
+        return NULL;
+    if (code_of(dtype) == NO_CODE)
+        return PyErr_Format(PyExc_BufferError, "DLPack cannot hold %s", ig_dtype_name(dtype));
+    size_t shape_bytes = (size_t)PyArray_SIZE(dims) * sizeof(int64_t);
+    managed_tensor *t = malloc(sizeof *t + shape_bytes);
+    if (!t) return PyErr_NoMemory();
+    *t = (managed_tensor){.data = PyCapsule_GetPointer(memory, NULL),
+                          .device_type = CUDA_DEVICE,
+                          .device_id = gpu_of(PyCapsule_GetContext(memory)),
+                          .rank = (int32_t)PyArray_SIZE(dims),
+                          .code = (uint8_t)code_of(dtype),
+                          .bits = (uint8_t)ig_dtype_bits(dtype),
+                          .lanes = 1,
+                          .shape = (int64_t *)(t + 1),
+                          .owner = Py_NewRef(memory),
+                          .deleter = delete_tensor};
+    memcpy(t->shape, PyArray_DATA(dims), shape_bytes);
+    PyObject *capsule = PyCapsule_New(t, capsule_name, delete_unconsumed);
+    if (!capsule) delete_tensor(t);
+    return capsule;
+}
+
+PyObject *ig_py_download(PyObject *module, PyObject *arguments) {
+    (void)module;
+    PyObject *memory;
+    PyArrayObject *array;
+    Py_ssize_t size;
+    if (!PyArg_ParseTuple(arguments, "O!O!n", &PyCapsule_Type, &memory, &PyArray_Type, &array,
+                          &size))
+        return NULL;
+    const ig_py_engine *engine = PyCapsule_GetContext(memory);
+    ig_status status = ig_device_copy(engine->engine, IG_TO_HOST, PyArray_DATA(array),
+                                      PyCapsule_GetPointer(memory, NULL), (size_t)size);
+    return ig_py_check(status) ? Py_NewRef(Py_None) : NULL;
+}

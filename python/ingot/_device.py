@@ -1,0 +1,50 @@
+"""Arrays in a GPU's memory."""
+
+from typing import Any
+
+import numpy as np
+
+from . import _bridge, _native
+
+
+class DeviceArray:
+    """An output on a GPU, complete. `torch.from_dlpack` and its kin take it without a copy."""
+
+    def __init__(self, memory: object, element_type: int, dims: _bridge.Array, gpu: int) -> None:
+        self._memory = memory
+        self._element_type = element_type
+        self._dims = dims.copy()
+        self._gpu = gpu
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self._dims.tolist())
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return _bridge.dtype(self._element_type)
+
+    def numpy(self) -> _bridge.Array:
+        """Copies it to the host."""
+        array = np.empty(self.shape, self.dtype)
+        _native.download(self._memory, array, array.nbytes)
+        return array
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return _bridge.DLPACK_CUDA, self._gpu
+
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> object:
+        del stream, max_version  # Nothing is pending, and all versions read an unversioned capsule.
+        if copy or dl_device not in (None, self.__dlpack_device__()):
+            raise BufferError("a DeviceArray is only shared where it lies; numpy() copies it")
+        return _native.export(self._memory, self._element_type, self._dims)
+
+    def __repr__(self) -> str:
+        return f"DeviceArray(shape={self.shape}, dtype={self.dtype}, gpu={self._gpu})"

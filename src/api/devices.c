@@ -1,0 +1,124 @@
+/* Choosing devices and plans, and the caller's own use of a GPU's memory. */
+#include "api/devices.h"
+
+#include <stdatomic.h>
+#include <string.h>
+
+#include "base/version.h"
+#include "cpu/cpu.h"
+#include "cuda/cuda.h"
+
+int ig_gpu_count(void) {
+    int count = 0;
+    ig_status_free(ig_cuda_device_count(&count));
+    return count;
+}
+
+static ig_status use_gpu(ig_engine *engine, int gpu, bool must_compile) {
+    const ig_backend *backend;
+    IG_TRY(ig_cuda_backend(gpu, &backend));
+    if (must_compile) IG_TRY(ig_cuda_can_compile(backend));
+    engine->backend = backend;
+    engine->gpu = gpu;
+    return IG_OK;
+}
+
+/* If none will do, it fails with what is wrong with the first. */
+static ig_status use_first_gpu(ig_engine *engine, bool must_compile) {
+    ig_status first = use_gpu(engine, 0, must_compile);
+    for (int gpu = 1, count = first ? ig_gpu_count() : 0; first && gpu < count; gpu++) {
+        ig_status status = use_gpu(engine, gpu, must_compile);
+        ig_status_free(status ? status : first);
+        if (!status) first = IG_OK;
+    }
+    return first;
+}
+
+/* Consumes `why`. Having no GPU is usual, while one that cannot be used deserves a warning. */
+static void say_once_that_cpu_runs(const ig_engine *engine, ig_status why) {
+    static atomic_flag said = ATOMIC_FLAG_INIT;
+    if (engine->log.write && !atomic_flag_test_and_set(&said))
+        ig_log(&engine->log, ig_gpu_count() ? IG_LOG_WARNING : IG_LOG_INFO,
+               "Running on the CPU: %s", ig_status_message(why));
+    ig_status_free(why);
+}
+
+ig_status ig_choose_device(ig_engine *engine, int wanted) {
+    engine->backend = ig_cpu_backend(0);
+    if (wanted == IG_CPU_DEVICE || engine->settings.reference) return IG_OK;
+    if (wanted >= 0) return use_gpu(engine, wanted, true);
+    ig_status status = use_first_gpu(engine, true);
+    if (status) say_once_that_cpu_runs(engine, status);
+    return IG_OK;
+}
+
+/* ---- Plans ---- */
+
+/* NULL unless the plan's code runs on the back end. A card also runs that of an earlier minor
+ * version. */
+static const ig_backend *maker_of(const ig_plan_image *plan, const ig_backend *backend) {
+    if (strcmp(plan->release, ig_build_id()) != 0) return NULL;
+    if (!strcmp(plan->target, backend->target)) return backend;
+    const ig_backend *maker = NULL;
+    if (backend->place == IG_DEVICE) ig_status_free(ig_cuda_target(plan->target, &maker));
+    bool runs =
+        maker && maker->version / 10 == backend->version / 10 && maker->version < backend->version;
+    return runs ? maker : NULL;
+}
+
+static ig_choice best_plan(const ig_engine *engine, const ig_backend *backend) {
+    ig_choice best = {0};
+    for (size_t i = 0; i < engine->image.plan_count; i++) {
+        const ig_backend *maker = maker_of(&engine->image.plans[i], backend);
+        if (maker && (!best.plan || maker->version > best.built_for->version))
+            best = (ig_choice){&engine->image.plans[i], maker};
+    }
+    return best;
+}
+
+ig_status ig_choose_plan(ig_engine *engine, int wanted, bool strict, ig_choice *choice) {
+    engine->backend = ig_cpu_backend(0);
+    ig_choice for_cpu = *choice = best_plan(engine, engine->backend);
+    if (wanted == IG_CPU_DEVICE || engine->settings.reference) return IG_OK;
+    bool built_for_cpu = engine->settings.device == IG_CPU_DEVICE && wanted == IG_ANY_DEVICE;
+    /* An engine that is meant for the CPU alone does not even start the driver. */
+    if (built_for_cpu && !engine->settings.targets.count) return IG_OK;
+    ig_status status = wanted >= 0 ? use_gpu(engine, wanted, false) : use_first_gpu(engine, false);
+    if (!status) *choice = best_plan(engine, engine->backend);
+    if (wanted >= 0 || (!status && choice->plan)) return status;
+    /* There is no plan for a GPU here. One is built, unless the CPU has more of a claim. */
+    bool cpu_preferred = built_for_cpu || (strict && for_cpu.plan);
+    if (!status && !cpu_preferred && !strict) status = ig_cuda_can_compile(engine->backend);
+    if (!status && !cpu_preferred) return IG_OK;
+    engine->backend = ig_cpu_backend(0);
+    *choice = for_cpu;
+    if (status) say_once_that_cpu_runs(engine, status);
+    return IG_OK;
+}
+
+/* ---- The caller's memory ---- */
+
+ig_status ig_device_allocate(const ig_engine *engine, size_t size, void **memory) {
+    *memory = NULL;
+    IG_TRY(ig_expect_device(engine));
+    return engine->backend->calls->allocate(engine->backend, IG_DEVICE_MEMORY, size, memory);
+}
+
+void ig_device_free(const ig_engine *engine, void *memory) {
+    if (memory) engine->backend->calls->release(engine->backend, IG_DEVICE_MEMORY, memory);
+}
+
+ig_status ig_device_copy(const ig_engine *engine, ig_direction direction, void *to,
+                         const void *from, size_t size) {
+    IG_TRY(ig_expect_device(engine));
+    if (!size) return IG_OK;
+    if ((unsigned)direction > IG_WITHIN_DEVICE || !to || !from)
+        return ig_fail(IG_BAD_ARGUMENT, "a copy needs a direction and two addresses");
+    const ig_device_calls *calls = engine->backend->calls;
+    void *stream;
+    IG_TRY(calls->open_stream(engine->backend, NULL, &stream));
+    ig_status status = calls->copy(stream, direction, to, from, size);
+    if (!status) status = calls->synchronize(stream, NULL);
+    calls->close_stream(stream);
+    return status;
+}
