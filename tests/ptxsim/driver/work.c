@@ -27,6 +27,13 @@ static uint8_t *bytes_at(uint64_t address, size_t size) {
     return sim_heap_resolve(address, size);
 }
 
+static void fill(uint8_t *to, size_t size, uint32_t pattern) {
+    size_t offset = 0;
+    for (; offset + sizeof pattern <= size; offset += sizeof pattern)
+        memcpy(to + offset, &pattern, sizeof pattern);
+    memcpy(to + offset, &pattern, size - offset);
+}
+
 static CUresult write_memory(const sim_work *work) {
     uint8_t *to = bytes_at(work->to, work->size);
     const uint8_t *from = work->payload ? work->payload : bytes_at(work->from, work->size);
@@ -35,7 +42,7 @@ static CUresult write_memory(const sim_work *work) {
     if (work->kind == SIM_COPY)
         memcpy(to, from, work->size);
     else
-        for (size_t i = 0; i < work->size; i++) to[i] = (uint8_t)(work->pattern >> i % 4 * 8);
+        fill(to, work->size, work->pattern);
     sim_clock += TICKS_PER_WORK + work->size / BYTES_PER_TICK;
     return CUDA_SUCCESS;
 }

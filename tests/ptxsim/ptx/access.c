@@ -1,69 +1,9 @@
 // Loads, stores, atomics and asynchronous copies, each checked against the memory it may touch.
 #include <string.h>
 
-#include "heap.h"
 #include "ptx/operations.h"
 
-enum { WINDOW_SHIFT = 56, MAX_ACCESS = 32 };
-
-// Generic addresses carry the shared, local or parameter space in their top byte.
-static uint64_t window_of(sim_space space) {
-    return space >= SIM_SHARED ? (uint64_t)space << WINDOW_SHIFT : 0;
-}
-
-static sim_space space_of(uint64_t generic) {
-    uint64_t top = generic >> WINDOW_SHIFT;
-    return top >= SIM_SHARED && top <= SIM_PARAM ? (sim_space)top : SIM_GLOBAL;
-}
-
-uint64_t sim_cvta(const sim_instruction *instruction, const uint64_t *in) {
-    uint64_t window = window_of(instruction->space);
-    return instruction->flags & SIM_TO_SPACE ? in[0] - window : in[0] + window;
-}
-
-uint64_t sim_isspacep(const sim_instruction *instruction, const uint64_t *in) {
-    return space_of(in[0]) == instruction->space;
-}
-
-static uint8_t *locate_global(const sim_warp *warp, uint32_t lane, uint64_t address,
-                              uint32_t size) {
-    uint8_t *bytes = sim_heap_resolve(address, size);
-    if (bytes) return bytes;
-    const sim_allocation *nearest = sim_heap_find(address);
-    if (nearest)
-        sim_fail(warp, lane, SIM_ILLEGAL_ADDRESS,
-                 "global address %#llx is out of bounds: %u bytes at offset %lld of %zu",
-                 (unsigned long long)address, size, (long long)(address - nearest->address),
-                 nearest->size);
-    sim_fail(warp, lane, SIM_ILLEGAL_ADDRESS, "global address %#llx is %s",
-             (unsigned long long)address,
-             sim_is_device_address(address) ? "in no live allocation"
-                                            : "neither device memory nor pinned");
-}
-
-uint8_t *sim_locate(sim_warp *warp, uint32_t lane, sim_space space, uint64_t address, uint32_t size,
-                    sim_access access, const void *data) {
-    if (address & (size - 1))
-        sim_fail(warp, lane, SIM_MISALIGNED_ADDRESS, "address %#llx is misaligned for %u bytes",
-                 (unsigned long long)address, size);
-    if (space == SIM_GENERIC) {
-        space = space_of(address);
-        address -= window_of(space);
-    }
-    if (space == SIM_SHARED)
-        return sim_shared_access(warp, lane, (uint32_t)address, size, access, data);
-    if (space == SIM_GLOBAL || space == SIM_CONST) return locate_global(warp, lane, address, size);
-
-    const sim_launch *launch = warp->block->launch;
-    const sim_signature *signature = &launch->kernel->signature;
-    bool is_local = space == SIM_LOCAL;
-    size_t limit = is_local ? signature->local_bytes : signature->parameter_bytes;
-    if (address >= limit || address + size > limit || (!is_local && access != SIM_READ))
-        sim_fail(warp, lane, SIM_ILLEGAL_ADDRESS, "%s address %#llx is out of bounds (%zu bytes)",
-                 is_local ? "local" : "parameter", (unsigned long long)address, limit);
-    return (is_local ? warp->local + lane * warp->block->local_stride : launch->parameters) +
-           address;
-}
+enum { MAX_ACCESS = 8 * sizeof(uint64_t) };
 
 static uint64_t address_in(const sim_warp *warp, const sim_instruction *instruction, int operand,
                            uint32_t lane) {
@@ -83,29 +23,87 @@ static inline uint64_t read_element(const uint8_t *bytes, uint32_t size) {
     }
 }
 
+static inline void write_element(uint8_t *bytes, uint32_t size, uint64_t value) {
+    switch (size) {
+    case 1: memcpy(bytes, &value, 1); break;
+    case 2: memcpy(bytes, &value, 2); break;
+    case 4: memcpy(bytes, &value, 4); break;
+    default: memcpy(bytes, &value, 8); break;
+    }
+}
+
+static void get_addresses(const sim_warp *warp, const sim_instruction *instruction, int operand,
+                          uint64_t *restrict addresses) {
+    sim_get_all(warp, instruction->operands[operand], addresses);
+    for (int i = 0; i < SIM_LANES; i++) addresses[i] += instruction->displacements[0];
+}
+
+static void load_element(const sim_warp *warp, sim_type type, sim_operand operand, uint32_t lanes,
+                         uint8_t *const *places, uint32_t offset) {
+    if (type.bits == 32 && operand.width == SIM_NARROW && lanes == warp->live) {
+        uint32_t *restrict words = sim_row_of(warp, operand)->u32;
+        for (int i = 0; i < SIM_LANES; i++) memcpy(&words[i], places[i] + offset, sizeof *words);
+        return;
+    }
+    uint64_t values[SIM_LANES];
+    uint32_t size = type.bits / 8;
+    for (int i = 0; i < SIM_LANES; i++) values[i] = read_element(places[i] + offset, size);
+    if (type.kind == SIM_SIGNED)
+        for (int i = 0; i < SIM_LANES; i++) values[i] = sim_extend(type, values[i]);
+    sim_set_all(warp, operand, lanes, values);
+}
+
 void sim_load(sim_warp *warp, const sim_instruction *instruction, uint32_t lanes) {
     uint32_t size = instruction->type.bits / 8, count = instruction->elements;
+    uint64_t addresses[SIM_LANES];
+    uint8_t *places[SIM_LANES];
+    get_addresses(warp, instruction, (int)count, addresses);
+    sim_locate_all(warp, lanes, instruction->space, addresses, size * count, SIM_READ, places);
+    for (uint32_t i = 0; i < count; i++)
+        load_element(warp, instruction->type, instruction->operands[i], lanes, places, i * size);
+}
+
+// Every lane has the same address.
+void sim_load_parameter(sim_warp *warp, const sim_instruction *instruction, uint32_t lanes) {
+    uint32_t size = instruction->type.bits / 8, count = instruction->elements;
+    uint32_t lane = __builtin_ctz(lanes);
+    uint64_t address = address_in(warp, instruction, (int)count, lane), values[SIM_LANES];
+    const uint8_t *bytes = sim_locate(warp, lane, SIM_PARAM, address, size * count, SIM_READ, NULL);
+    for (uint32_t i = 0; i < count; i++) {
+        uint64_t value = sim_extend(instruction->type, read_element(bytes + i * size, size));
+        for (int j = 0; j < SIM_LANES; j++) values[j] = value;
+        sim_set_all(warp, instruction->operands[i], lanes, values);
+    }
+}
+
+// A lane at a time, since a write to shared memory is checked against the earlier lanes' values.
+static void store_in_turn(sim_warp *warp, const sim_instruction *instruction, uint32_t lanes,
+                          const uint64_t *addresses) {
+    uint32_t size = instruction->type.bits / 8, count = instruction->elements;
     SIM_EACH_LANE(lane, lanes) {
-        uint64_t address = address_in(warp, instruction, count, lane);
-        const uint8_t *bytes =
-            sim_locate(warp, lane, instruction->space, address, size * count, SIM_READ, NULL);
+        uint8_t data[MAX_ACCESS];
         for (uint32_t i = 0; i < count; i++)
-            sim_set(warp, instruction->operands[i], lane,
-                    sim_extend(instruction->type, read_element(bytes + i * size, size)));
+            write_element(data + i * size, size, sim_get(warp, instruction->operands[1 + i], lane));
+        uint8_t *place = sim_locate(warp, lane, instruction->space, addresses[lane], size * count,
+                                    SIM_WRITE, data);
+        for (uint32_t i = 0; i < count; i++)
+            write_element(place + i * size, size, read_element(data + i * size, size));
     }
 }
 
 void sim_store(sim_warp *warp, const sim_instruction *instruction, uint32_t lanes) {
     uint32_t size = instruction->type.bits / 8, count = instruction->elements;
-    SIM_EACH_LANE(lane, lanes) {
-        uint8_t data[MAX_ACCESS * 2 + sizeof(uint64_t)];
-        for (uint32_t i = 0; i < count; i++) {
-            uint64_t value = sim_get(warp, instruction->operands[1 + i], lane);
-            memcpy(data + i * size, &value, sizeof value);
-        }
-        uint64_t address = address_in(warp, instruction, 0, lane);
-        memcpy(sim_locate(warp, lane, instruction->space, address, size * count, SIM_WRITE, data),
-               data, size * count);
+    uint64_t addresses[SIM_LANES], values[SIM_LANES];
+    get_addresses(warp, instruction, 0, addresses);
+    if (instruction->space == SIM_SHARED || instruction->space == SIM_GENERIC) {
+        store_in_turn(warp, instruction, lanes, addresses);
+        return;
+    }
+    uint8_t *places[SIM_LANES];
+    sim_locate_all(warp, lanes, instruction->space, addresses, size * count, SIM_WRITE, places);
+    for (uint32_t i = 0; i < count; i++) {
+        sim_get_all(warp, instruction->operands[1 + i], values);
+        SIM_EACH_LANE(lane, lanes) write_element(places[lane] + i * size, size, values[lane]);
     }
 }
 
@@ -160,7 +158,7 @@ void sim_copy_async(sim_warp *warp, const sim_instruction *instruction, uint32_t
         if (present && source & (size - 1))
             sim_fail(warp, lane, SIM_MISALIGNED_ADDRESS, "source %#llx is misaligned for %u bytes",
                      (unsigned long long)source, size);
-        if (present) memcpy(copy.data, locate_global(warp, lane, source, present), present);
+        if (present) memcpy(copy.data, sim_locate_global(warp, lane, source, present), present);
         sim_locate(warp, lane, SIM_SHARED, copy.address, size, SIM_ASYNC_WRITE, NULL);
         *SIM_APPEND(warp->copies, warp->copy_count) = copy;
     }

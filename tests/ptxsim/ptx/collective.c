@@ -45,18 +45,23 @@ static int shuffle_source(sim_mode mode, int lane, uint32_t b, uint32_t c) {
 }
 
 void sim_shfl(sim_warp *warp, const sim_instruction *instruction, uint32_t lanes) {
-    const sim_operand *operands = instruction->operands;
-    uint64_t values[SIM_LANES];
-    read_sources(warp, instruction, values);
-    SIM_EACH_LANE(lane, lanes) {
-        int source = shuffle_source(instruction->mode, lane, sim_get(warp, operands[2], lane),
-                                    sim_get(warp, operands[3], lane));
-        sim_set(warp, instruction->second_result, lane, source >= 0);
-        if (source < 0) source = lane;
-        // What a lane that takes no part supplies is undefined.
-        bool takes_part = members_of(warp, instruction, lane, lanes) >> source & 1;
-        sim_set(warp, operands[0], lane, takes_part ? values[source] : UINT32_MAX);
+    uint64_t in[4][SIM_LANES], results[SIM_LANES];
+    int sources[SIM_LANES];
+    sim_mode mode = instruction->mode;
+    for (int i = 0; i < 4; i++) sim_get_all(warp, instruction->operands[1 + i], in[i]);
+    uint32_t in_range = 0;
+    for (int lane = 0; lane < SIM_LANES; lane++) {
+        int source = shuffle_source(mode, lane, in[1][lane], in[2][lane]);
+        in_range |= (uint32_t)(source >= 0) << lane;
+        sources[lane] = source < 0 ? lane : source;
     }
+    // What a lane that takes no part supplies is undefined.
+    for (int lane = 0; lane < SIM_LANES; lane++)
+        results[lane] = in[0][sources[lane]] | (((in[3][lane] & lanes) >> sources[lane] & 1) - 1);
+    sim_set_all(warp, instruction->operands[0], lanes, results);
+    if (!instruction->second_result.width) return;
+    sim_row *predicate = sim_row_of(warp, instruction->second_result);
+    predicate->mask = (predicate->mask & ~lanes) | (in_range & lanes);
 }
 
 void sim_vote(sim_warp *warp, const sim_instruction *instruction, uint32_t lanes) {

@@ -300,6 +300,9 @@ void sim_choose_function(sim_reader *reader, const sim_form *form, sim_instructi
     if (instruction->flags & SIM_CARRY_OUT) instruction->warp = sim_with_carry;
     if (instruction->lane == sim_mov && instruction->operand_count > 2)
         instruction->warp = instruction->first_group > 1 ? sim_unpack : sim_pack;
+    if (form->warp == sim_load && instruction->space == SIM_PARAM &&
+        instruction->operands[instruction->elements].is_literal)
+        instruction->warp = sim_load_parameter;
     if (form->warp == sim_mma)
         for (int i = 0; i < instruction->operand_count; i++)
             instruction->operands[i].width = SIM_NARROW;

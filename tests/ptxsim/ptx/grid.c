@@ -68,17 +68,24 @@ static uint32_t thread_count(const sim_launch *launch) {
 static void fill_thread_indices(const sim_warp *warp) {
     const uint32_t *extents = warp->block->launch->block;
     uint32_t first = warp->index * SIM_LANES;
+    uint32_t *rows = special_row(warp, SIM_TID);
     uint32_t x = first % extents[0], y = first / extents[0] % extents[1];
     uint32_t z = first / extents[0] / extents[1];
-    uint32_t *rows = special_row(warp, SIM_TID);
+    if (x + SIM_LANES <= extents[0]) {
+        for (uint32_t lane = 0; lane < SIM_LANES; lane++) rows[lane] = x + lane;
+        fill_special(warp, SIM_TID + 1, y);
+        fill_special(warp, SIM_TID + 2, z);
+        return;
+    }
     for (uint32_t lane = 0; lane < SIM_LANES; lane++) {
         rows[lane] = x;
         rows[SIM_LANES + lane] = y;
         rows[2 * SIM_LANES + lane] = z;
         if (++x < extents[0]) continue;
         x = 0;
-        y = (y + 1) % extents[1];
-        z += y == 0;
+        if (++y < extents[1]) continue;
+        y = 0;
+        z++;
     }
 }
 

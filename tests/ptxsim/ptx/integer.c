@@ -1,23 +1,20 @@
 // Integer and bit operations on one lane, for every width.
 #include "ptx/operations.h"
 
-__extension__ typedef unsigned __int128 uint128;
-__extension__ typedef __int128 int128;
-
 static bool is_signed(const sim_instruction *instruction) {
     return instruction->type.kind == SIM_SIGNED;
 }
 
-static int128 value_of(const sim_instruction *instruction, uint64_t bits) {
+static sim_int128 value_of(const sim_instruction *instruction, uint64_t bits) {
     bits = sim_extend(instruction->type, bits);
-    return is_signed(instruction) ? (int128)(int64_t)bits : (int128)bits;
+    return is_signed(instruction) ? (sim_int128)(int64_t)bits : (sim_int128)bits;
 }
 
 static uint64_t unsigned_value(const sim_instruction *instruction, uint64_t bits) {
     return bits & sim_low_bits(instruction->type.bits);
 }
 
-static uint64_t saturated(const sim_instruction *instruction, int128 value) {
+static uint64_t saturated(const sim_instruction *instruction, sim_int128 value) {
     if (!(instruction->flags & SIM_SAT)) return (uint64_t)value;
     return (uint64_t)(value < INT32_MIN ? INT32_MIN : value > INT32_MAX ? INT32_MAX : value);
 }
@@ -31,7 +28,8 @@ uint64_t sim_sub(const sim_instruction *instruction, const uint64_t *in) {
 }
 
 uint64_t sim_mul(const sim_instruction *instruction, const uint64_t *in) {
-    uint128 product = (uint128)value_of(instruction, in[0]) * (uint128)value_of(instruction, in[1]);
+    sim_uint128 product =
+        (sim_uint128)value_of(instruction, in[0]) * (sim_uint128)value_of(instruction, in[1]);
     return (uint64_t)(instruction->mode == SIM_HIGH ? product >> instruction->type.bits : product);
 }
 
@@ -52,12 +50,12 @@ uint64_t sim_mad24(const sim_instruction *instruction, const uint64_t *in) {
 
 // Division by zero does not fault on a card; PTX leaves its result unspecified.
 uint64_t sim_div(const sim_instruction *instruction, const uint64_t *in) {
-    int128 divisor = value_of(instruction, in[1]);
+    sim_int128 divisor = value_of(instruction, in[1]);
     return divisor ? (uint64_t)(value_of(instruction, in[0]) / divisor) : UINT64_MAX;
 }
 
 uint64_t sim_rem(const sim_instruction *instruction, const uint64_t *in) {
-    int128 divisor = value_of(instruction, in[1]);
+    sim_int128 divisor = value_of(instruction, in[1]);
     return divisor ? (uint64_t)(value_of(instruction, in[0]) % divisor) : UINT64_MAX;
 }
 
@@ -159,7 +157,7 @@ uint64_t sim_clz(const sim_instruction *instruction, const uint64_t *in) {
 }
 
 uint64_t sim_bfind(const sim_instruction *instruction, const uint64_t *in) {
-    int128 value = value_of(instruction, in[0]);
+    sim_int128 value = value_of(instruction, in[0]);
     int length = bit_length((uint64_t)(value < 0 ? ~value : value));
     if (!length) return UINT32_MAX;
     return instruction->flags & SIM_SHIFT_AMOUNT ? instruction->type.bits - length : length - 1;
@@ -231,9 +229,9 @@ void sim_with_carry(sim_warp *warp, const sim_instruction *instruction, uint32_t
             in[0] = sim_mul(instruction, in);
             in[1] = sim_get(warp, operands[3], lane);
         }
-        uint128 a = unsigned_value(instruction, in[0]), b = unsigned_value(instruction, in[1]);
+        sim_uint128 a = unsigned_value(instruction, in[0]), b = unsigned_value(instruction, in[1]);
         if (instruction->flags & SIM_CARRY_IN) b += warp->carry >> lane & 1;
-        uint128 result = instruction->lane == sim_sub ? a - b : a + b;
+        sim_uint128 result = instruction->lane == sim_sub ? a - b : a + b;
         sim_set(warp, operands[0], lane, (uint64_t)result);
         uint32_t carry = (uint32_t)(result >> instruction->type.bits) & 1;
         if (instruction->flags & SIM_CARRY_OUT)

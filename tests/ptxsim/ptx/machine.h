@@ -88,6 +88,42 @@ static inline void sim_set(const sim_warp *warp, sim_operand operand, uint32_t l
         row->mask = (row->mask & ~(1u << lane)) | (uint32_t)(value & 1) << lane;
 }
 
+// Copies the given lanes of `result` into `row`.
+static inline void sim_blend(sim_row *restrict row, const sim_row *restrict result, sim_width width,
+                             uint32_t lanes) {
+    if (width == SIM_PREDICATE) {
+        row->mask = (row->mask & ~lanes) | (result->mask & lanes);
+    } else if (width == SIM_NARROW) {
+        for (uint32_t i = 0; i < SIM_LANES; i++)
+            row->u32[i] ^= (row->u32[i] ^ result->u32[i]) & -(lanes >> i & 1);
+    } else {
+        for (uint64_t i = 0; i < SIM_LANES; i++)
+            row->u64[i] ^= (row->u64[i] ^ result->u64[i]) & -((uint64_t)lanes >> i & 1);
+    }
+}
+
+// An operand in every lane, zero-extended.
+static inline void sim_get_all(const sim_warp *warp, sim_operand operand,
+                               uint64_t *restrict values) {
+    const sim_row *row = sim_row_of(warp, operand);
+    if (operand.width == SIM_WIDE)
+        for (int i = 0; i < SIM_LANES; i++) values[i] = row->u64[i];
+    else
+        for (int i = 0; i < SIM_LANES; i++) values[i] = row->u32[i];
+}
+
+// Sets the given lanes of a register that is not a predicate.
+static inline void sim_set_all(const sim_warp *warp, sim_operand operand, uint32_t lanes,
+                               const uint64_t *restrict values) {
+    _Alignas(64) sim_row partial;
+    sim_row *row = sim_row_of(warp, operand), *result = lanes == warp->live ? row : &partial;
+    if (operand.width == SIM_WIDE)
+        for (int i = 0; i < SIM_LANES; i++) result->u64[i] = values[i];
+    else
+        for (int i = 0; i < SIM_LANES; i++) result->u32[i] = (uint32_t)values[i];
+    if (result != row) sim_blend(row, &partial, operand.width, lanes);
+}
+
 typedef enum {
     SIM_READ,
     SIM_WARP_READ, // By ldmatrix, on behalf of all lanes.
@@ -102,10 +138,19 @@ void sim_shared_begin_block(sim_block *block);
 // Checks bounds and races, and records the access. `data` is what a plain write will store.
 uint8_t *sim_shared_access(sim_warp *warp, uint32_t lane, uint64_t address, uint32_t size,
                            sim_access access, const void *data);
+// The same for a read by many lanes. Each address is aligned and below `shared_end`.
+void sim_shared_read(sim_warp *warp, uint32_t lanes, const uint64_t *addresses, uint32_t size,
+                     sim_access access);
 void sim_shared_land(sim_warp *warp, const sim_pending_copy *copy);
 
-// access.c: checks an access in any space, and returns where the bytes are kept.
+// locate.c: checks an access in any space, and returns where the bytes are kept.
 uint8_t *sim_locate(sim_warp *warp, uint32_t lane, sim_space space, uint64_t address, uint32_t size,
                     sim_access access, const void *data);
+// The same for a global access that need not be aligned.
+uint8_t *sim_locate_global(const sim_warp *warp, uint32_t lane, uint64_t address, uint32_t size);
+// The same for all of an instruction's lanes, except that it cannot write to shared memory. Lanes
+// that take no part get some other lane's place.
+void sim_locate_all(sim_warp *warp, uint32_t lanes, sim_space space, const uint64_t *addresses,
+                    uint32_t size, sim_access access, uint8_t **places);
 
 #endif

@@ -15,12 +15,13 @@ void sim_ldmatrix(sim_warp *warp, const sim_instruction *instruction, uint32_t l
     (void)lanes;
     uint32_t count = instruction->elements;
     uint16_t matrices[4][8][8];
-    for (uint32_t lane = 0; lane < 8 * count; lane++) {
-        uint64_t address = sim_get(warp, instruction->operands[count], lane);
-        address += instruction->displacements[0];
-        memcpy(matrices[lane / 8][lane % 8],
-               sim_locate(warp, lane, instruction->space, address, 16, SIM_WARP_READ, NULL), 16);
-    }
+    uint64_t addresses[SIM_LANES];
+    uint8_t *places[SIM_LANES];
+    sim_get_all(warp, instruction->operands[count], addresses);
+    for (int i = 0; i < SIM_LANES; i++) addresses[i] += instruction->displacements[0];
+    sim_locate_all(warp, (uint32_t)sim_low_bits(8 * count), instruction->space, addresses, 16,
+                   SIM_WARP_READ, places);
+    for (uint32_t i = 0; i < 8 * count; i++) memcpy(matrices[i / 8][i % 8], places[i], 16);
     for (uint32_t r = 0; r < count; r++) {
         uint32_t *result = sim_row_of(warp, instruction->operands[r])->u32;
         if (!(instruction->flags & SIM_TRANSPOSE)) {

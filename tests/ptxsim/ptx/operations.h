@@ -4,6 +4,9 @@
 
 #include "ptx/machine.h"
 
+__extension__ typedef unsigned __int128 sim_uint128;
+__extension__ typedef __int128 sim_int128;
+
 // integer.c
 sim_lane_function sim_add, sim_sub, sim_mul, sim_mad, sim_mul24, sim_mad24, sim_div, sim_rem,
     sim_abs, sim_neg, sim_min, sim_max, sim_sad, sim_dp4a, sim_dp2a, sim_and, sim_or, sim_xor,
@@ -25,8 +28,11 @@ double sim_real_value(sim_type type, uint64_t bits, uint32_t flags);
 uint64_t sim_real_result(const sim_instruction *instruction, double value);
 void sim_set_host_rounding(sim_rounding rounding);
 
-// access.c
+// locate.c
 sim_lane_function sim_cvta, sim_isspacep;
+
+// access.c
+sim_warp_function sim_load_parameter;
 sim_warp_function sim_load, sim_store, sim_atom, sim_red, sim_copy_async, sim_commit_copies,
     sim_wait_copies, sim_wait_all_copies;
 

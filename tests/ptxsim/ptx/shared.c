@@ -115,23 +115,54 @@ static uint16_t both(uint32_t a, uint32_t b) {
     return LANES_OF_WARP | (a & first_thread) | atomically;
 }
 
-static void record_read(sim_warp *warp, uint32_t me, uint64_t address, sim_cell *first,
-                        const sim_cell *last, sim_access access) {
+// `reader` stands for `me`, and for any other lanes that read the same bytes at once.
+static inline void record_read(sim_warp *warp, uint32_t me, uint32_t reader, uint64_t address,
+                               uint32_t size, sim_access access) {
     const sim_block *block = warp->block;
-    uint32_t reader = access == SIM_WARP_READ ? LANES_OF_WARP | warp->index * SIM_LANES : me;
-    // A matrix may have padding that nothing wrote, and a vector may have unused elements.
-    bool is_written = access == SIM_WARP_READ;
-    for (sim_cell *cell = first; cell <= last; cell++) {
-        if (cell->write_time >= warp->barrier_time)
-            check_recent_write(warp, me, address, cell, false);
-        is_written |= cell->write_time >= block->start_time;
-        bool is_alone = cell->read_time < warp->barrier_time;
-        cell->reader = is_alone ? reader : both(cell->reader, reader);
-        cell->read_time = block->clock;
+    uint32_t barrier_time = warp->barrier_time, now = block->clock, last_write = 0;
+    uint32_t sync_time = warp->sync_times[me % SIM_LANES];
+    sim_cell *cell = &block->cells[address >> block->cell_shift];
+    const sim_cell *last = &block->cells[(address + size - 1) >> block->cell_shift];
+    for (; cell <= last; cell++) {
+        if (cell->write_time >= barrier_time) check_recent_write(warp, me, address, cell, false);
+        if (cell->write_time > last_write) last_write = cell->write_time;
+        // Whatever follows this read also follows the reads that precede it.
+        bool replaces =
+            cell->read_time < barrier_time ||
+            (cell->read_time < sync_time && precedes(warp, cell->reader, cell->read_time, me));
+        cell->reader = replaces ? reader : both(cell->reader, reader);
+        cell->read_time = now;
     }
-    if (!is_written)
+    // A matrix may have padding that nothing wrote, and a vector may have unused elements.
+    if (last_write < block->start_time && access != SIM_WARP_READ)
         sim_fail(warp, me % SIM_LANES, SIM_LAUNCH_FAILED, "shared address %#llx is uninitialised",
                  (unsigned long long)address);
+}
+
+static bool is_recently_written(const sim_warp *warp, uint32_t address, uint32_t size) {
+    const sim_block *block = warp->block;
+    for (uint32_t i = address >> block->cell_shift; i << block->cell_shift < address + size; i++)
+        if (block->cells[i].write_time >= warp->barrier_time) return true;
+    return false;
+}
+
+// Lanes that read the same vector share one record, unless each must be checked against a writer.
+void sim_shared_read(sim_warp *warp, uint32_t lanes, const uint64_t *addresses, uint32_t size,
+                     sim_access access) {
+    uint32_t first_thread = warp->index * SIM_LANES, words[SIM_LANES];
+    bool looks_for_groups = access == SIM_READ && size >> warp->block->cell_shift > 1;
+    for (int i = 0; i < SIM_LANES; i++) words[i] = (uint32_t)addresses[i];
+    while (lanes) {
+        uint32_t lane = __builtin_ctz(lanes), group = 1u << lane, me = first_thread + lane;
+        if (looks_for_groups && !is_recently_written(warp, words[lane], size))
+            for (uint32_t i = 0; i < SIM_LANES; i++)
+                group |= (uint32_t)(words[i] == words[lane]) << i;
+        looks_for_groups = (group & lanes) != 1u << lane;
+        bool is_alone = access == SIM_READ && !looks_for_groups;
+        record_read(warp, me, is_alone ? me : LANES_OF_WARP | first_thread, words[lane], size,
+                    access);
+        lanes &= ~group;
+    }
 }
 
 static void record_write(sim_warp *warp, uint32_t me, uint64_t address, sim_cell *first,
@@ -157,7 +188,8 @@ uint8_t *sim_shared_access(sim_warp *warp, uint32_t lane, uint64_t address, uint
     uint32_t me = warp->index * SIM_LANES + lane + (access == SIM_ATOMIC ? ATOMICALLY : 0);
     uint8_t *bytes = block->shared + address;
     if (access == SIM_READ || access == SIM_WARP_READ) {
-        record_read(warp, me, address, first, last, access);
+        record_read(warp, me, access == SIM_READ ? me : LANES_OF_WARP | (me - lane), address, size,
+                    access);
     } else {
         bool repeats =
             data && first->write_time >= warp->barrier_time && !memcmp(bytes, data, size);

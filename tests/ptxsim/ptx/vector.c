@@ -94,6 +94,8 @@ LANEWISE(mad_wide_s32, u64, (uint64_t)((int64_t)a->s32[i] * b->s32[i]) + c->u64[
 LANEWISE(mad_wide_u32, u64, (uint64_t)a->u32[i] * b->u32[i] + c->u64[i])
 LANEWISE(mul_hi_s32, s32, (int64_t)a->s32[i] * b->s32[i] >> 32)
 LANEWISE(mul_hi_u32, u32, (uint64_t)a->u32[i] * b->u32[i] >> 32)
+LANEWISE(mul_hi_s64, s64, (sim_int128)a->s64[i] * b->s64[i] >> 64)
+LANEWISE(mul_hi_u64, u64, (sim_uint128)a->u64[i] * b->u64[i] >> 64)
 LANEWISE(div_u32, u32, quotient(a->u32[i], b->u32[i]))
 LANEWISE(div_s32, u32, signed_quotient(a->s32[i], b->s32[i]))
 LANEWISE(div_u64, u64, quotient(a->u64[i], b->u64[i]))
@@ -221,6 +223,8 @@ static const vector_form vector_forms[] = {
     {"mad.wide.u32 ", "wnnw", mad_wide_u32},
     {"mul.hi.s32 ", "nnn", mul_hi_s32},
     {"mul.hi.u32 ", "nnn", mul_hi_u32},
+    {"mul.hi.s64 ", "www", mul_hi_s64},
+    {"mul.hi.u64 ", "www", mul_hi_u64},
     {"div.u32 ", "nnn", div_u32},
     {"div.s32 ", "nnn", div_s32},
     {"div.u64 ", "www", div_u64},

@@ -50,19 +50,6 @@ static lane_group choose_group(sim_warp *warp) {
     return (lane_group){pc, lanes, limit};
 }
 
-static void blend(sim_row *restrict row, const sim_row *restrict result, sim_width width,
-                  uint32_t lanes) {
-    if (width == SIM_PREDICATE) {
-        row->mask = (row->mask & ~lanes) | (result->mask & lanes);
-    } else if (width == SIM_NARROW) {
-        for (uint32_t i = 0; i < SIM_LANES; i++)
-            row->u32[i] ^= (row->u32[i] ^ result->u32[i]) & -(lanes >> i & 1);
-    } else {
-        for (uint64_t i = 0; i < SIM_LANES; i++)
-            row->u64[i] ^= (row->u64[i] ^ result->u64[i]) & -((uint64_t)lanes >> i & 1);
-    }
-}
-
 static inline void run_vector(sim_warp *warp, const sim_instruction *instruction, uint32_t lanes) {
     const sim_operand *operands = instruction->operands;
     _Alignas(64) sim_row partial;
@@ -70,7 +57,7 @@ static inline void run_vector(sim_warp *warp, const sim_instruction *instruction
     bool is_whole = lanes == warp->live;
     instruction->vector(is_whole ? row : &partial, sim_row_of(warp, operands[1]),
                         sim_row_of(warp, operands[2]), sim_row_of(warp, operands[3]));
-    if (!is_whole) blend(row, &partial, operands[0].width, lanes);
+    if (!is_whole) sim_blend(row, &partial, operands[0].width, lanes);
 }
 
 // The lanes that must be at a synchronising instruction before it runs.
@@ -83,16 +70,17 @@ static uint32_t lanes_awaited(const sim_warp *warp, const sim_instruction *instr
                      "the instruction needs a whole warp, but only lanes %#x exist", warp->live);
         return SIM_ALL_LANES;
     }
-    uint32_t awaited = 0;
-    SIM_EACH_LANE(lane, lanes) {
-        uint32_t members =
-            sim_get(warp, instruction->operands[instruction->operand_count - 1], lane);
-        if (!(members >> lane & 1))
-            sim_fail(warp, lane, SIM_ILLEGAL_INSTRUCTION, "the member mask %#x omits this lane",
-                     members);
-        awaited |= members;
+    uint64_t masks[SIM_LANES], awaited = 0, included = 0;
+    sim_get_all(warp, instruction->operands[instruction->operand_count - 1], masks);
+    for (uint64_t lane = 0; lane < SIM_LANES; lane++) {
+        awaited |= masks[lane] & -((uint64_t)lanes >> lane & 1);
+        included |= (masks[lane] >> lane & 1) << lane;
     }
-    return awaited & warp->live;
+    SIM_EACH_LANE(lane, lanes & ~included) {
+        sim_fail(warp, lane, SIM_ILLEGAL_INSTRUCTION, "the member mask %#x omits this lane",
+                 (uint32_t)masks[lane]);
+    }
+    return (uint32_t)awaited & warp->live;
 }
 
 static void branch_by_index(sim_warp *warp, const sim_instruction *instruction, lane_group group) {

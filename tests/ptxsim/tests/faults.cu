@@ -37,6 +37,25 @@ KERNEL(within_a_warp) {
     out[T] = values[T ^ 1];
 }
 
+KERNEL(reads_then_update) {
+    __shared__ volatile int values[64];
+    values[T] = in[T];
+    __syncwarp();
+    int neighbour = values[T ^ 1];
+    if (!bug) __syncwarp();
+    values[T] = values[T] + neighbour + 1;
+}
+
+KERNEL(broadcast_vector) {
+    __shared__ int4 values[16];
+    reinterpret_cast<int *>(values)[T] = in[T];
+    __syncthreads();
+    int4 shared_by_four = values[T / 4];
+    out[T] = shared_by_four.x + shared_by_four.y + shared_by_four.z + shared_by_four.w;
+    if (!bug) __syncwarp();
+    if (T % 4 == 0) reinterpret_cast<volatile int *>(values)[T] = 1;
+}
+
 KERNEL(atomic_and_read) {
     __shared__ int total;
     total = 0;

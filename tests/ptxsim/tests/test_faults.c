@@ -16,6 +16,8 @@ static const planted_fault faults[] = {
     {"write_after_read", CUDA_ERROR_LAUNCH_FAILED, "read with no barrier"},
     {"two_writers", CUDA_ERROR_LAUNCH_FAILED, "thread 0 wrote with no barrier"},
     {"within_a_warp", CUDA_ERROR_LAUNCH_FAILED, "thread 1 wrote with no barrier"},
+    {"reads_then_update", CUDA_ERROR_LAUNCH_FAILED, "several threads read"},
+    {"broadcast_vector", CUDA_ERROR_LAUNCH_FAILED, "several threads read"},
     {"atomic_and_read", CUDA_ERROR_LAUNCH_FAILED, "several threads wrote"},
     {"uninitialised", CUDA_ERROR_LAUNCH_FAILED, "is uninitialised"},
     {"global_overrun", CUDA_ERROR_ILLEGAL_ADDRESS, "4 bytes at offset 256 of 256"},
