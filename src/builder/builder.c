@@ -30,7 +30,8 @@ static ig_status make_graph(session *s, bool may_assume, ig_model **model) {
     IG_TRY(ig_report_progress(build, "optimize", 0, 1));
     bool for_device = build->backend->place == IG_DEVICE;
     ig_pass_options options = {.for_device = for_device,
-                               .fp16 = for_device && build->settings.fp16};
+                               .fp16 = for_device && build->settings.fp16,
+                               .mapped_by = build->mapped_by};
     IG_TRY(build->settings.reference ? ig_infer_graph(g) : ig_optimize(g, &options, &build->log));
     if (!may_assume || ig_add_guard(g)) return IG_OK;
     ig_arena_reset(&s->scratch);

@@ -31,12 +31,28 @@ static void store_narrowed(ig_patch *p, ig_node *cast) {
     ig_patch_replace(p, cast->out[0], ig_patch_infer(p, copy));
 }
 
-/* Float16 models ask for what every Softmax does anyway, and so hide their attention. */
-static void narrow_softmax(ig_patch *p, ig_node *cast) {
-    const ig_node *softmax = ig_private_producer(cast->in[0], "Softmax");
-    ig_value *x = softmax ? widened_from(softmax->in[0]) : NULL;
-    if (!x || !is_float16(cast->out[0])) return;
-    ig_node *direct = ig_patch_like(p, softmax, "Softmax", IG_VALUES(x));
+static bool is_exact_in_float16(const ig_value *value) {
+    const ig_tensor *tensor = value->fact.constant;
+    for (int64_t i = 0; tensor && i < ig_count(tensor); i++) {
+        double x = ig_get(tensor, i);
+        if (ig_decode_float(IG_FLOAT16, ig_encode_float(IG_FLOAT16, x, false)) != x) return false;
+    }
+    return tensor;
+}
+
+/* Float16 models ask for the float32 in which these layers compute anyway. Around a Softmax, that
+ * hides their attention. */
+static void narrow_statistics(ig_patch *p, ig_node *cast) {
+    const ig_node *layer =
+        ig_private_producer(cast->in[0], "Softmax LayerNormalization RMSNormalization");
+    ig_value *inputs[3] = {layer ? widened_from(layer->in[0]) : NULL};
+    if (!inputs[0] || !is_float16(cast->out[0]) || !ig_has_one_result(layer)) return;
+    for (int i = 1; i < layer->in_count; i++) {
+        if (!layer->in[i]) continue;
+        p->abandoned |= !is_exact_in_float16(layer->in[i]);
+        inputs[i] = ig_patch_infer(p, ig_patch_like(p, cast, "Cast", IG_VALUES(layer->in[i])));
+    }
+    ig_node *direct = ig_patch_like(p, layer, layer->op->name, inputs, layer->in_count);
     ig_patch_replace(p, cast->out[0], ig_patch_infer(p, direct));
 }
 
@@ -44,6 +60,6 @@ const ig_rule ig_conversion_rules[] = {
     {"widened-operand", "Cast Shape Size ingot.Dims ingot.Elementwise ingot.Attention",
      read_unwidened},
     {"narrowed-result", "Cast", store_narrowed},
-    {"widened-softmax", "Cast", narrow_softmax},
+    {"widened-statistics", "Cast", narrow_statistics},
     {0},
 };

@@ -149,6 +149,16 @@ static void a_softmax_in_float32_does_not_hide_attention(void **state) {
                         "16");
 }
 
+static void a_normalization_needs_no_casts_unless_its_weights_do(void **state) {
+    (void)state;
+    const char *text = "x = half 3 8; f = Cast x to=float; n = RMSNormalization f g;"
+                       "y = Cast n to=half; return y;";
+    const ig_graph *g = check(ig_format(&arena, "g = const float 8 of 3; %s", text), AS_IS, 0);
+    assert_int_equal(g->node_count, 1);
+    g = check(ig_format(&arena, "g = const float 8; %s", text), AS_IS, 0);
+    assert_string_equal(widths(g, "RMSNormalization"), "32");
+}
+
 /* ---- Narrowing float32 ---- */
 
 static void weights_are_rounded_to_even(void **state) {
@@ -327,6 +337,7 @@ int main(void) {
         cmocka_unit_test(float32_between_float16_regions_stays),
         cmocka_unit_test(a_region_may_start_from_constants),
         cmocka_unit_test(a_softmax_in_float32_does_not_hide_attention),
+        cmocka_unit_test(a_normalization_needs_no_casts_unless_its_weights_do),
         cmocka_unit_test(weights_are_rounded_to_even),
         cmocka_unit_test(programs_at_the_edges_convert),
         cmocka_unit_test(a_graph_without_products_is_left_exact),
