@@ -28,13 +28,35 @@ ig_status ig_check_input_names(const ig_job *job);
 /* Reads or makes up the job's inputs, and binds them. */
 ig_status ig_set_inputs(ig_job *job);
 
+/* streams.c */
+
+typedef IG_LIST(ig_context *) ig_streams;
+
+/* The contexts to time, with the job's inputs bound. */
+ig_status ig_open_streams(const ig_job *job, ig_streams *streams);
+
 /* timing.c */
 
-/* Called after each run that follows the warm-up, with times since the first run began. */
-typedef void (*ig_record_fn)(const ig_job *job, void *records, double start_ms, double end_ms);
+typedef enum ig_figure {
+    IG_LATENCY_MS,
+    IG_ENQUEUE_MS,
+    IG_H2D_MS,
+    IG_COMPUTE_MS,
+    IG_D2H_MS,
+    IG_FIGURES
+} ig_figure;
+
+/* One run. */
+typedef struct ig_lap {
+    double start_ms, end_ms; /* since the first run began */
+    double ms[IG_FIGURES];
+} ig_lap;
+
+/* Called after each run that follows the warm-up. */
+typedef void (*ig_record_fn)(const ig_job *job, void *records, const ig_lap *lap);
 /* Runs the engine for as long as the settings say, and counts the warm-up runs. */
-ig_status ig_run_repeatedly(const ig_job *job, ig_record_fn record, void *records,
-                            size_t *warm_ups);
+ig_status ig_run_repeatedly(const ig_job *job, const ig_streams *streams, ig_record_fn record,
+                            void *records, size_t *warm_ups);
 /* Times the engine, and reports that as the settings ask. */
 ig_status ig_report_timing(const ig_job *job);
 

@@ -42,6 +42,9 @@ static void print_options(ig_arena *arena, const ig_settings *s) {
     ig_info("Duration: %gs (+ %gms warm up)", s->duration_s, s->warm_up_ms);
     ig_info("Sleep time: %gms", s->sleep_ms);
     ig_info("Idle time: %gms", s->idle_ms);
+    ig_info("Inference Streams: %d", s->streams);
+    ig_info("Data transfers: %s", s->no_transfers ? "Disabled" : "Enabled");
+    ig_info("CUDA Graph: %s", s->no_graphs ? "Disabled" : "Enabled");
     ig_info("Skip inference: %s", s->skip_inference ? "Enabled" : "Disabled");
     ig_info("=== Reporting Options ===");
     ig_info("Verbose: %s", s->verbose ? "Enabled" : "Disabled");

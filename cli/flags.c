@@ -82,6 +82,12 @@ static const flag flags[] = {
      .help = "Wait before the first run"},
     {"--idleTime", "MS", NUMBER, AT(idle_ms), .fallback = "0", .max = UP_TO_A_YEAR_MS,
      .help = "Wait between runs"},
+    {"--infStreams", "N", INT, AT(streams), .alias = "--streams", .fallback = "1", .min = 1,
+     .max = 256, .help = "Keep this many runs going on a GPU at once"},
+    {"--noDataTransfers", NULL, SWITCH, AT(no_transfers),
+     .help = "Leave inputs and outputs on the GPU while timing"},
+    {"--noCudaGraph", NULL, SWITCH, AT(no_graphs), .help = "Launch each kernel on its own"},
+    {"--useCudaGraph", NULL, NO_EFFECT, .help = "a GPU replays graphs unless told not to"},
     {"--separateProfileRun", NULL, NO_EFFECT, .help = "layers are always timed in their own runs"},
 
     {.kind = HEADING, .help = "Reporting Options"},

@@ -14,9 +14,8 @@ typedef struct profile {
     ig_summary *summaries;   /* likewise */
 } profile;
 
-static void record_layers(const ig_job *job, void *records, double start_ms, double end_ms) {
-    (void)start_ms;
-    (void)end_ms;
+static void record_layers(const ig_job *job, void *records, const ig_lap *lap) {
+    (void)lap;
     profile *p = records;
     double sum = 0;
     for (size_t i = 0; i < p->layers; i++) {
@@ -76,7 +75,9 @@ ig_status ig_report_profile(const ig_job *job) {
     p.summaries = IG_NEW(job->arena, ig_summary, p.layers + 1);
     size_t warm_ups = 0;
     ig_context_set_profiling(job->context, true);
-    IG_TRY(ig_run_repeatedly(job, record_layers, &p, &warm_ups));
+    ig_streams streams = {0};
+    IG_PUSH(job->arena, streams, job->context);
+    IG_TRY(ig_run_repeatedly(job, &streams, record_layers, &p, &warm_ups));
     for (size_t i = 0; i <= p.layers; i++)
         p.summaries[i] = ig_summarise(p.samples[i].items, p.runs);
 

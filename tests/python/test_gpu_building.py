@@ -1,0 +1,235 @@
+"""Choosing a device and tactics, checking the result, and engine files that move between cards."""
+
+import json
+import logging
+import os
+import re
+import subprocess
+
+import numpy as np
+import onnx
+import pytest
+from conftest import BUILD
+from support import assert_close, build, model, random, run
+
+import ingot
+
+ONCE = ("--warmUp=0", "--duration=0", "--iterations=1")
+UNTIMED = "--builderOptimizationLevel=0"
+NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}
+NO_NVRTC = {"INGOT_NVRTC": "/nonexistent"}
+WAVE = "g (float[N,4] a, float[N,4] b) => (float[N,4] y) { s = Sin(a) y = Add(s, b) }"
+
+
+def product():
+    return model("g (float[48,64] x) => (float[48,64] y) { y = MatMul(x, w) }", {"w": random(64, 64)})
+
+
+def tactic_of_product(engine):
+    return next(layer.tactic for layer in engine.layers if layer.type == "MatMul")
+
+
+@pytest.fixture
+def on(tmp_path):
+    """Runs the command on a machine of its own, and returns all that it printed."""
+    onnx.save(model(WAVE), tmp_path / "wave.onnx")
+
+    def run_command(machine, *arguments, status=0):
+        result = subprocess.run(
+            [BUILD / "ingot", *arguments],
+            cwd=tmp_path,
+            env=os.environ | {"INGOT_CACHE_DIR": str(tmp_path / "cache"), "LD_PRELOAD": ""} | machine,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            check=False,
+        )
+        assert result.returncode == status, result.stdout
+        return result.stdout
+
+    return run_command
+
+
+@pytest.fixture
+def card(gpu):
+    if gpu != "simulated":
+        pytest.skip("needs cards of several kinds")
+    return lambda version: {"INGOT_SIM_SM": str(version)}
+
+
+# ---- Devices ----
+
+
+def test_the_default_is_the_gpu():
+    proto = model(WAVE)
+    assert build(proto).device == build(proto, device="cuda:0").device == "cuda:0"
+    assert build(proto, device="cpu").device == build(proto, reference=True).device == "cpu"
+    with pytest.raises(ingot.UnsupportedError, match="there is no GPU 99"):
+        build(proto, device=99)
+
+
+@pytest.mark.parametrize(("machine", "missing"), [(NO_GPU, "GPU"), (NO_NVRTC, "libnvrtc")])
+def test_what_is_missing_is_named(on, machine, missing):
+    printed = on(machine, "--onnx=wave.onnx", UNTIMED, *ONCE)
+    assert len(re.findall(f"Running on the CPU: .*{missing}", printed)) == 1
+    assert re.search(rf"\[E\] .*{missing}", on(machine, "--onnx=wave.onnx", "--device=0", status=1))
+
+
+def test_providers():
+    assert "CUDAExecutionProvider" in ingot.get_available_providers()
+    assert ingot.get_device() == "GPU"
+    proto, feeds = model(WAVE), {"a": random(2, 4), "b": random(2, 4, seed=1)}
+    cpu, cuda = "CPUExecutionProvider", "CUDAExecutionProvider"
+    tensorrt = ("TensorrtExecutionProvider", {"device_id": "0"})
+    for providers, first in (([cpu, cuda], cpu), ([tensorrt, cpu], tensorrt[0]), (None, cuda)):
+        session = ingot.InferenceSession(proto, providers=providers)
+        assert session.get_providers()[0] == first
+        assert_close(session.run(None, feeds), [np.sin(feeds["a"]) + feeds["b"]])
+    assert ingot.backend.prepare(proto, "CUDA").engine.device == "cuda:0"
+    assert not ingot.backend.supports_device("CUDA:99")
+
+
+def test_the_fastest_device_is_named_and_kept(caplog, tmp_path):
+    caplog.set_level(logging.INFO, "ingot")
+    engine = build(product(), device="fastest", tf32=False)
+    (verdict,) = [message for message in caplog.messages if "is fastest" in message]
+    assert engine.device == {"CPU": "cpu", "GPU": "cuda:0"}[verdict.split()[1]]
+    engine.save(tmp_path / "engine")
+    loaded = ingot.Engine.load(tmp_path / "engine", strict=True)
+    assert loaded.device == engine.device
+    x = random(48, 64)
+    assert_close(loaded.run({"x": x}), [x @ random(64, 64)])
+
+
+# ---- Tactics ----
+
+
+def test_rivals_are_announced_timed_and_checked(caplog):
+    caplog.set_level(logging.DEBUG, "ingot")
+    phases = set()
+    engine = build(
+        product(), optimization_level=2, progress=lambda phase, *_: phases.add(phase), fp16=True
+    )
+    launched = set(re.findall(r"launching (\S+)", caplog.text))
+    timed = set(re.findall(r"(\S+) took ", caplog.text))
+    assert len(timed) > 1
+    assert tactic_of_product(engine) in timed == launched
+    assert "not accurate" not in caplog.text
+    assert "compile" in phases
+    x = random(48, 64)
+    assert_close(engine.run({"x": x}), [x @ random(64, 64)], 5e-3)
+
+
+def test_tactics_can_be_denied_and_forced(monkeypatch):
+    usual = tactic_of_product(build(product(), tf32=False))
+    monkeypatch.setenv("INGOT_DENY_TACTICS", f"none,{usual}")
+    second = tactic_of_product(build(product(), tf32=False))
+    assert second not in (usual, "reference")
+    monkeypatch.setenv("INGOT_DENY_TACTICS", "*")
+    assert tactic_of_product(build(product())) == "reference"
+    monkeypatch.delenv("INGOT_DENY_TACTICS")
+    monkeypatch.setenv("INGOT_FORCE_TACTIC", second)
+    assert tactic_of_product(build(product(), tf32=False)) == second
+
+
+# ---- The check against the CPU ----
+
+
+@pytest.mark.parametrize(
+    ("body", "result"),
+    [
+        ("r = RandomNormalLike(x) y = Add(x, r)", "float"),
+        ("s = Mul(x, big) t = Sin(s) y = ArgMax<axis = 1>(t)", "int64"),
+        ("s = Mul(x, big) y = Sin(s)", "float"),
+    ],
+)
+def test_rounding_and_chance_do_not_fail_a_build(body, result):
+    text = f"g (float[N,64] v) => ({result}[N,M] y) {{ x = Softmax(v) {body} }}"
+    assert build(model(text, {"big": np.float32(1e9)}), tf32=False).device == "cuda:0"
+
+
+def test_the_check_is_skipped_when_no_made_up_input_runs(caplog):
+    caplog.set_level(logging.INFO, "ingot")
+    proto = model(
+        "g (float[N] x) => (float[7,11] y) { r = Reshape(x, shape) y = Neg(r) }",
+        {"shape": np.int64([7, 11])},
+    )
+    assert_close(run(proto, {"x": random(77)}), [-random(77).reshape(7, 11)])
+    assert "Cannot check the GPU's answer" in caplog.text
+
+
+def test_the_check_gives_up_on_an_endless_loop(caplog):
+    caplog.set_level(logging.INFO, "ingot")
+    proto = model("""g (float x) => (float y) {
+        y = Loop("", "", x) <body = body (int64 i, bool go, float v) => (bool more, float next) {
+            one = Constant<value = float {1}>()
+            next = Sub(v, one)
+            seven = Constant<value = float {7}>()
+            done = Equal(next, seven)
+            more = Not(done)
+        }>
+    }""")
+    assert_close(run(proto, {"x": np.float32(10)}), [np.float32(7)])
+    assert "the loop does not end" in caplog.text
+
+
+# ---- Engine files ----
+
+
+def test_an_engine_loads_with_the_driver_alone_or_with_no_gpu(on):
+    on({}, "--onnx=wave.onnx", "--saveEngine=e", "--skipInference")
+    printed = on(NO_NVRTC, "--loadEngine=e", *ONCE)
+    assert "Plan Target: sm_" in printed
+    assert "checking it" not in printed
+    printed = on(NO_NVRTC, "--loadEngine=e", "--shapes=a:3x4,b:1x4", *ONCE)
+    assert "The general plan runs on the CPU" in printed
+    printed = on(NO_GPU, "--loadEngine=e", *ONCE)
+    assert printed.count("[W] [ingot] The engine was built for sm_") == 1
+    assert "Selected Device: cpu" in printed
+
+
+def test_an_engine_for_the_cpu_stays_there_only_if_that_was_asked(on):
+    on({}, "--onnx=wave.onnx", "--device=cpu", "--saveEngine=asked", "--skipInference")
+    on(NO_GPU, "--onnx=wave.onnx", "--saveEngine=default", "--skipInference")
+    assert "Selected Device: cpu" in on({}, "--loadEngine=asked", "--skipInference")
+    assert "Plan Target" in on({}, "--loadEngine=default", "--skipInference")
+    assert "Selected Device: cpu" in on(NO_NVRTC, "--loadEngine=default", "--skipInference")
+
+
+def test_plans_for_absent_cards_are_checked_on_first_load(on, card):
+    targets = ("--target=sm_80", "--target=sm_90", "--target=sm_80")
+    on(NO_GPU, "--onnx=wave.onnx", *targets, "--saveEngine=e", "--skipInference")
+    for version, plan in ((90, 90), (86, 80)):
+        first, second = (on(card(version) | NO_NVRTC, "--loadEngine=e", *ONCE) for _ in range(2))
+        assert f"Plan Target: sm_{plan}" in first
+        assert "checking it against the CPU" in first
+        assert "checking it" not in second
+    printed = on(card(75), "--loadEngine=e", *ONCE)
+    assert "sm_80, sm_90 by ingot" in printed
+    assert "Plan Target: sm_75" in printed
+    assert "libnvrtc" in on(card(75) | NO_NVRTC, "--loadEngine=e", "--device=0", status=1)
+    assert "target 'volta' is unknown" in on({}, "--onnx=wave.onnx", "--target=volta", status=1)
+
+
+# ---- The command ----
+
+
+@pytest.mark.parametrize(
+    "flags", [(), ("--noCudaGraph",), ("--infStreams=3",), ("--noDataTransfers", "--streams=2")]
+)
+def test_the_command_times_each_phase(command, tmp_path, flags):
+    onnx.save(model(WAVE), tmp_path / "wave.onnx")
+    a = random(2, 4)
+    np.save(tmp_path / "a.npy", a)
+    exports = ("--exportTimes=times", "--exportOutput=y", "--exportLayerInfo=layers")
+    timing = ("--warmUp=0", "--duration=0", "--iterations=7", "--dumpProfile")
+    result = command("--onnx=wave.onnx", "--loadInputs=*:a.npy", *exports, *timing, *flags)
+    assert "Device Global Memory" in result.stdout
+    times, (y,), info = (json.loads((tmp_path / n).read_text()) for n in ("times", "y", "layers"))
+    assert len(times) == 7
+    for lap in times:
+        assert lap["computeMs"] > 0
+        assert lap["latencyMs"] == pytest.approx(lap["h2dMs"] + lap["computeMs"] + lap["d2hMs"])
+    assert_close(np.float32(y["values"]), (np.sin(a) + a).ravel())
+    assert {layer["Device"] for layer in info["Layers"]} == {"cuda"}
+    assert {tensor["Location"] for tensor in info["I/O Tensors"]} == {"Device"}
