@@ -271,7 +271,8 @@ def test_a_layer_recovers_a_lost_rank():
 )
 def test_a_sequence_that_is_only_taken_apart_is_a_split(length, split, position, is_split):
     proto = graph(f"""g (float[2,{length}] x, int64 given) => (float y, float z)
-        <int64 first = {{0}}, int64 last = {{-1}}, int64 three = {{3}}, int64[2] sizes = {{2, 5}}> {{
+        <int64 first = {{0}}, int64 last = {{-1}}, int64 three = {{3}},
+         int64[2] sizes = {{2, 5}}> {{
         parts = SplitToSequence{split}
         y = SequenceAt(parts, first)
         z = SequenceAt(parts, {position})
