@@ -124,4 +124,12 @@ bool sim_is_cubin(const void *image);
 const char *sim_cubin_ptx(const void *image, size_t *size);
 int sim_cubin_architecture(const void *image);
 
+typedef struct {
+    char *kernel;
+    uint32_t registers; // For each thread.
+} sim_register_count;
+
+// The caller frees the list, which must start as NULL, and its names.
+size_t sim_cubin_register_counts(const void *image, sim_register_count **counts);
+
 #endif

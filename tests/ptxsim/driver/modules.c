@@ -12,12 +12,15 @@ typedef struct {
     CUfunction handle;
     sim_kernel *kernel;
     uint32_t dynamic_shared_limit;
+    uint32_t registers; // 0 if it came from plain PTX.
 } sim_function;
 
 typedef struct {
     sim_module *source;
     sim_function **functions;
     size_t function_count;
+    sim_register_count *register_counts;
+    size_t counted_kernels;
 } loaded_module;
 
 static void destroy_function(void *object) {
@@ -34,6 +37,8 @@ static void destroy_module(void *object) {
     for (size_t i = 0; i < module->function_count; i++)
         sim_handle_destroy(&function_class, module->functions[i]->handle);
     sim_module_free(module->source);
+    for (size_t i = 0; i < module->counted_kernels; i++) free(module->register_counts[i].kernel);
+    free(module->register_counts);
     free(module->functions);
     free(module);
 }
@@ -70,6 +75,8 @@ CUresult cuModuleLoadData(CUmodule *handle, const void *image) {
         sim_module_free(module.source);
         return SIM_REFUSE(INVALID_PTX, "PTX for sm_%d cannot run on sm_%d", target, sim_device.sm);
     }
+    if (sim_is_cubin(image))
+        module.counted_kernels = sim_cubin_register_counts(image, &module.register_counts);
     *handle = sim_handle_create(&module_class, sim_duplicate(&module, sizeof module));
     return CUDA_SUCCESS;
 }
@@ -79,6 +86,13 @@ CUresult cuModuleUnload(CUmodule handle) {
     SIM_TRY(sim_check_not_capturing(__func__));
     SIM_TRY(sim_finish_all());
     return sim_handle_destroy(&module_class, handle);
+}
+
+static uint32_t registers_of(const loaded_module *module, const char *name) {
+    for (size_t i = 0; i < module->counted_kernels; i++)
+        if (strcmp(module->register_counts[i].kernel, name) == 0)
+            return module->register_counts[i].registers;
+    return 0;
 }
 
 CUresult cuModuleGetFunction(CUfunction *handle, CUmodule module_handle, const char *name) {
@@ -97,7 +111,8 @@ CUresult cuModuleGetFunction(CUfunction *handle, CUmodule module_handle, const c
     *handle = sim_handle_create(&function_class, function);
     uint32_t limit =
         SIM_DEFAULT_SHARED_LIMIT - (uint32_t)sim_kernel_signature(kernel)->shared_bytes;
-    *function = (sim_function){sim_duplicate(name, strlen(name) + 1), *handle, kernel, limit};
+    *function = (sim_function){sim_duplicate(name, strlen(name) + 1), *handle, kernel, limit,
+                               registers_of(module, name)};
     *SIM_APPEND(module->functions, module->function_count) = function;
     return CUDA_SUCCESS;
 }
@@ -111,13 +126,24 @@ static uint32_t max_threads(const sim_signature *signature) {
     return signature->max_threads ? signature->max_threads : SIM_MAX_THREADS;
 }
 
+// A block has 64K registers, handed out by 8 for each thread and by 4 warps.
+static uint32_t threads_that_fit(const sim_function *function) {
+    enum { REGISTERS = 64 * 1024, REGISTER_STEP = 8, THREAD_STEP = 128 };
+    uint32_t allowed = max_threads(sim_kernel_signature(function->kernel));
+    if (!function->registers) return allowed;
+    uint32_t fitting = REGISTERS / (uint32_t)sim_round_up(function->registers, REGISTER_STEP);
+    fitting -= fitting % THREAD_STEP;
+    return fitting < allowed ? fitting : allowed;
+}
+
 CUresult cuFuncGetAttribute(int *value, unsigned attribute, CUfunction handle) {
     SIM_ENTER(SIM_NEEDS_CONTEXT);
     const sim_function *function = sim_handle_find(&function_class, handle);
     if (!function) return CUDA_ERROR_INVALID_HANDLE;
     const sim_signature *signature = sim_kernel_signature(function->kernel);
     switch (attribute) {
-    case CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK: *value = (int)max_threads(signature); break;
+    case CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK: *value = (int)threads_that_fit(function); break;
+    case CU_FUNC_ATTRIBUTE_NUM_REGS: *value = (int)function->registers; break;
     case CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES: *value = (int)signature->shared_bytes; break;
     case CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES: *value = (int)signature->local_bytes; break;
     case CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES:
@@ -160,6 +186,10 @@ static CUresult check_launch(const sim_function *function, const sim_launch *lau
         (required[0] && memcmp(required, block, sizeof launch->block) != 0))
         return SIM_REFUSE(INVALID_VALUE, "%s cannot have a block of %u x %u x %u", function->name,
                           block[0], block[1], block[2]);
+    if (block[0] * block[1] * block[2] > threads_that_fit(function))
+        return SIM_REFUSE(LAUNCH_OUT_OF_RESOURCES,
+                          "%s uses %u registers, so a block holds only %u threads", function->name,
+                          function->registers, threads_that_fit(function));
     if (launch->dynamic_shared_bytes > function->dynamic_shared_limit)
         return SIM_REFUSE(
             INVALID_VALUE, "%s is given %u bytes of dynamic shared memory, but may have %u",

@@ -42,6 +42,7 @@ static void load_element(const sim_warp *warp, sim_type type, sim_operand operan
                          uint8_t *const *places, uint32_t offset) {
     if (type.bits == 32 && operand.width == SIM_NARROW && lanes == warp->live) {
         uint32_t *restrict words = sim_row_of(warp, operand)->u32;
+#pragma GCC unroll 32
         for (int i = 0; i < SIM_LANES; i++) memcpy(&words[i], places[i] + offset, sizeof *words);
         return;
     }

@@ -55,6 +55,7 @@ static const sim_form forms[] = {
     {"popc", 2, 2, "", .integer = sim_popc},
     {"clz", 2, 2, "", .integer = sim_clz},
     {"bfind", 2, 2, "shiftamt ", .integer = sim_bfind},
+    {"fns", 4, 4, "", .integer = sim_fns},
     {"brev", 2, 2, "", .integer = sim_brev},
     {"bfe", 4, 4, "", .integer = sim_bfe},
     {"bfi", 5, 5, "", .integer = sim_bfi},
@@ -284,6 +285,7 @@ static bool has_valid_operands(const sim_form *form, const sim_instruction *inst
     int count = instruction->operand_count;
     if (form->warp == sim_load || form->warp == sim_store || form->warp == sim_ldmatrix)
         return count == instruction->elements + 1;
+    if (form->warp == sim_mma && instruction->type.bits != 32) return false;
     return count >= form->min_operands && count <= form->max_operands;
 }
 

@@ -163,6 +163,17 @@ uint64_t sim_bfind(const sim_instruction *instruction, const uint64_t *in) {
     return instruction->flags & SIM_SHIFT_AMOUNT ? instruction->type.bits - length : length - 1;
 }
 
+// The position of the nth set bit from a base, upward or downward; 0 asks about the base itself.
+uint64_t sim_fns(const sim_instruction *instruction, const uint64_t *in) {
+    uint64_t mask = unsigned_value(instruction, in[0]);
+    int32_t remaining = (int32_t)in[2], step = (remaining > 0) - (remaining < 0);
+    for (uint32_t bit = (uint32_t)in[1]; bit < 32; bit += step) {
+        if (mask >> bit & 1 && (remaining -= step) == 0) return bit;
+        if (!step) break;
+    }
+    return UINT32_MAX;
+}
+
 uint64_t sim_brev(const sim_instruction *instruction, const uint64_t *in) {
     uint64_t result = 0;
     for (int bit = 0; bit < instruction->type.bits; bit++)

@@ -10,8 +10,8 @@ __extension__ typedef __int128 sim_int128;
 // integer.c
 sim_lane_function sim_add, sim_sub, sim_mul, sim_mad, sim_mul24, sim_mad24, sim_div, sim_rem,
     sim_abs, sim_neg, sim_min, sim_max, sim_sad, sim_dp4a, sim_dp2a, sim_and, sim_or, sim_xor,
-    sim_not, sim_cnot, sim_shl, sim_shr, sim_shf, sim_popc, sim_clz, sim_bfind, sim_brev, sim_bfe,
-    sim_bfi, sim_bmsk, sim_szext, sim_prmt, sim_lop3, sim_mov, sim_selp;
+    sim_not, sim_cnot, sim_shl, sim_shr, sim_shf, sim_popc, sim_clz, sim_bfind, sim_fns, sim_brev,
+    sim_bfe, sim_bfi, sim_bmsk, sim_szext, sim_prmt, sim_lop3, sim_mov, sim_selp;
 sim_warp_function sim_with_carry, sim_pack, sim_unpack;
 
 // real.c

@@ -310,11 +310,12 @@ static const vector_form vector_forms[] = {
 };
 
 static bool matches(const vector_form *form, const sim_instruction *instruction) {
-    if (form->widths[0] != instruction->operands[0].width) return false;
+    if ((uint8_t)form->widths[0] != instruction->operands[0].width) return false;
     if (strlen(form->widths) != instruction->operand_count) return false;
     for (int i = 1; i < instruction->operand_count; i++) {
         sim_operand operand = instruction->operands[i];
-        if (operand.is_negated || (!operand.is_literal && operand.width != form->widths[i]))
+        if (operand.is_negated ||
+            (!operand.is_literal && operand.width != (uint8_t)form->widths[i]))
             return false;
     }
     return sim_lists(form->opcodes, instruction->opcode);

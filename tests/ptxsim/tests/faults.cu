@@ -104,6 +104,22 @@ KERNEL(warps_diverge) {
         asm volatile("bar.sync 0; // The other.");
 }
 
+KERNEL(named_barrier) {
+    __shared__ int values[64];
+    values[T] = in[T];
+    asm volatile("bar.sync %0, %1;" ::"r"(T / 32 + 1), "r"(32 << bug) : "memory");
+    out[T] = values[T ^ 1];
+}
+
+// Holds 96 values at once, so 1024 threads cannot have enough registers.
+KERNEL(many_registers) {
+    int values[96];
+#pragma unroll
+    for (int i = 0; i < 96; i++) values[i] = static_cast<const volatile int *>(in)[i % 64];
+#pragma unroll
+    for (int i = 0; i < 96; i++) static_cast<volatile int *>(out)[i % 64] = values[95 - i];
+}
+
 KERNEL(lanes_diverge) {
     if (bug && T % 2) out[T] = __shfl_sync(0xffffffff, in[T], 0);
     __syncthreads();

@@ -26,6 +26,7 @@ static const planted_fault faults[] = {
     {"local_overrun", CUDA_ERROR_ILLEGAL_ADDRESS, "local address 0x10 is out of bounds"},
     {"misaligned_store", CUDA_ERROR_MISALIGNED_ADDRESS, "misaligned for 16 bytes"},
     {"warps_diverge", CUDA_ERROR_LAUNCH_FAILED, "barrier divergence"},
+    {"named_barrier", CUDA_ERROR_LAUNCH_FAILED, "barrier divergence"},
     {"lanes_diverge", CUDA_ERROR_LAUNCH_FAILED, "deadlock"},
     {"wrong_mask", CUDA_ERROR_ILLEGAL_INSTRUCTION, "omits this lane"},
     {"traps", CUDA_ERROR_LAUNCH_FAILED,
@@ -71,6 +72,14 @@ static void test_use_after_free(void **state) {
                    "no live allocation");
 }
 
+static void test_registers_limit_a_block(void **state) {
+    (void)state;
+    CUfunction kernel = load_kernel(compile_file("faults.cu"), "many_registers");
+    CUdeviceptr in = zeros(BYTES), out = zeros(BYTES);
+    assert_cuda(run_kernel(kernel, 1, 256, in, out, 0));
+    assert_refused(run_kernel(kernel, 1, 1024, in, out, 0), LAUNCH_OUT_OF_RESOURCES, "registers");
+}
+
 static void test_cubins_need_their_architecture(void **state) {
     (void)state;
     const void *cubin = compile_file("faults.cu");
@@ -87,6 +96,7 @@ int main(void) {
         CONTEXT_TEST(test_planted_faults),
         CONTEXT_TEST(test_only_pinned_host_memory_reaches_kernels),
         CONTEXT_TEST(test_use_after_free),
+        CONTEXT_TEST(test_registers_limit_a_block),
         CONTEXT_TEST(test_cubins_need_their_architecture),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -158,6 +158,7 @@ static void narrow_bits(uint32_t a, uint32_t b, uint32_t c) {
     form32("clz.b32 d, a", a ? __builtin_clz(a) : 32);
     form32("bfind.u32 d, a", a ? 31 - __builtin_clz(a) : -1);
     form32("bfind.shiftamt.u32 d, a", a ? __builtin_clz(a) : -1);
+    form32("fns.b32 d, a, 0, 2", a & (a - 1) ? __builtin_ctz(a & (a - 1)) : -1);
     form32("brev.b32 d, a", reversed);
     form32("bfe.u32 d, a, 5, 9", a >> 5 & 0x1ff);
     form32("bfe.s32 d, a, 8, 8", (int8_t)(a >> 8));
