@@ -2,9 +2,13 @@
 #include "backend/backend.h"
 
 /* One declaration and one entry for each family. */
+extern const ig_tactic ig_cuda_generated_tactics[];
+extern const ig_tactic ig_cuda_parts_tactics[];
 
 /* clang-format off */
 const ig_tactic *const ig_cuda_families[] = {
+    ig_cuda_generated_tactics,
+    ig_cuda_parts_tactics,
     NULL,
 };
 /* clang-format on */

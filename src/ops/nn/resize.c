@@ -200,7 +200,7 @@ const ig_op ig_resize_ops[] = {
                        IG_FLOAT("extrapolation_value", 0),
                        IG_TEXT("keep_aspect_ratio_policy", "stretch"), IG_TEXT("mode", "nearest"),
                        IG_TEXT("nearest_mode", "round_prefer_floor")),
-     .value_inputs = IG_INPUT(SCALES) | IG_INPUT(SIZES),
+     .value_inputs = IG_INPUT(ROI) | IG_INPUT(SCALES) | IG_INPUT(SIZES),
      .shape = resize_shape,
      .reference = resize_reference},
     {0},

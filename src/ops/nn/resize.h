@@ -19,6 +19,31 @@ typedef struct ig_resize_taps {
 ig_resize_taps ig_resize_taps_of(ig_arena *arena, const ig_node *node, const ig_tensor *const *in,
                                  const ig_tensor *out, int axis);
 
+typedef enum ig_resize_rounding {
+    IG_PREFER_FLOOR,
+    IG_PREFER_CEIL,
+    IG_ROUND_DOWN,
+    IG_ROUND_UP
+} ig_resize_rounding;
+
+/* What the taps of an axis are made from, for a kernel that cannot be given tables. Output position
+ * o lies at before + (o + shift) * stretch * length / divisor + after in the input. */
+typedef struct ig_resize_map {
+    bool identity;
+    double shift, stretch, length, divisor, before, after;
+    bool snaps; /* a quotient under 2^22 is rounded to float32 */
+    ig_resize_rounding rounding;
+    int64_t taps;
+    double narrowing; /* below 1 when antialiasing widens the filter */
+} ig_resize_map;
+
+/* On the same terms as the taps. */
+ig_resize_map ig_resize_map_of(const ig_node *node, const ig_tensor *const *in,
+                               const ig_tensor *out, int axis);
+double ig_resize_source(const ig_resize_map *map, double position);
+ig_resize_rounding ig_resize_rounding_of(const ig_node *node);
+double ig_round_source(ig_resize_rounding rounding, double source);
+
 /* The axes that the node's roi, scales and sizes describe, in their order. */
 ig_status ig_resize_axes(const ig_node *node, int rank, int *axes, int *count);
 /* Refuses a mode, coordinate transformation, rounding or aspect ratio policy that ONNX lacks. */

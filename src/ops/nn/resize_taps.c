@@ -13,7 +13,6 @@ static const char *const transformations[] = {
     "half_pixel", "half_pixel_symmetric", "pytorch_half_pixel",   "align_corners",
     "asymmetric", "tf_crop_and_resize",   "tf_half_pixel_for_nn", NULL};
 
-enum { PREFER_FLOOR, PREFER_CEIL, FLOOR, CEIL };
 static const char *const roundings[] = {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil",
                                         NULL};
 
@@ -98,54 +97,89 @@ static mapping mapping_of(const ig_node *node, const ig_tensor *const *in, const
     return m;
 }
 
-static double unscale(const mapping *m, double position) {
-    double source = position * m->denominator / m->numerator;
+double ig_resize_source(const ig_resize_map *map, double position) {
+    double source = (position + map->shift) * map->stretch * map->length / map->divisor;
     /* 3 / 0.6f is just under 5, yet the frameworks that write such scales pick pixel 5. */
-    return m->mode == NEAREST && m->inexact && source < 0x1p22 ? (float)source : source;
+    if (map->snaps && source < 0x1p22) source = (float)source;
+    return map->before + source + map->after;
 }
 
-static double source_of(const mapping *m, double position) {
-    double last = m->input - 1, length = m->roi_end - m->roi_start;
+/* Spreads the output evenly from `start` over `length`, which are fractions of the input. */
+static ig_resize_map spanning(const mapping *m, double start, double length) {
+    double last = m->input - 1;
+    return (ig_resize_map){
+        .stretch = length, .length = last, .divisor = m->output - 1, .before = start * last};
+}
+
+static ig_resize_map standing_at(double source) {
+    return (ig_resize_map){.divisor = 1, .before = source};
+}
+
+static ig_resize_map transform(const mapping *m) {
+    ig_resize_map map = {.stretch = m->denominator,
+                         .length = 1,
+                         .divisor = m->numerator,
+                         .snaps = m->mode == NEAREST && m->inexact};
+    double length = m->roi_end - m->roi_start;
     switch (m->transformation) {
-    case ASYMMETRIC: return unscale(m, position);
-    case HALF_PIXEL_FOR_NEAREST: return unscale(m, position + 0.5);
-    case ALIGN_CORNERS: return m->output > 1 ? position * last / (m->output - 1) : 0;
-    case PYTORCH: return m->output > 1 ? unscale(m, position + 0.5) - 0.5 : 0;
-    case SYMMETRIC:
-        return (m->input - unscale(m, m->output)) / 2 + unscale(m, position + 0.5) - 0.5;
+    case ASYMMETRIC: return map;
+    case ALIGN_CORNERS: return m->output > 1 ? spanning(m, 0, 1) : standing_at(0);
     case CROP:
-        if (m->output == 1) return (m->roi_start + length / 2) * last;
-        return m->roi_start * last + position * length * last / (m->output - 1);
-    default: return unscale(m, position + 0.5) - 0.5;
+        if (m->output > 1) return spanning(m, m->roi_start, length);
+        return standing_at((m->roi_start + length / 2) * (m->input - 1));
+    case PYTORCH:
+        if (m->output <= 1) return standing_at(0);
+        break;
+    case SYMMETRIC: map.before = (m->input - ig_resize_source(&map, m->output)) / 2; break;
+    default: break;
     }
+    map.shift = 0.5;
+    map.after = m->transformation == HALF_PIXEL_FOR_NEAREST ? 0 : -0.5;
+    return map;
 }
 
-static double round_source(int rounding, double source) {
+ig_resize_rounding ig_resize_rounding_of(const ig_node *node) {
+    return (ig_resize_rounding)ig_attr_choice(node, "nearest_mode", roundings);
+}
+
+ig_resize_map ig_resize_map_of(const ig_node *node, const ig_tensor *const *in,
+                               const ig_tensor *out, int axis) {
+    mapping m = mapping_of(node, in, out, axis);
+    ig_resize_map map = transform(&m);
+    if (m.input == m.output && m.numerator == m.denominator && m.roi_start == 0 && m.roi_end == 1)
+        map = (ig_resize_map){.identity = true, .stretch = 1, .length = 1, .divisor = 1};
+    map.rounding = ig_resize_rounding_of(node);
+    map.narrowing = ig_attr_int(node, "antialias") ? fmin(1, m.numerator / m.denominator) : 1;
+    map.taps = m.mode == NEAREST ? 1 : 2 * (int64_t)ceil((m.mode == CUBIC ? 2 : 1) / map.narrowing);
+    return map;
+}
+
+double ig_round_source(ig_resize_rounding rounding, double source) {
     switch (rounding) {
-    case PREFER_FLOOR: return ceil(source - 0.5);
-    case PREFER_CEIL: return floor(source + 0.5);
-    case FLOOR: return floor(source);
+    case IG_PREFER_FLOOR: return ceil(source - 0.5);
+    case IG_PREFER_CEIL: return floor(source + 0.5);
+    case IG_ROUND_DOWN: return floor(source);
     default: return ceil(source);
     }
 }
 
 typedef struct filter {
-    int mode, rounding;
+    int mode;
+    ig_resize_rounding rounding;
     int64_t taps;
-    double narrowing; /* below 1 when antialiasing widens the filter */
+    double narrowing;
     double cubic_a;
     bool exclude_outside;
 } filter;
 
-static filter filter_of(const ig_node *node, const mapping *m) {
-    filter f = {.mode = m->mode,
-                .rounding = ig_attr_choice(node, "nearest_mode", roundings),
-                .narrowing =
-                    ig_attr_int(node, "antialias") ? fmin(1, m->numerator / m->denominator) : 1,
-                .cubic_a = ig_attr_float(node, "cubic_coeff_a"),
-                .exclude_outside = ig_attr_int(node, "exclude_outside")};
-    f.taps = f.mode == NEAREST ? 1 : 2 * (int64_t)ceil((f.mode == CUBIC ? 2 : 1) / f.narrowing);
-    return f;
+static filter filter_of(const ig_node *node, const ig_resize_map *map) {
+    if (map->identity) return (filter){.mode = NEAREST, .taps = 1};
+    return (filter){.mode = ig_attr_choice(node, "mode", modes),
+                    .rounding = map->rounding,
+                    .taps = map->taps,
+                    .narrowing = map->narrowing,
+                    .cubic_a = ig_attr_float(node, "cubic_coeff_a"),
+                    .exclude_outside = ig_attr_int(node, "exclude_outside")};
 }
 
 static double weight_at(const filter *f, double distance) {
@@ -156,7 +190,7 @@ static double weight_at(const filter *f, double distance) {
 static void fill_taps(const filter *f, double source, int64_t size, int64_t *index,
                       double *weight) {
     if (f->mode == NEAREST) {
-        *index = ig_max(0, ig_min((int64_t)round_source(f->rounding, source), size - 1));
+        *index = ig_max(0, ig_min((int64_t)ig_round_source(f->rounding, source), size - 1));
         *weight = 1;
         return;
     }
@@ -174,23 +208,22 @@ static void fill_taps(const filter *f, double source, int64_t size, int64_t *ind
 
 ig_resize_taps ig_resize_taps_of(ig_arena *arena, const ig_node *node, const ig_tensor *const *in,
                                  const ig_tensor *out, int axis) {
-    mapping m = mapping_of(node, in, out, axis);
-    filter f = filter_of(node, &m);
-    bool identity =
-        m.input == m.output && m.numerator == m.denominator && m.roi_start == 0 && m.roi_end == 1;
-    if (identity) f = (filter){.mode = NEAREST, .taps = 1};
+    ig_resize_map map = ig_resize_map_of(node, in, out, axis);
+    filter f = filter_of(node, &map);
+    bool crops = ig_attr_is(node, "coordinate_transformation_mode", transformations[CROP]);
+    double last = (double)in[0]->dim[axis] - 1;
     int64_t size = out->dim[axis];
     int64_t *index = IG_NEW(arena, int64_t, ig_saturating_mul(size, f.taps));
     double *weight = IG_NEW(arena, double, size *f.taps);
     bool *outside = NULL;
     for (int64_t o = 0; o < size; o++) {
-        double source = identity ? (double)o : source_of(&m, (double)o);
-        if (m.transformation == CROP && !(source >= 0 && source <= m.input - 1)) {
+        double source = ig_resize_source(&map, (double)o);
+        if (crops && !(source >= 0 && source <= last)) {
             if (!outside) outside = IG_NEW(arena, bool, size);
             outside[o] = true;
             source = 0;
         }
         fill_taps(&f, source, in[0]->dim[axis], index + o * f.taps, weight + o * f.taps);
     }
-    return (ig_resize_taps){identity, f.taps, index, weight, outside};
+    return (ig_resize_taps){map.identity, f.taps, index, weight, outside};
 }
