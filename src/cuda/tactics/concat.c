@@ -1,6 +1,6 @@
 /* Concat and Split: one launch copies every part that is not already in its place. */
-#include "cuda/kernels/parts.h"
 #include "cuda/kernel.h"
+#include "cuda/kernels/parts.h"
 
 enum { WIDEST_UNIT = 16, MOST_BLOCKS_PER_UNIT = 64 };
 
