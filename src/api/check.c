@@ -7,6 +7,7 @@
 #include <math.h>
 
 #include "api/sample.h"
+#include "ops/fused/chain.h"
 
 /* Over the largest magnitude in an output. */
 #define FLOAT32_TOLERANCE 1e-3
@@ -52,6 +53,8 @@ static nature nature_of(survey *s, const ig_node *node, const nature *natures) {
         if (node->in[i]) found = most(found, natures[node->in[i]->id]);
     if (node->op->flags & IG_OP_READS_SHAPES) return found >= CHOSEN ? found : EXACT;
     if (node->op->flags & IG_OP_VIEW) return found;
+    const ig_graph *chain = ig_chain_body(node);
+    if (chain) return survey_graph(s, chain, found)[chain->outputs.items[0].value->id];
     found = !chooses(node) ? most(found, ROUNDED) : found == ROUNDED ? CHOSEN : found;
     for (size_t a = 0; a < node->attrs.count; a++) {
         if (node->attrs.items[a].kind != IG_ATTR_GRAPH) continue;

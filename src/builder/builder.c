@@ -7,6 +7,7 @@
 #include "base/version.h"
 #include "graph/infer.h"
 #include "passes/passes.h"
+#include "runtime/plan.h"
 
 typedef struct session {
     const ig_build *build;
@@ -42,8 +43,7 @@ static void list_nodes(ig_arena *arena, const ig_graph *g, ig_nodes *nodes) {
     for (ig_node *node = g->first; node; node = node->next) {
         IG_PUSH(arena, *nodes, node);
         for (size_t i = 0; i < node->attrs.count; i++)
-            if (node->attrs.items[i].kind == IG_ATTR_GRAPH)
-                list_nodes(arena, node->attrs.items[i].graph, nodes);
+            if (ig_planned_body(node, i)) list_nodes(arena, ig_planned_body(node, i), nodes);
     }
 }
 

@@ -48,12 +48,6 @@ bool ig_reads_on_host(const ig_tactic *tactic, const ig_node *node, int input) {
            (packed && node->in[input]->fact.constant);
 }
 
-/* NULL unless the node's attribute `index` is a subgraph. */
-static ig_graph *body_at(const ig_node *node, size_t index) {
-    const ig_attr *attr = &node->attrs.items[index];
-    return attr->kind == IG_ATTR_GRAPH ? attr->graph : NULL;
-}
-
 /* What a body calls the node's captured `input`. */
 static ig_value *captured_as(const ig_graph *body, const ig_node *node, int input) {
     return body->inputs.items[body->inputs.count - (size_t)(node->in_count - input)];
@@ -88,7 +82,7 @@ static void mark_shape_work(ig_graph *g, bool *is_size) {
         for (int i = 0; node->tactic && i < node->out_count; i++)
             if (node->out[i]) is_size[node->out[i]->id] = true;
         for (size_t a = 0; a < node->attrs.count; a++) {
-            ig_graph *body = body_at(node, a);
+            ig_graph *body = ig_planned_body(node, a);
             if (!body) continue;
             bool *inner = IG_NEW(g->arena, bool, body->value_count);
             for (int i = node->in_count - node->captures; i < node->in_count; i++)
@@ -131,7 +125,7 @@ static ig_place best_start(const ig_value *value, places readers) {
 static places needed_by_bodies(const placer *p, const ig_node *node, int input) {
     places all = NOWHERE;
     for (size_t a = 0; a < node->attrs.count; a++) {
-        const ig_graph *body = body_at(node, a);
+        const ig_graph *body = ig_planned_body(node, a);
         if (body) all |= readers_in(p, body)[captured_as(body, node, input)->id];
     }
     return all ? 1U << best_start(node->in[input], all) : NOWHERE;
@@ -154,7 +148,7 @@ static void find_readers(placer *p, const ig_graph *g, places of_outputs) {
         readers[g->outputs.items[i].value->id] = of_outputs;
     for (ig_node *node = g->last; node; node = node->previous) {
         for (size_t a = 0; a < node->attrs.count; a++)
-            if (body_at(node, a)) find_readers(p, body_at(node, a), ON_HOST);
+            if (ig_planned_body(node, a)) find_readers(p, ig_planned_body(node, a), ON_HOST);
         if (only_steers(node, readers)) node->tactic = IG_SHAPE_TACTIC;
         const ig_tactic *tactic = tactic_of(p, node);
         for (int i = 0; i < node->in_count; i++)
@@ -210,7 +204,7 @@ static void place_node(const placer *p, ig_node *node, ig_value **twins) {
         if (node->out[i])
             node->out[i]->place = view ? node->in[0]->place : tactic ? IG_DEVICE : IG_HOST;
     for (size_t a = 0; a < node->attrs.count; a++) {
-        ig_graph *body = body_at(node, a);
+        ig_graph *body = ig_planned_body(node, a);
         if (!body) continue;
         for (int i = node->in_count - node->captures; i < node->in_count; i++)
             captured_as(body, node, i)->place = node->in[i]->place;

@@ -39,6 +39,7 @@ bool ig_has_one_result(const ig_node *node) {
 }
 
 bool ig_has_bodies(const ig_node *node) {
+    if (ig_is_fused_op(node, "Chain")) return false;
     for (size_t i = 0; i < node->attrs.count; i++)
         if (node->attrs.items[i].kind == IG_ATTR_GRAPH) return true;
     return false;

@@ -45,6 +45,7 @@ static const stage conversions = {FAMILIES(ig_fold_rules, ig_no_op_rules, ig_con
 /* These come last, and see float16. */
 static const stage device_stages[] = {
     {FAMILIES(ig_sibling_rules), .backward = false},
+    {FAMILIES(ig_kernel_rules), .backward = true},
 };
 
 /* Real graphs take a few. The limit ends a sweep in which rules undo each other's work, and the

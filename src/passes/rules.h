@@ -36,6 +36,7 @@ extern const ig_rule ig_layout_rules[];
 extern const ig_rule ig_follow_rules[];
 extern const ig_rule ig_epilogue_rules[];
 extern const ig_rule ig_chain_rules[];
+extern const ig_rule ig_kernel_rules[];
 extern const ig_rule ig_conversion_rules[];
 extern const ig_rule ig_sibling_rules[];
 

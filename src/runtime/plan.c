@@ -1,6 +1,13 @@
 /* Turning a fused graph into a plan. */
 #include "runtime/plan.h"
 
+#include "ops/fused/chain.h"
+
+ig_graph *ig_planned_body(const ig_node *node, size_t index) {
+    const ig_attr *attr = &node->attrs.items[index];
+    return attr->kind == IG_ATTR_GRAPH && !ig_chain_body(node) ? attr->graph : NULL;
+}
+
 #include <string.h>
 
 static bool works_out_sizes(const ig_node *node) {
@@ -12,7 +19,7 @@ const char *ig_clerical_work(const ig_node *node, const ig_backend *backend) {
     if ((node->op->flags & IG_OP_READS_SHAPES) || works_out_sizes(node)) return IG_SHAPE_TACTIC;
     if (ig_is_fused_op(node, "Copy")) return "copy";
     for (size_t i = 0; backend->place == IG_DEVICE && i < node->attrs.count; i++)
-        if (node->attrs.items[i].kind == IG_ATTR_GRAPH) return "control";
+        if (ig_planned_body(node, i)) return "control";
     return NULL;
 }
 
@@ -51,10 +58,10 @@ static ig_status make_step(ig_arena *arena, const ig_backend *backend, ig_step *
     step->kind = kind_of(backend, step);
     step->packed = (void *)node->packed.data;
     for (size_t i = 0; i < node->attrs.count; i++) {
-        const ig_attr *attr = &node->attrs.items[i];
-        if (attr->kind != IG_ATTR_GRAPH) continue;
+        const ig_graph *body = ig_planned_body(node, i);
+        if (!body) continue;
         if (!step->bodies) step->bodies = IG_NEW(arena, ig_plan *, node->attrs.count);
-        IG_TRY(ig_make_plan(arena, attr->graph, backend, &step->bodies[step->body_count++]));
+        IG_TRY(ig_make_plan(arena, body, backend, &step->bodies[step->body_count++]));
     }
     return IG_OK;
 }

@@ -37,6 +37,9 @@ struct ig_plan {
     void **device_constants; /* by value id: the address of a constant whose place is the device */
 };
 
+/* The node's attribute `index` if it is a subgraph with a plan of its own, and else NULL. */
+ig_graph *ig_planned_body(const ig_node *node, size_t index);
+
 /* For a node that has no tactic of its back end's: "view", "shape", "copy" or "control" if it needs
  * none, and else NULL. */
 const char *ig_clerical_work(const ig_node *node, const ig_backend *backend);
