@@ -1,8 +1,7 @@
 /* Deciding what runs on the host and what on the device, and copying values between the two. */
-#include <string.h>
-
 #include "builder/builder.h"
 #include "ops/registry.h"
+#include "ops/tensor/body.h"
 #include "runtime/plan.h"
 
 enum { MOST_LAYERS_NAMED = 20 };
@@ -106,11 +105,68 @@ static bool only_steers(const ig_node *node, const places *readers) {
            all_are(is_few_integers, node->out, node->out_count);
 }
 
-/* ---- Where each value is read ---- */
+/* ---- What control flow keeps on the device ---- */
 
 static const ig_tactic *tactic_of(const placer *p, const ig_node *node) {
     return node->tactic ? ig_find_tactic(p->backend, node->tactic) : NULL;
 }
+
+/* The values that a node passes on whole. They are its first outputs, and for a loop also inputs of
+ * both the node and its body. */
+static ig_carried passed_on(const ig_node *node) {
+    int given = node->in_count - node->captures;
+    if (ig_is_op(node, "Loop")) return (ig_carried){given - 2, .first_input = 2, .first_output = 1};
+    if (ig_is_op(node, "Scan"))
+        return (ig_carried){
+            .count = given - (int)ig_min(ig_max(ig_attr_int(node, "num_scan_inputs"), 0), given)};
+    return (ig_carried){ig_is_op(node, "If") ? node->out_count : 0, .first_input = node->in_count};
+}
+
+static bool is_plain_value(ig_value *const *values, size_t count, int index) {
+    return (size_t)index < count && values[index] && is_plain(&values[index]->fact.type);
+}
+
+static bool passes_on_device(const placer *p, const ig_node *node, int which);
+
+static bool is_computed_on_device(const placer *p, const ig_value *value) {
+    while (value->producer && (value->producer->op->flags & IG_OP_VIEW))
+        value = value->producer->in[0];
+    const ig_node *producer = value->producer;
+    return producer &&
+           (tactic_of(p, producer) || passes_on_device(p, producer, value->output_index));
+}
+
+/* Whether the device holds that one of the values that the node passes on. */
+static bool passes_on_device(const placer *p, const ig_node *node, int which) {
+    ig_carried passed = passed_on(node);
+    if (which < 0 || which >= passed.count) return false;
+    int input = passed.first_input + which, output = passed.first_output + which;
+    bool loops = input < node->in_count, computed = false;
+    if (which < node->out_count && !all_are(is_plain, &node->out[which], 1)) return false;
+    if (loops && !is_plain_value(node->in, (size_t)node->in_count, input)) return false;
+    for (size_t a = 0; a < node->attrs.count; a++) {
+        const ig_graph *body = ig_planned_body(node, a);
+        if (!body) continue;
+        if ((size_t)output >= body->outputs.count) return false;
+        const ig_value *result = body->outputs.items[output].value;
+        if (!is_plain(&result->fact.type) || is_few_integers(&result->fact.type)) return false;
+        if (loops && !is_plain_value(body->inputs.items, body->inputs.count, input)) return false;
+        computed = computed || is_computed_on_device(p, result);
+    }
+    return computed;
+}
+
+static bool takes_on_device(const placer *p, const ig_node *node, int input) {
+    return passes_on_device(p, node, input - passed_on(node).first_input);
+}
+
+/* Where a body of `owner` must leave an output. The caller takes the main graph's from anywhere. */
+static places needed_by_owner(const placer *p, const ig_node *owner, int output) {
+    if (!owner) return NOWHERE;
+    return passes_on_device(p, owner, output - passed_on(owner).first_output) ? ON_DEVICE : ON_HOST;
+}
+
+/* ---- Where each value is read ---- */
 
 static const places *readers_in(const placer *p, const ig_graph *g) {
     return ig_map_get(&p->readers, &g, sizeof(ig_graph *));
@@ -136,19 +192,19 @@ static places needed(const placer *p, const ig_node *node, const ig_tactic *tact
     if (node->op->flags & IG_OP_READS_SHAPES) return NOWHERE;
     if (is_captured(node, input)) return needed_by_bodies(p, node, input);
     if ((node->op->flags & IG_OP_VIEW) && input == 0) return NOWHERE;
-    return tactic && !ig_reads_on_host(tactic, node, input) ? ON_DEVICE : ON_HOST;
+    bool device = tactic ? !ig_reads_on_host(tactic, node, input) : takes_on_device(p, node, input);
+    return device ? ON_DEVICE : ON_HOST;
 }
 
-/* The host takes a body's outputs, while the caller may take the main graph's from either place. */
-static void find_readers(placer *p, const ig_graph *g, places of_outputs) {
+static void find_readers(placer *p, const ig_graph *g, const ig_node *owner) {
     places *readers = IG_NEW(p->scratch, places, g->value_count);
     ig_map_put(p->scratch, &p->readers, ig_duplicate(p->scratch, &g, sizeof(ig_graph *)),
                sizeof(ig_graph *), readers);
     for (size_t i = 0; i < g->outputs.count; i++)
-        readers[g->outputs.items[i].value->id] = of_outputs;
+        readers[g->outputs.items[i].value->id] |= needed_by_owner(p, owner, (int)i);
     for (ig_node *node = g->last; node; node = node->previous) {
         for (size_t a = 0; a < node->attrs.count; a++)
-            if (ig_planned_body(node, a)) find_readers(p, ig_planned_body(node, a), ON_HOST);
+            if (ig_planned_body(node, a)) find_readers(p, ig_planned_body(node, a), node);
         if (only_steers(node, readers)) node->tactic = IG_SHAPE_TACTIC;
         const ig_tactic *tactic = tactic_of(p, node);
         for (int i = 0; i < node->in_count; i++)
@@ -171,10 +227,11 @@ static ig_value *add_copy(ig_graph *g, ig_node *before, ig_value *value, ig_plac
     return copy->out[0];
 }
 
-/* The value in the place `to`. `twins` holds, by id, those that have been made. */
+/* The value where it is needed. `twins` holds, by id, those that have been made. */
 static ig_value *bring(ig_graph *g, ig_value **twins, ig_node *before, ig_value *value,
-                       ig_place to) {
-    if (value->place == to) return value;
+                       places where) {
+    ig_place to = where == ON_DEVICE ? IG_DEVICE : IG_HOST;
+    if (!where || value->place == to) return value;
     ig_value **twin = &twins[value->id];
     if (*twin) return *twin;
     *twin = value->fact.constant ? ig_add_constant(g, value->name, value->fact.constant)
@@ -184,40 +241,52 @@ static ig_value *bring(ig_graph *g, ig_value **twins, ig_node *before, ig_value 
     return *twin;
 }
 
-static void place_graph(const placer *p, ig_graph *g, bool is_body);
-
-static void place_node(const placer *p, ig_node *node, ig_value **twins) {
-    const ig_tactic *tactic = tactic_of(p, node);
-    bool view = node->op->flags & IG_OP_VIEW;
+static void place_inputs(const placer *p, ig_node *node, const ig_tactic *tactic,
+                         ig_value **twins) {
     for (int i = 0; i < node->in_count; i++) {
         ig_value *input = node->in[i];
         if (!input) continue;
         places where = needed(p, node, tactic, i);
         /* A weight is on the device once, not copied there for each run. */
-        if (view && i == 0 && input->fact.constant)
+        if ((node->op->flags & IG_OP_VIEW) && i == 0 && input->fact.constant)
             where = 1U << best_start(input, readers_in(p, node->graph)[node->out[0]->id]);
-        if (!where) continue;
-        ig_place to = where == ON_DEVICE ? IG_DEVICE : IG_HOST;
-        ig_set_input(node, i, bring(node->graph, twins, node, input, to));
-    }
-    for (int i = 0; i < node->out_count; i++)
-        if (node->out[i])
-            node->out[i]->place = view ? node->in[0]->place : tactic ? IG_DEVICE : IG_HOST;
-    for (size_t a = 0; a < node->attrs.count; a++) {
-        ig_graph *body = ig_planned_body(node, a);
-        if (!body) continue;
-        for (int i = node->in_count - node->captures; i < node->in_count; i++)
-            captured_as(body, node, i)->place = node->in[i]->place;
-        place_graph(p, body, true);
+        ig_set_input(node, i, bring(node->graph, twins, node, input, where));
     }
 }
 
+static void place_outputs(const placer *p, const ig_node *node, const ig_tactic *tactic) {
+    bool views_device = (node->op->flags & IG_OP_VIEW) && node->in[0]->place == IG_DEVICE;
+    for (int i = 0; i < node->out_count; i++)
+        if (node->out[i] && (tactic || views_device || passes_on_device(p, node, i)))
+            node->out[i]->place = IG_DEVICE;
+}
+
+static void place_graph(const placer *p, ig_graph *g, const ig_node *owner);
+
+static void place_body(const placer *p, ig_graph *body, const ig_node *node) {
+    for (int i = 0; i < node->in_count; i++) {
+        if (is_captured(node, i))
+            captured_as(body, node, i)->place = node->in[i]->place;
+        else if (takes_on_device(p, node, i))
+            body->inputs.items[i]->place = IG_DEVICE;
+    }
+    place_graph(p, body, node);
+}
+
 /* Its inputs have their places. */
-static void place_graph(const placer *p, ig_graph *g, bool is_body) {
+static void place_graph(const placer *p, ig_graph *g, const ig_node *owner) {
     ig_value **twins = IG_NEW(p->scratch, ig_value *, g->value_count);
-    for (ig_node *node = g->first; node; node = node->next) place_node(p, node, twins);
-    for (size_t i = 0; is_body && i < g->outputs.count; i++)
-        ig_set_graph_output(g, (int)i, bring(g, twins, NULL, g->outputs.items[i].value, IG_HOST));
+    for (ig_node *node = g->first; node; node = node->next) {
+        const ig_tactic *tactic = tactic_of(p, node);
+        place_inputs(p, node, tactic, twins);
+        place_outputs(p, node, tactic);
+        for (size_t a = 0; a < node->attrs.count; a++)
+            if (ig_planned_body(node, a)) place_body(p, ig_planned_body(node, a), node);
+    }
+    for (int i = 0; i < (int)g->outputs.count; i++) {
+        ig_value *result = g->outputs.items[i].value;
+        ig_set_graph_output(g, i, bring(g, twins, NULL, result, needed_by_owner(p, owner, i)));
+    }
 }
 
 static void name_host_layers(const ig_build *build, ig_arena *scratch, const ig_nodes *nodes) {
@@ -239,11 +308,11 @@ static void name_host_layers(const ig_build *build, ig_arena *scratch, const ig_
 
 void ig_place_values(const ig_build *build, ig_graph *g, const ig_nodes *nodes) {
     placer p = {.backend = build->backend, .scratch = g->arena};
-    find_readers(&p, g, NOWHERE);
+    find_readers(&p, g, NULL);
     for (size_t i = 0; i < g->inputs.count; i++) {
         ig_value *input = g->inputs.items[i];
         input->place = best_start(input, readers_in(&p, g)[input->id]);
     }
-    place_graph(&p, g, false);
+    place_graph(&p, g, NULL);
     name_host_layers(build, g->arena, nodes);
 }

@@ -38,7 +38,7 @@ static ig_status run_graph(const ig_call *c, const ig_graph *body, const ig_tens
 }
 
 static ig_status evaluate(void *argument) {
-    static const ig_host host = {allocate, run_graph};
+    static const ig_host host = {.allocate = allocate, .run_graph = run_graph};
     evaluation *e = argument;
     const ig_node *node = e->node;
     const ig_tensor **in = IG_NEW(&e->scratch, const ig_tensor *, ig_padded_inputs(node));

@@ -41,6 +41,11 @@ typedef struct ig_host {
      * subgraph runs again, and may alias `inputs`: copy them before feeding them back. */
     ig_status (*run_graph)(const ig_call *call, const ig_graph *body,
                            const ig_tensor *const *inputs, const ig_tensor **outputs);
+    /* For control flow, which cannot touch a value whose place is the device. The first copies it
+     * into the numbered one of 2 * in_count buffers, and the second into an output. */
+    ig_status (*hold_on_device)(const ig_call *call, int buffer, const ig_tensor *value,
+                                ig_tensor *held);
+    ig_status (*emit_on_device)(const ig_call *call, int output, const ig_tensor *value);
 } ig_host;
 
 /* A call of a reference kernel. Tensors are dense and aligned, have passed the shape rule, may

@@ -78,6 +78,8 @@ static void free_device_frame(void *argument) {
     ig_release_on(device, IG_DEVICE_MEMORY, &own->memory);
     for (int i = 0; own->separate && i < frame->plan->graph->value_count; i++)
         ig_release_on(device, IG_DEVICE_MEMORY, &own->separate[i]);
+    for (int i = 0; i < own->carried_count; i++)
+        ig_release_on(device, IG_DEVICE_MEMORY, &own->carried[i]);
     for (ig_block *block = own->pool.blocks; block; block = block->next)
         ig_release_on(device, IG_DEVICE_MEMORY, &block->buffer);
     for (int i = 0; i < frame->plan->step_count; i++)
@@ -89,6 +91,12 @@ void ig_add_device_frame(ig_frame *frame) {
     ig_device_frame *own = frame->device = IG_NEW(arena, ig_device_frame, 1);
     own->pool.arena = arena;
     own->staging = IG_NEW(arena, ig_staging, frame->plan->step_count);
+    for (int i = 0; i < frame->plan->step_count; i++) {
+        const ig_step *step = &frame->plan->steps[i];
+        if (step->body_count)
+            own->carried_count = (int)ig_max(own->carried_count, 2 * (int64_t)step->node->in_count);
+    }
+    own->carried = IG_NEW(arena, ig_buffer, own->carried_count);
     if (frame->runner->device->info.separate_tensors)
         own->separate = IG_NEW(arena, ig_buffer, frame->plan->graph->value_count);
     ig_arena_defer(arena, free_device_frame, frame);
@@ -103,6 +111,30 @@ ig_status ig_take_device_memory(ig_frame *frame, ig_slot *slot) {
     slot->block = block;
     slot->tensor.data = block->buffer.data;
     return IG_OK;
+}
+
+/* ---- Control flow ---- */
+
+static ig_status copy_within(const ig_job *job, void *to, const ig_tensor *from) {
+    const ig_device *device = job->frame->runner->device;
+    return ig_copy_on(device, device->stream, IG_WITHIN_DEVICE, to, from->data,
+                      ig_tensor_bytes(from));
+}
+
+ig_status ig_hold_on_device(const ig_call *call, int buffer, const ig_tensor *value,
+                            ig_tensor *held) {
+    const ig_job *job = call->host_data;
+    ig_buffer *memory = &job->frame->device->carried[buffer];
+    IG_TRY(ig_reserve_on(job->frame->runner->device, IG_DEVICE_MEMORY, memory,
+                         ig_tensor_bytes(value)));
+    *held = *value;
+    held->data = memory->data;
+    return copy_within(job, held->data, value);
+}
+
+ig_status ig_emit_on_device(const ig_call *call, int output, const ig_tensor *value) {
+    IG_TRY(ig_size_output(call->host_data, output, value));
+    return copy_within(call->host_data, call->out[output]->data, value);
 }
 
 /* ---- Steps ---- */
@@ -122,9 +154,10 @@ static ig_status upload(ig_device *device, const ig_job *job) {
                       staging->buffer.data, size);
 }
 
-static ig_status copy(ig_device *device, const ig_launch *launch, ig_direction direction) {
-    return ig_copy_on(device, device->stream, direction, launch->out[0]->data, launch->in[0]->data,
-                      ig_tensor_bytes(launch->in[0]));
+static ig_status download(ig_device *device, const ig_launch *launch) {
+    IG_TRY(ig_copy_on(device, device->stream, IG_TO_HOST, launch->out[0]->data, launch->in[0]->data,
+                      ig_tensor_bytes(launch->in[0])));
+    return ig_synchronize(device);
 }
 
 static ig_status launch_tactic(ig_device *device, ig_launch *launch) {
@@ -138,16 +171,11 @@ static ig_status launch_tactic(ig_device *device, ig_launch *launch) {
 
 ig_status ig_run_on_device(ig_job *job) {
     ig_device *device = job->frame->runner->device;
-    switch (job->step->kind) {
-    case IG_UPLOAD_STEP: return upload(device, job);
-    case IG_DOWNLOAD_STEP:
-        IG_TRY(copy(device, &job->launch, IG_TO_HOST));
-        return ig_synchronize(device);
-    default:
-        /* A step with no tactic is a view that could not share its input's memory. */
-        return job->launch.tactic ? launch_tactic(device, &job->launch)
-                                  : copy(device, &job->launch, IG_WITHIN_DEVICE);
-    }
+    if (job->step->kind == IG_UPLOAD_STEP) return upload(device, job);
+    if (job->step->kind == IG_DOWNLOAD_STEP) return download(device, &job->launch);
+    if (job->launch.tactic) return launch_tactic(device, &job->launch);
+    /* A view that could not share its input's memory. */
+    return copy_within(job, job->launch.out[0]->data, job->launch.in[0]);
 }
 
 ig_status ig_time_on_device(ig_job *job, double *seconds) {

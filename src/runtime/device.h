@@ -35,6 +35,8 @@ struct ig_device_frame {
     ig_buffer *separate; /* by value id: in place of `memory`, if each tensor is to be separate */
     ig_pool pool;
     ig_staging *staging; /* by step */
+    ig_buffer *carried;  /* what loops take from trip to trip; they run one at a time */
+    int carried_count;
     IG_LIST(struct ig_segment) segments;
 };
 
@@ -54,6 +56,10 @@ ig_status ig_copy_on(const ig_device *device, void *stream, ig_direction directi
 void ig_add_device_frame(ig_frame *frame);
 /* Gives a late value memory from the device's pool. */
 ig_status ig_take_device_memory(ig_frame *frame, ig_slot *slot);
+/* The members of ig_host, for a call whose host_data is its job. */
+ig_status ig_hold_on_device(const ig_call *call, int buffer, const ig_tensor *value,
+                            ig_tensor *held);
+ig_status ig_emit_on_device(const ig_call *call, int output, const ig_tensor *value);
 ig_status ig_run_on_device(ig_job *job);
 /* Runs the job, and waits to learn how long the device took. */
 ig_status ig_time_on_device(ig_job *job, double *seconds);

@@ -1,14 +1,14 @@
 /* Turning a fused graph into a plan. */
 #include "runtime/plan.h"
 
+#include <string.h>
+
 #include "ops/fused/chain.h"
 
 ig_graph *ig_planned_body(const ig_node *node, size_t index) {
     const ig_attr *attr = &node->attrs.items[index];
     return attr->kind == IG_ATTR_GRAPH && !ig_chain_body(node) ? attr->graph : NULL;
 }
-
-#include <string.h>
 
 static bool works_out_sizes(const ig_node *node) {
     return node->tactic && !strcmp(node->tactic, IG_SHAPE_TACTIC);

@@ -1,6 +1,6 @@
 /* Running reference kernels inside a frame, control flow included. */
 #include "base/threads.h"
-#include "runtime/frame.h"
+#include "runtime/device.h"
 
 enum { LEAST_ELEMENTS_PER_THREAD = 512 };
 
@@ -64,7 +64,7 @@ static ig_status run_shared(const ig_call *call, ig_frame *frame, int count) {
 }
 
 ig_status ig_run_reference(ig_job *job) {
-    static const ig_host host = {allocate, run_graph};
+    static const ig_host host = {allocate, run_graph, ig_hold_on_device, ig_emit_on_device};
     const ig_launch *launch = &job->launch;
     ig_frame *frame = job->frame;
     ig_call call = {.node = launch->node,

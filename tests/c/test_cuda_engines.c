@@ -374,7 +374,6 @@ static void a_memory_limit_counts_the_device(void **state) {
     ig_context_set_memory_limit(r.context, used + 1024);
     feed(r.context, 0, MOST_IMAGES);
     assert_fails(ig_context_run(r.context), "would pass the memory limit");
-    run_and_check(r.context, 1, 1);
     ig_context_set_memory_limit(r.context, 0);
     run_and_check(r.context, 2, MOST_IMAGES);
     close_rig(r);

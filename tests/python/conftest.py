@@ -58,7 +58,11 @@ def gpu():
     result = subprocess.run(
         [*probe, "--builderOptimizationLevel=0"], capture_output=True, text=True, check=False
     )
-    if "needs libnvrtc" in result.stderr and SIMULATED and "INGOT_TEST_NEEDS_NVRTC" not in os.environ:
+    if (
+        "needs libnvrtc" in result.stderr
+        and SIMULATED
+        and "INGOT_TEST_NEEDS_NVRTC" not in os.environ
+    ):
         pytest.skip(result.stderr.strip())
     return "simulated" if SIMULATED else "real"
 

@@ -22,7 +22,9 @@ WAVE = "g (float[N,4] a, float[N,4] b) => (float[N,4] y) { s = Sin(a) y = Add(s,
 
 
 def product():
-    return model("g (float[48,64] x) => (float[48,64] y) { y = MatMul(x, w) }", {"w": random(64, 64)})
+    return model(
+        "g (float[48,64] x) => (float[48,64] y) { y = MatMul(x, w) }", {"w": random(64, 64)}
+    )
 
 
 def tactic_of_product(engine):
@@ -38,7 +40,9 @@ def on(tmp_path):
         result = subprocess.run(
             [BUILD / "ingot", *arguments],
             cwd=tmp_path,
-            env=os.environ | {"INGOT_CACHE_DIR": str(tmp_path / "cache"), "LD_PRELOAD": ""} | machine,
+            env=os.environ
+            | {"INGOT_CACHE_DIR": str(tmp_path / "cache"), "LD_PRELOAD": ""}
+            | machine,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,

@@ -42,7 +42,9 @@ def check_runs(proto, all_feeds, **options):
     plain = build(proto, reference=True)
     for feeds in all_feeds:
         for scale in (1, 0.5, -1):
-            scaled = {k: v * np.float32(scale) if v.dtype.kind == "f" else v for k, v in feeds.items()}
+            scaled = {
+                k: v * np.float32(scale) if v.dtype.kind == "f" else v for k, v in feeds.items()
+            }
             assert_close(engine.run(scaled), plain.run(scaled))
     return engine
 
@@ -112,13 +114,46 @@ def test_joined_and_split_tensors():
 
 
 @pytest.mark.usefixtures("layout")
-def test_a_loop_keeps_what_it_captures_on_the_device():
+def test_a_loop_keeps_what_it_captures_and_carries_on_the_device():
     proto = model(LOOP, {"w": random(4) / 2})
     feeds = [{"x": random(n, 4), "trips": np.array(trips)} for n, trips in ((2, 4), (3, 1))]
     engine = check_runs(proto, feeds)
     assert "control" in tactics(engine)
-    assert "wave to the host" not in copies(engine)
+    assert not copies(engine)
     assert {layer.device for layer in engine.layers} == {"cuda"}
+
+
+@pytest.mark.usefixtures("layout")
+def test_carried_values_may_grow_trade_places_and_come_from_a_branch():
+    proto = model(
+        """g (float[N,4] x, int64 trips) => (float[A,4] y, float[B,4] z) {
+        y, z = Loop(trips, "", x, x) <body = body (int64 i, bool go, float[C,4] a, float[D,4] b)
+                => (bool more, float[E,4] first, float[F,4] second) {
+            more = Identity(go)
+            early = Less(i, two)
+            first = If(early) <
+                then_branch = grow () => (float[G,4] joined) { joined = Concat<axis = 0>(b, x) },
+                else_branch = keep () => (float[H,4] same) { same = Identity(b) }>
+            second = Sin(a)
+        }>
+    }""",
+        {"two": np.int64(2)},
+    )
+    feeds = [{"x": random(2, 4), "trips": np.array(trips)} for trips in (5, 0, 1)]
+    assert not copies(check_runs(proto, feeds))
+
+
+@pytest.mark.usefixtures("layout")
+def test_a_scan_keeps_its_state_on_the_device():
+    proto = model("""g (float[4] start, float[T,4] x) => (float[4] end, float[T,4] y) {
+        end, y = Scan(start, x) <num_scan_inputs = 1,
+            body = body (float[4] state, float[4] item) => (float[4] next, float[4] out) {
+                sum = Add(state, item)
+                next = Tanh(sum)
+                out = Identity(next)
+            }>
+    }""")
+    assert not copies(check_runs(proto, [random_feeds(proto, T=t) for t in (6, 1)]))
 
 
 @pytest.mark.usefixtures("layout")

@@ -39,6 +39,9 @@ ig_status ig_type_stack(const ig_shape_call *s, ig_type item, int64_t axis, ig_d
 /* Fails if the value is not of the kind and element type that the build counted on. */
 ig_status ig_expect_inferred(const ig_tensor *value, const ig_type *type);
 
+/* Copies a result of a body, which is in the same place, to an output. */
+ig_status ig_emit_result(const ig_call *c, int output, const ig_tensor *result);
+
 /* A tensor in scratch memory that is reused while it is large enough. */
 typedef struct ig_holder {
     ig_tensor tensor;

@@ -53,7 +53,7 @@ static ig_status if_reference(const ig_call *c) {
     for (int i = 0; i < c->out_count; i++) {
         if (!c->out[i]) continue;
         IG_TRY(ig_expect_inferred(results[i], &c->node->out[i]->fact.type));
-        IG_TRY(ig_emit_copy(c, i, results[i]));
+        IG_TRY(ig_emit_result(c, i, results[i]));
     }
     return IG_OK;
 }

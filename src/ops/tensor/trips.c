@@ -9,6 +9,11 @@ ig_status ig_expect_inferred(const ig_tensor *value, const ig_type *type) {
     return ig_expect_value(value, "an output of the subgraph", type->kind, IG_ONLY(type->dtype));
 }
 
+ig_status ig_emit_result(const ig_call *c, int output, const ig_tensor *result) {
+    bool on_device = c->out[output] && c->node->out[output]->place == IG_DEVICE;
+    return on_device ? c->host->emit_on_device(c, output, result) : ig_emit_copy(c, output, result);
+}
+
 ig_tensor *ig_hold(ig_holder *holder, const ig_tensor *layout, bool keep, ig_arena *scratch) {
     void *data = holder->tensor.data;
     size_t size = ig_tensor_bytes(layout);
@@ -42,10 +47,15 @@ static ig_status carry(ig_trips *trips, int index) {
     const ig_tensor *current = trips->inputs[position];
     const ig_tensor *next = trips->outputs[trips->carried.first_output + index];
     if (next->data == current->data && ig_same_layout(next, current)) return IG_OK;
-    IG_TRY(ig_expect_inferred(next, &trips->body->inputs.items[position]->fact.type));
+    const ig_call *c = trips->call;
+    const ig_value *input = trips->body->inputs.items[position];
+    IG_TRY(ig_expect_inferred(next, &input->fact.type));
     ig_holder *spare = &trips->holders[2 * index];
     if (current == &spare->tensor) spare++;
-    ig_copy_tensor(ig_hold(spare, next, false, trips->call->scratch), next);
+    if (input->place == IG_DEVICE)
+        IG_TRY(c->host->hold_on_device(c, (int)(spare - trips->holders), next, &spare->tensor));
+    else
+        ig_copy_tensor(ig_hold(spare, next, false, c->scratch), next);
     trips->inputs[position] = &spare->tensor;
     return IG_OK;
 }
@@ -59,7 +69,7 @@ ig_status ig_run_trip(ig_trips *trips, int64_t trip) {
 
 ig_status ig_emit_carried(const ig_trips *trips) {
     for (int i = 0; i < trips->carried.count && i < trips->call->out_count; i++)
-        IG_TRY(ig_emit_copy(trips->call, i, trips->inputs[trips->carried.first_input + i]));
+        IG_TRY(ig_emit_result(trips->call, i, trips->inputs[trips->carried.first_input + i]));
     return IG_OK;
 }
 

@@ -43,6 +43,8 @@ static uint32_t shared_kilobytes(int sm) {
 CUresult cuInit(unsigned flags) {
     SIM_ENTER(SIM_NEEDS_NOTHING);
     if (flags) return SIM_REFUSE(INVALID_VALUE, "cuInit takes no flags");
+    const char *visible = getenv("CUDA_VISIBLE_DEVICES");
+    if (visible && !*visible) return SIM_REFUSE(NO_DEVICE, "CUDA_VISIBLE_DEVICES is empty");
     int sm = (int)setting("INGOT_SIM_SM", 90);
     if (!shared_kilobytes(sm))
         return SIM_REFUSE(NO_DEVICE, "INGOT_SIM_SM=%d is no architecture", sm);
