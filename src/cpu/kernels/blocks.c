@@ -153,14 +153,3 @@ void ig_multiply_paired(ig_job *job, const ig_blocks *b, ig_workspace scaled_row
     ig_paired_gemm(p, &weights, ig_workspace_of(job->launch, scaled_rows, worker),
                    ig_holds_rows(job, worker, block));
 }
-
-ig_tensor ig_estimated_shape(const ig_value *value) {
-    const ig_type *type = &value->fact.type;
-    ig_tensor shape = {.dtype = type->dtype, .rank = type->rank};
-    int64_t room = IG_MAX_ELEMENTS;
-    for (int i = type->rank - 1; i >= 0; i--) {
-        shape.dim[i] = ig_min(room, ig_max(1, ig_dim_estimate(type->dim[i])));
-        room /= shape.dim[i];
-    }
-    return shape;
-}

@@ -3,8 +3,9 @@
 #ifndef IG_CPU_KERNELS_BLOCKS_H
 #define IG_CPU_KERNELS_BLOCKS_H
 
-#include "cpu/kernels/epilogue.h"
+#include "backend/estimate.h"
 #include "base/threads.h"
+#include "cpu/kernels/epilogue.h"
 #include "cpu/kernels/paired.h"
 
 /* What the threads divide among them: with rows each reads all of B, with columns all of A. */
@@ -90,10 +91,6 @@ static inline double ig_dots_cycles(ig_extent e) {
 static inline double ig_pack_cycles(ig_extent e) {
     return 0.5 * (double)e.batches * (double)e.depth * (double)e.columns;
 }
-
-/* The shape that a value of known rank is expected to have; no dimension is below 1. */
-#define ig_estimated_shape IG_ISA(ig_estimated_shape)
-ig_tensor ig_estimated_shape(const ig_value *value);
 
 /* Reserves part of the launch's scratch, and returns its offset in bytes. */
 static inline size_t ig_reserve_scratch(ig_launch *launch, int64_t bytes) {

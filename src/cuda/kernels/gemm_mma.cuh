@@ -1,0 +1,52 @@
+/* One warp's share of a tile, on the tensor cores: in float16, or in TF32 for float32.
+ *
+ * Needs: B_IS_ROUNDED. */
+
+typedef element staged;
+
+struct warp_sums {
+    static constexpr int DOWN = WARP_ROWS / 16, ACROSS = WARP_COLUMNS / 8;
+    static constexpr bool TF32 = sizeof(staged) == sizeof(float);
+    float sums[DOWN][ACROSS][4] = {};
+    uint32_t a_offset, b_offset;
+
+    IG_INLINE warp_sums(uint32_t row, uint32_t column, uint32_t chunk)
+        : a_offset(a_fragment_offset<LINE_BYTES>(row, chunk)),
+          b_offset(b_fragment_offset<LINE_BYTES>(column, chunk)) {
+    }
+
+    IG_INLINE void add_product(const char *a_tile, const char *b_tile) {
+#pragma unroll
+        for (int chunk = 0; chunk < WARP_CHUNKS; chunk += 2) {
+            uint32_t a[DOWN][4], b[ACROSS / 2][4];
+#pragma unroll
+            for (int i = 0; i < DOWN; i++) {
+                load_fragments(a[i], a_tile + further_chunk<LINE_BYTES>(a_offset, 16 * i, chunk));
+                if (TF32) round_to_tf32(a[i]);
+            }
+#pragma unroll
+            for (int j = 0; j < ACROSS / 2; j++) {
+                load_fragments(b[j], b_tile + further_chunk<LINE_BYTES>(b_offset, 16 * j, chunk));
+                if (TF32 && !B_IS_ROUNDED) round_to_tf32(b[j]);
+            }
+#pragma unroll
+            for (int i = 0; i < DOWN; i++)
+#pragma unroll
+                for (int j = 0; j < ACROSS; j++) {
+                    if (TF32)
+                        multiply_tf32(sums[i][j], a[i], &b[j / 2][j % 2 * 2]);
+                    else
+                        multiply_halves(sums[i][j], a[i], &b[j / 2][j % 2 * 2]);
+                }
+        }
+    }
+
+    IG_INLINE void store(float *to, int pitch) const {
+        to += threadIdx.x / 4 % 8 * pitch + threadIdx.x % 4 * 2;
+#pragma unroll
+        for (int i = 0; i < 2 * DOWN; i++)
+#pragma unroll
+            for (int j = 0; j < ACROSS; j++)
+                store_floats<2>(to + 8 * i * pitch + 8 * j, &sums[i / 2][j][i % 2 * 2]);
+    }
+};
