@@ -5,13 +5,6 @@
 
 constexpr int AXIS_SLOTS = AXES ? AXES : 1;
 
-/* Divides n, and returns the remainder. */
-IG_INLINE int split_off(int &n, ig_divisor d) {
-    int quotient = divide(n, d), remainder = n - quotient * d.value;
-    n = quotient;
-    return remainder;
-}
-
 IG_INLINE bool uses_vectors(int when, bool aligned) {
     return when == IG_VECTORS_ALWAYS || (when != IG_VECTORS_NEVER && aligned);
 }

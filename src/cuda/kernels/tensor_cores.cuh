@@ -60,3 +60,14 @@ IG_INLINE void round_to_tf32(uint32_t (&fragments)[4]) {
     for (int i = 0; i < 4; i++)
         asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(fragments[i]) : "f"(__uint_as_float(fragments[i])));
 }
+
+/* Two adjoining elements of a float16 fragment. */
+IG_INLINE uint32_t pair_of_halves(float low, float high) {
+#if __CUDA_ARCH__ >= 800
+    uint32_t pair;
+    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+    return pair;
+#else
+    return half(low).bits | (uint32_t)half(high).bits << 16;
+#endif
+}

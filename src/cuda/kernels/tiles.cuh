@@ -5,6 +5,13 @@
 
 constexpr int CHUNK_BYTES = 16;
 
+/* Divides n, and returns the remainder. */
+IG_INLINE int split_off(int &n, ig_divisor d) {
+    int quotient = divide(n, d), remainder = n - quotient * d.value;
+    n = quotient;
+    return remainder;
+}
+
 /* In bytes. Rows are 64 bytes, or a multiple of 128. */
 template <int ROW_BYTES> IG_INLINE uint32_t chunk_offset(uint32_t row, uint32_t chunk) {
     uint32_t twist = ROW_BYTES == 64 ? row / 2 % 4 : row % 8;
@@ -12,10 +19,12 @@ template <int ROW_BYTES> IG_INLINE uint32_t chunk_offset(uint32_t row, uint32_t 
 }
 
 /* The offset of a chunk that lies so many rows and chunks further on, in one instruction at most.
- * ROW_BYTES is a power of two; adding `chunks`, or `rows` modulo 8, carries no bit. */
+ * Adding either, modulo 8, must carry no bit; and unless ROW_BYTES is a power of two, `rows` is a
+ * multiple of 8. */
 template <int ROW_BYTES>
 IG_INLINE uint32_t further_chunk(uint32_t offset, uint32_t rows, uint32_t chunks) {
-    return (offset ^ chunk_offset<ROW_BYTES>(rows % 8, chunks)) + rows / 8 * 8 * ROW_BYTES;
+    uint32_t whole_eights = rows / 8 * 8 * ROW_BYTES + chunks / 8 * 8 * CHUNK_BYTES;
+    return (offset ^ chunk_offset<ROW_BYTES>(rows % 8, chunks % 8)) + whole_eights;
 }
 
 template <int WIDTH, typename T> IG_INLINE pack<T, WIDTH> load_or_zeros(const T *from, bool load) {

@@ -52,7 +52,7 @@ static double cost(const ig_tactic *tactic, const ig_node *node, int units) {
     double work = blocks * (loads * cycles_per_load + (taps + 8) * p.pixels * width);
     double waits = (1 + loads / loads_in_flight) * IG_MEMORY_LATENCY;
     double cycles = work + ceil(blocks / resident_blocks) * waits;
-    return ig_product_seconds(node, tactic->pack ? cycles : cycles * IG_UNPACKED_PENALTY, units);
+    return ig_layer_seconds(node, tactic->pack ? cycles : cycles * IG_UNPACKED_PENALTY, units);
 }
 
 /* For each tap, all the filters. */

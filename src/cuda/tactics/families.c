@@ -7,6 +7,7 @@ extern const ig_tactic ig_cuda_parts_tactics[];
 extern const ig_tactic ig_cuda_depthwise_tactics[];
 extern const ig_tactic ig_cuda_gemm_tactics[];
 extern const ig_tactic ig_cuda_gemv_tactics[];
+extern const ig_tactic ig_cuda_attention_tactics[];
 
 /* clang-format off */
 const ig_tactic *const ig_cuda_families[] = {
@@ -15,6 +16,7 @@ const ig_tactic *const ig_cuda_families[] = {
     ig_cuda_depthwise_tactics,
     ig_cuda_gemm_tactics,
     ig_cuda_gemv_tactics,
+    ig_cuda_attention_tactics,
     NULL,
 };
 /* clang-format on */

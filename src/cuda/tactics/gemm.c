@@ -152,7 +152,7 @@ static int64_t split_count(const ig_tactic *tactic, const ig_gpu_product *p, int
 static double cost(const ig_tactic *tactic, const ig_node *node, int units) {
     ig_gpu_product p = ig_estimated_product(node, 0);
     double cycles = product_cycles(tactic, &p, split_count(tactic, &p, units), units);
-    return ig_product_seconds(node, tactic->pack ? cycles : cycles * IG_UNPACKED_PENALTY, units);
+    return ig_layer_seconds(node, tactic->pack ? cycles : cycles * IG_UNPACKED_PENALTY, units);
 }
 
 /* ---- Source and launches ---- */

@@ -49,7 +49,7 @@ static double cost(const ig_tactic *tactic, const ig_node *node, int units) {
     double work = blocks * (steps * hypot(issuing, loading) + rows * cycles_per_sum);
     double waits = (1 + ceil(steps / loads_in_flight)) * IG_MEMORY_LATENCY;
     double cycles = work + ceil(blocks / resident_blocks) * waits;
-    return ig_product_seconds(node, tactic->pack ? cycles : cycles * IG_UNPACKED_PENALTY, units);
+    return ig_layer_seconds(node, tactic->pack ? cycles : cycles * IG_UNPACKED_PENALTY, units);
 }
 
 static const char *source(const ig_tactic *tactic, const ig_node *node, const ig_backend *backend,

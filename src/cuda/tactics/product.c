@@ -1,16 +1,12 @@
-/* The source, arguments and costs that all the kernels of products share. */
+/* The source and arguments that all the kernels of products share. */
 #include "cuda/tactics/product.h"
 
 #include <inttypes.h>
-#include <math.h>
 
-#include "backend/estimate.h"
 #include "graph/program.h"
 #include "ops/fused/fused.h"
 
 _Static_assert(IG_PRODUCT_EXTRAS == IG_MAX_OPERANDS - 1, "a product has room for any epilogue");
-
-#define CYCLE_SECONDS (1 / 1.5e9)
 
 /* ---- Source ---- */
 
@@ -170,20 +166,4 @@ ig_status ig_run_product(const ig_launch *launch) {
     ig_product_arguments arguments;
     IG_TRY(ig_bind_product(launch, &arguments));
     return ig_cuda_launch(launch, 0, state->grid, &arguments, sizeof arguments);
-}
-
-/* ---- Costs ---- */
-
-static double estimated_bytes(const ig_value *value) {
-    ig_tensor shape = ig_estimated_shape(value);
-    return (double)ig_tensor_bytes(&shape);
-}
-
-double ig_product_seconds(const ig_node *node, double cycles, int units) {
-    double bytes = estimated_bytes(node->out[0]);
-    for (int i = 0; i < node->in_count; i++)
-        if (node->in[i]) bytes += estimated_bytes(node->in[i]);
-    double moving = bytes / IG_MEMORY_BYTES_PER_CYCLE / units;
-    /* The two overlap, but never perfectly. */
-    return (IG_LAUNCH_CYCLES + hypot(cycles, moving)) * CYCLE_SECONDS;
 }

@@ -3,6 +3,7 @@
 #define IG_CUDA_TACTICS_PRODUCT_H
 
 #include "cuda/kernel.h"
+#include "cuda/tactics/costs.h"
 
 #include "cuda/kernels/product.h"
 
@@ -71,20 +72,8 @@ ig_status ig_bind_product(const ig_launch *launch, ig_product_arguments *argumen
 /* Launches kernel 0. */
 ig_status ig_run_product(const ig_launch *launch);
 
-/* ---- Costs: in cycles of a recent card, on which only their ratios matter ---- */
-
-enum {
-    IG_LAUNCH_CYCLES = 3000,
-    IG_MEMORY_LATENCY = 600,
-    IG_CACHE_BYTES_PER_CYCLE = 40, /* from the second level to one multiprocessor */
-    IG_MEMORY_BYTES_PER_CYCLE = 12 /* each multiprocessor's share */
-};
-
-/* Settles a tie in favour of packed weights, which are sure to be aligned. */
+/* Settles a tie in cost in favour of packed weights, which are sure to be aligned. */
 #define IG_UNPACKED_PENALTY 1.05
-
-/* The seconds of a launch that computes for `cycles`, and has to move the product's tensors. */
-double ig_product_seconds(const ig_node *node, double cycles, int units);
 
 #define IG_PRODUCT_TACTIC(name_, op_)                                                              \
     .name = (name_), .op = (op_), .domain = IG_INGOT_DOMAIN, .strided_outputs = IG_ALL_PORTS
