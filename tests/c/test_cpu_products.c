@@ -224,6 +224,16 @@ static void conv_any_geometry(void **state) {
     check_convs(10, f);
 }
 
+static void conv_many_groups(void **state) {
+    (void)state;
+    check_convs(10, (conv_family){.rank = {2},
+                                  .groups = {3, 24},
+                                  .channels = {1, 12},
+                                  .filters = {2, 12},
+                                  .size = {2, 9},
+                                  .kernel = {1, 3}});
+}
+
 static void conv_pointwise(void **state) {
     (void)state;
     check_convs(20, (conv_family){.rank = {2},
@@ -318,6 +328,12 @@ static void conv_winograd(void **state) {
                                  .size = {90, 100},
                                  .kernel = {3},
                                  .stride = {2}});
+    check_convs(8, (conv_family){.rank = {2},
+                                 .channels = {16, 20},
+                                 .filters = {16, 28},
+                                 .size = {1, 12},
+                                 .kernel = {5},
+                                 .dilation = {1, 2}});
     assert_all_tactics_checked(ig_fused_op("Conv"));
 }
 
@@ -357,6 +373,7 @@ int main(void) {
         cmocka_unit_test(matmul_broadcasts_batches),
         cmocka_unit_test(relu_lets_nan_through),
         cmocka_unit_test(conv_any_geometry),
+        cmocka_unit_test(conv_many_groups),
         cmocka_unit_test(conv_pointwise),
         cmocka_unit_test(conv_few_channels_in_or_out),
         cmocka_unit_test(conv_deep_patches),

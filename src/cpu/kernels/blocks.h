@@ -3,8 +3,8 @@
 #ifndef IG_CPU_KERNELS_BLOCKS_H
 #define IG_CPU_KERNELS_BLOCKS_H
 
-#include "cpu/kernels/epilogue.h"
 #include "base/threads.h"
+#include "cpu/kernels/epilogue.h"
 #include "cpu/kernels/paired.h"
 
 /* What the threads divide among them: with rows each reads all of B, with columns all of A. */
@@ -62,10 +62,12 @@ ig_product ig_block_product(const ig_blocks *b, int64_t task, const ig_block *bl
 void ig_aim_at_output(ig_product *p, const ig_launch *launch, const ig_epilogue *epilogue,
                       int64_t row, int64_t column);
 
-static inline void ig_finish_output(const ig_product *p, const ig_epilogue *epilogue, int64_t row,
-                                    int64_t column) {
-    if (epilogue->unfinished)
-        ig_finish_tile(epilogue, (ig_tile){p->c, p->c_stride, row, column, p->rows, p->columns});
+static inline void ig_finish_output(const ig_launch *launch, const ig_epilogue *epilogue,
+                                    int64_t row, int64_t rows, int64_t column, int64_t columns) {
+    if (!epilogue->unfinished) return;
+    int64_t stride = ig_row_stride(launch->out[0]);
+    float *data = (float *)launch->out[0]->data + row * stride + column;
+    ig_finish_tile(epilogue, (ig_tile){data, stride, row, column, rows, columns});
 }
 
 /* The cost model's machine. Only the ratios between tactics matter. */

@@ -5,11 +5,14 @@
 typedef enum method { GEMM, PAIRED, DOTS } method;
 
 enum { SPLIT_VARIANT, METHOD_VARIANT };
-enum { FETCHED_OUTPUTS = 16384 };
+enum {
+    FETCHED_OUTPUTS = 16384, /* the most that a task prefetches for the next */
+    BUNDLE_CHANNELS = 128    /* the most in a bundle of groups */
+};
 
 typedef struct conv {
     ig_geometry geometry;
-    ig_blocks blocks;
+    ig_blocks blocks; /* a batch is a bundle of groups, which share a table and cache lines */
     ig_epilogue epilogue;
     bool pointwise;           /* the input is A as it stands */
     double inputs_per_output; /* pixels; 0 if the stride skips some */
@@ -35,6 +38,14 @@ static ig_blocks plan_blocks(const ig_tactic *tactic, const ig_geometry *g, int 
     ig_split split = tactic->variant[SPLIT_VARIANT];
     return method_of(tactic) == PAIRED ? ig_plan_paired_blocks(ig_conv_extent(g), split, threads)
                                        : ig_plan_blocks(ig_conv_extent(g), split, threads);
+}
+
+static void bundle_groups(ig_blocks *b, const ig_geometry *g) {
+    if (g->groups == 1 || b->column_blocks > 1) return;
+    int64_t size = ig_max(1, BUNDLE_CHANNELS / ig_max(g->channels, g->filters));
+    while (g->groups % size) size--;
+    b->extent.batches /= size;
+    ig_cut_finer(b, &b->row_blocks, ig_ceil_div(b->extent.rows, IG_TILE_ROWS), b->threads);
 }
 
 static bool fits(const ig_tactic *tactic, const ig_node *node) {
@@ -118,6 +129,7 @@ static void prepare(ig_launch *launch, ig_arena *arena) {
     const ig_geometry *g = &c->geometry;
     c->geometry = ig_geometry_of(launch->node, launch->in[0], launch->in[1], launch->out[0]);
     c->blocks = plan_blocks(tactic, g, launch->threads);
+    bundle_groups(&c->blocks, g);
     if (method_of(tactic) == PAIRED) c->scaled_rows = ig_reserve_scaled_rows(launch, &c->blocks);
     c->epilogue = ig_prepare_epilogue(launch, arena);
     c->pointwise = is_pointwise(g);
@@ -155,39 +167,50 @@ static void plan_fetch(const ig_launch *launch, int64_t task, const ig_block *bl
                  c->epilogue.addend.row_stride, next.row, next.rows, next.columns);
 }
 
+static void multiply_group(ig_job *job, ig_product p, const ig_block *block, int64_t group,
+                           int worker) {
+    const ig_launch *launch = job->launch;
+    const conv *c = launch->state;
+    const ig_geometry *g = &c->geometry;
+    p.b += group * group_floats(launch->tactic, p.depth, g->filters);
+    if (p.table)
+        p.table_offset = group * g->channels;
+    else
+        p.a += group * g->channels;
+    ig_aim_at_output(&p, launch, &c->epilogue, block->row, group * g->filters + block->column);
+    switch (method_of(launch->tactic)) {
+    case GEMM: ig_gemm(&p); break;
+    case PAIRED: ig_multiply_paired(job, &c->blocks, c->scaled_rows, &p, block, worker); break;
+    case DOTS: ig_dots(&p); break;
+    }
+}
+
 static void run_task(void *argument, int64_t task, int worker) {
     ig_job *job = argument;
     const ig_launch *launch = job->launch;
-    const ig_tactic *tactic = launch->tactic;
     const conv *c = launch->state;
     const ig_geometry *g = &c->geometry;
     ig_block block = ig_block_at(&c->blocks, task);
-    const float *weights = tactic->pack ? launch->packed : late_weights(launch);
-    weights += block.batch * group_floats(tactic, c->blocks.extent.depth, g->filters);
-
+    const float *weights = launch->tactic->pack ? launch->packed : late_weights(launch);
     ig_product p = ig_block_product(&c->blocks, task, &block, weights);
-    int64_t channel = block.batch * g->channels;
     if (c->pointwise) {
-        p.a = (const float *)launch->in[0]->data + block.row * g->pixel_stride + channel;
+        p.a = (const float *)launch->in[0]->data + block.row * g->pixel_stride;
         p.a_stride = g->pixel_stride;
     } else {
         p.table = ig_find_patches(launch, &c->patches, g, block.row, block.rows, worker);
         p.segments = ig_segment_count(g);
-        p.table_offset = channel;
     }
-    int64_t column = block.batch * g->filters + block.column;
-    ig_aim_at_output(&p, launch, &c->epilogue, block.row, column);
     ig_fetch fetch;
     plan_fetch(launch, task, &block, &fetch);
-    ig_pace_fetch(&fetch,
-                  ig_tile_count(&p) * (method_of(tactic) == DOTS ? ig_segment_count(g) : 1));
+    bool per_segment = method_of(launch->tactic) == DOTS;
+    ig_pace_fetch(&fetch, ig_tile_count(&p) * (per_segment ? ig_segment_count(g) : 1));
     p.fetch = fetch.count ? &fetch : NULL;
-    switch (method_of(tactic)) {
-    case GEMM: ig_gemm(&p); break;
-    case PAIRED: ig_multiply_paired(job, &c->blocks, c->scaled_rows, &p, &block, worker); break;
-    case DOTS: ig_dots(&p); break;
-    }
-    ig_finish_output(&p, &c->epilogue, block.row, column);
+
+    int64_t size = g->groups / c->blocks.extent.batches, first = block.batch * size;
+    for (int64_t group = first; group < first + size; group++)
+        multiply_group(job, p, &block, group, worker);
+    ig_finish_output(launch, &c->epilogue, block.row, block.rows, first * g->filters + block.column,
+                     size * block.columns);
 }
 
 static ig_status run(const ig_launch *launch) {

@@ -237,8 +237,7 @@ static void run_span(const ig_launch *launch, int64_t slice, int64_t line, int64
         d->slider->run(&s);
     else
         gather(s);
-    ig_finish_tile(e, (ig_tile){s.out + s.first_channel, out_stride, row, s.first_channel, s.pixels,
-                                s.end_channel - s.first_channel});
+    ig_finish_output(launch, e, row, s.pixels, s.first_channel, s.end_channel - s.first_channel);
 }
 
 static void run_spans(const void *job, int64_t first, int64_t end, int worker) {

@@ -6,7 +6,7 @@
 /* How B comes to be read. */
 typedef enum b_form {
     PREPACKED,   /* a constant, packed by the builder */
-    PAIRED, /* the same, for ig_paired_gemm */
+    PAIRED,      /* the same, for ig_paired_gemm */
     PACKED_LATE, /* each task packs its own columns */
     AS_ROWS      /* as it is, by ig_dots: it is transposed, or has one column */
 } b_form;
@@ -73,7 +73,9 @@ static double cost(const ig_tactic *tactic, const ig_node *node, int threads) {
     ig_extent e = extent_of(&a, &b, &out);
     ig_blocks blocks = plan_blocks(tactic, e, threads);
     b_form form = tactic->variant[FORM_VARIANT];
-    double cycles = form == AS_ROWS ? ig_dots_cycles(e) : form == PAIRED ? ig_paired_cycles(&blocks) : ig_gemm_cycles(&blocks);
+    double cycles = form == AS_ROWS  ? ig_dots_cycles(e)
+                    : form == PAIRED ? ig_paired_cycles(&blocks)
+                                     : ig_gemm_cycles(&blocks);
     if (form == PACKED_LATE) cycles += ig_pack_cycles(e) * (double)blocks.row_blocks;
     return ig_blocks_seconds(&blocks, cycles);
 }
@@ -127,7 +129,7 @@ static void prepare(ig_launch *launch, ig_arena *arena) {
     if (variant[FORM_VARIANT] != PACKED_LATE) return;
     m->piece_panels = ig_max(1, LATE_PACK_FLOATS / (e.depth * IG_PANEL));
     int64_t columns = ig_min(e.columns, m->piece_panels * IG_PANEL + IG_LANES);
-    m->space =  ig_reserve_workspace(launch, m->blocks.threads,
+    m->space = ig_reserve_workspace(launch, m->blocks.threads,
                                     ig_packed_floats(e.depth, columns) * (int64_t)sizeof(float));
 }
 
@@ -152,7 +154,7 @@ static void multiply(ig_job *job, ig_product p, const ig_block *block, int worke
     case AS_ROWS: ig_dots(&p); break;
     default: ig_gemm(&p);
     }
-    ig_finish_output(&p, &m->epilogue, row, block->column);
+    ig_finish_output(launch, &m->epilogue, row, block->rows, block->column, block->columns);
 }
 
 static void pack_and_multiply(ig_job *job, const ig_block *block, int64_t matrix, int worker) {
@@ -182,7 +184,8 @@ static void run_task(void *argument, int64_t task, int worker) {
         return;
     }
     const float *b = form == AS_ROWS ? launch->in[1]->data : launch->packed;
-    b += matrix * (form == AS_ROWS ? e->depth * e->columns : ig_packed_floats(e->depth, e->columns));
+    b +=
+        matrix * (form == AS_ROWS ? e->depth * e->columns : ig_packed_floats(e->depth, e->columns));
     multiply(job, ig_block_product(&m->blocks, task, &block, b), &block, worker);
 }
 

@@ -1,4 +1,4 @@
-/* Conv with a 3x3 kernel and a stride of 1 or 2, by Winograd's minimal filtering. Each task takes a
+/* Conv with a small square kernel, by Winograd's minimal filtering. Each task takes a
  * block of tiles through both transforms and the products between, so that they stay in its cache.
  * A dilated layer is several plain ones, interleaved. */
 #include "cpu/kernels/winograd.h"
@@ -9,7 +9,8 @@
 
 enum { SCHEME_VARIANT, SPLIT_VARIANT, TILES_VARIANT };
 enum {
-    MOST_FILTERS = 64, /* of a task */
+    L2_FLOATS = 1 << 16, /* the planes that can stay there while the weights go by */
+    MOST_FILTERS = 64,   /* of a task */
 
     FETCHED_FLOATS = 1 << 17, /* smaller tensors are likely to be in L2 already */
     MOST_DILATION = 4096      /* far more than is used, and too little to overflow an offset */
@@ -53,7 +54,8 @@ static ig_blocks plan_blocks(const ig_tactic *tactic, const ig_geometry *g, int 
 static bool fits(const ig_tactic *tactic, const ig_node *node) {
     if (!ig_fits_conv(tactic, node) || ig_attr_int(node, "group") != 1) return false;
     const ig_tensor *w = node->in[1]->fact.constant;
-    if (w->rank != 4 || w->dim[2] != 3 || w->dim[3] != 3) return false;
+    int kernel = tiling_of(tactic).kernel;
+    if (w->rank != 4 || w->dim[2] != kernel || w->dim[3] != kernel) return false;
     int stride = tiling_of(tactic).stride;
     for (int axis = IG_HEIGHT_AXIS; axis < IG_AXES; axis++)
         if (ig_step_attr(node, "strides", axis) != stride ||
@@ -77,6 +79,9 @@ static double cost(const ig_tactic *tactic, const ig_node *node, int threads) {
     double products = planes * tiles * out_vectors * ((double)g.channels / IG_FMAS_PER_CYCLE + 1);
     double memory = weights * IG_MEMORY_FLOAT_CYCLES * fmin(threads, (double)b.row_blocks);
     double passes = (double)b.row_blocks * (weights * IG_CACHE_FLOAT_CYCLES / 2 + planes * 50);
+    double held =
+        planes * (double)ig_block_rows(&b) * (double)(g.channels + ig_min(g.filters, MOST_FILTERS));
+    if (held > L2_FLOATS) transforms *= 1.3;
     return ig_blocks_seconds(&b, transforms + fmax(products, memory) +
                                      0.25 * fmin(products, memory) + passes);
 }
@@ -250,8 +255,9 @@ static void multiply_planes(const ig_launch *launch, int64_t task, const ig_bloc
 }
 
 /* Runs the rest of the epilogue on each row of each run of neighbouring tiles. */
-static void finish_tiles(const winograd *w, const ig_winograd_image *out,
-                         const ig_winograd_planes *products, int64_t column) {
+static void finish_tiles(const ig_launch *launch, const ig_winograd_planes *products,
+                         int64_t column) {
+    const winograd *w = launch->state;
     const ig_slide *y = &w->geometry.axis[IG_HEIGHT_AXIS], *x = &w->geometry.axis[IG_WIDTH_AXIS];
     const ig_winograd_tile *tile = products->tiles, *end = tile + products->tile_count;
     bool dense = x->dilation == 1;
@@ -264,9 +270,8 @@ static void finish_tiles(const winograd *w, const ig_winograd_image *out,
         for (int64_t i = 0; i < first->height; i++) {
             for (int64_t j = 0; j < (dense ? 1 : width); j++) {
                 int64_t row = first->output + i * y->dilation * x->output + j * x->dilation;
-                ig_finish_tile(&w->epilogue,
-                               (ig_tile){out->data + row * out->pixel_stride, out->pixel_stride,
-                                         row, column, dense ? width : 1, products->channels});
+                ig_finish_output(launch, &w->epilogue, row, dense ? width : 1, column,
+                                 products->channels);
             }
         }
     }
@@ -287,7 +292,7 @@ static void write_outputs(const ig_launch *launch, const ig_winograd_planes *pro
         .high = e->beta,
     };
     ig_winograd_outputs(w->scheme, &output, products);
-    if (e->unfinished) finish_tiles(w, &output.image, products, column);
+    if (e->unfinished) finish_tiles(launch, products, column);
 }
 
 static void run_task(void *argument, int64_t task, int worker) {
@@ -340,5 +345,7 @@ const ig_tactic IG_ISA(ig_winograd_tactics)[] = {
     {WINOGRAD("winograd4_strided_by_filters", IG_F4_STRIDED, IG_SPLIT_COLUMNS, 48)},
     {WINOGRAD("winograd2_strided_24", IG_F2_STRIDED, IG_SPLIT_ROWS, 24)},
     {WINOGRAD("winograd2_strided_by_filters", IG_F2_STRIDED, IG_SPLIT_COLUMNS, 48)},
+    {WINOGRAD("winograd2_5x5_24", IG_F2_5X5, IG_SPLIT_ROWS, 24)},
+    {WINOGRAD("winograd2_5x5_by_filters", IG_F2_5X5, IG_SPLIT_COLUMNS, 48)},
     {0},
 };

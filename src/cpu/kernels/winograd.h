@@ -1,4 +1,5 @@
-/* The transforms of Winograd's minimal filtering, for 3x3 kernels with a stride of 1 or 2.
+/* The transforms of Winograd's minimal filtering, for 3x3 kernels with a stride of 1 or 2, and for
+ * 5x5 ones with a stride of 1.
  *
  * A tile of outputs comes from a square of inputs. Transformed, each position of that square is a
  * plane, in which the convolution is one matrix product over the channels. Vectors run along the
@@ -12,21 +13,23 @@
 
 #include "cpu/kernels/gemm.h"
 
-typedef enum ig_scheme { IG_F2, IG_F4, IG_F2_STRIDED, IG_F4_STRIDED } ig_scheme;
+/* Named for the outputs along a side of a tile. */
+typedef enum ig_scheme { IG_F2, IG_F4, IG_F2_STRIDED, IG_F4_STRIDED, IG_F2_5X5 } ig_scheme;
 
-#define IG_SCHEMES(X) X(IG_F2) X(IG_F4) X(IG_F2_STRIDED) X(IG_F4_STRIDED)
+#define IG_SCHEMES(X) X(IG_F2) X(IG_F4) X(IG_F2_STRIDED) X(IG_F4_STRIDED) X(IG_F2_5X5)
 
 /* A tile's sizes along one axis. */
 typedef struct ig_tiling {
-    int outputs, stride, inputs, points;
+    int outputs, kernel, stride, inputs, points;
 } ig_tiling;
 
 IG_INLINE ig_tiling ig_tiling_of(ig_scheme scheme) {
     switch (scheme) {
-    case IG_F2: return (ig_tiling){2, 1, 4, 4};
-    case IG_F4: return (ig_tiling){4, 1, 6, 6};
-    case IG_F2_STRIDED: return (ig_tiling){2, 2, 5, 3};
-    default: return (ig_tiling){4, 2, 9, 5};
+    case IG_F2: return (ig_tiling){2, 3, 1, 4, 4};
+    case IG_F4: return (ig_tiling){4, 3, 1, 6, 6};
+    case IG_F2_STRIDED: return (ig_tiling){2, 3, 2, 5, 3};
+    case IG_F4_STRIDED: return (ig_tiling){4, 3, 2, 9, 5};
+    default: return (ig_tiling){2, 5, 1, 6, 6};
     }
 }
 
@@ -70,7 +73,7 @@ static inline int64_t ig_winograd_plane_floats(int64_t channels, int64_t filters
     return ig_winograd_stride(ig_packed_floats(channels, filters));
 }
 
-/* From [filters][channels][3][3] to a packed matrix of channels by filters for each input plane. */
+/* From [filters][channels][taps] to a packed matrix of channels by filters for each input plane. */
 #define ig_winograd_filters IG_ISA(ig_winograd_filters)
 void ig_winograd_filters(ig_scheme scheme, float *packed, const float *w, int64_t channels,
                          int64_t filters);

@@ -1,8 +1,8 @@
 /* Winograd's transforms of filters, inputs and outputs.
  *
- * F(2, 3) interpolates at 0, 1, -1 and infinity. F(4, 3) does at 0, A, -A, B, -B and infinity:
- * pairs of opposite points share their arithmetic, and with A B = 1 and both near 1 the error is
- * several times smaller than at the usual 1 and 2.
+ * F(2, 3) interpolates at 0, 1, -1 and infinity. F(4, 3) and F(2, 5) do at 0, A, -A, B, -B and
+ * infinity: pairs of opposite points share their arithmetic, and with A B = 1 and both near 1 the
+ * error is several times smaller than at the usual 1 and 2.
  *
  * With a stride, F(2, 2) interpolates at 0, infinity and 1, and F(4, 2) at 0, 1, -1, infinity and
  * C. The lone tap of the odd inputs uses all of those but the last. */
@@ -12,32 +12,41 @@
 #define B (3.0 / 2.0)
 #define C 0.5
 
-enum { MOST_OUTPUTS = 4, MOST_POINTS = 6, MOST_INPUTS = 9 };
+enum { MOST_OUTPUTS = 4, MOST_TAPS = 5, MOST_POINTS = 6, MOST_INPUTS = 9 };
+enum { FILTER_BAND = 8 }; /* channels whose filters are transposed together */
 
 IG_INLINE ig_vec add_scaled(ig_vec sum, double factor, ig_vec v) {
     return ig_fma(ig_splat((float)factor), v, sum);
 }
 
 /* The filter at a point and its opposite, times `scale`. */
-IG_INLINE void evaluate_pair(ig_vec *out, const ig_vec *g, double point, double scale) {
-    ig_vec even = add_scaled(g[0] * (float)scale, point * point * scale, g[2]);
-    out[0] = add_scaled(even, point * scale, g[1]);
-    out[1] = add_scaled(even, -point * scale, g[1]);
+IG_INLINE void evaluate_pair(ig_vec *out, const ig_vec *g, const int taps, double point,
+                             double scale) {
+    ig_vec sums[2] = {0};
+    IG_EACH (i, taps) {
+        sums[i % 2] = add_scaled(sums[i % 2], scale, g[i]);
+        scale *= point;
+    }
+    out[0] = sums[0] + sums[1];
+    out[1] = sums[0] - sums[1];
+}
+
+IG_INLINE void evaluate_at_six_points(ig_vec *out, const ig_vec *g, const int taps) {
+    out[0] = g[0];
+    evaluate_pair(out + 1, g, taps, A, 1 / (2 * A * A * (A * A - B * B)));
+    evaluate_pair(out + 3, g, taps, B, 1 / (2 * B * B * (B * B - A * A)));
+    out[5] = g[taps - 1];
 }
 
 IG_INLINE void transform_filter(const ig_scheme scheme, ig_vec *out, const ig_vec *g) {
     switch (scheme) {
     case IG_F2:
         out[0] = g[0];
-        evaluate_pair(out + 1, g, 1, 0.5);
+        evaluate_pair(out + 1, g, 3, 1, 0.5);
         out[3] = g[2];
         break;
-    case IG_F4:
-        out[0] = g[0];
-        evaluate_pair(out + 1, g, A, 1 / (2 * A * A * (A * A - B * B)));
-        evaluate_pair(out + 3, g, B, 1 / (2 * B * B * (B * B - A * A)));
-        out[5] = g[2];
-        break;
+    case IG_F4: evaluate_at_six_points(out, g, 3); break;
+    case IG_F2_5X5: evaluate_at_six_points(out, g, 5); break;
     case IG_F2_STRIDED:
         out[0] = g[0];
         out[1] = g[2];
@@ -75,6 +84,7 @@ IG_INLINE void transform_input(const ig_scheme scheme, ig_vec *out, const ig_vec
     switch (scheme) {
     case IG_F2: transform_four(out, d, 1); break;
     case IG_F4:
+    case IG_F2_5X5:
         out[0] = add_scaled(d[0] + d[4], -(A * A + B * B), d[2]);
         transform_input_pair(out + 1, d, A, B);
         transform_input_pair(out + 3, d, B, A);
@@ -113,6 +123,10 @@ IG_INLINE void transform_output(const ig_scheme scheme, ig_vec *out, const ig_ve
         out[3] = add_scaled(add_scaled(p[5], A * A * A, odd), B * B * B, odd_b);
         break;
     }
+    case IG_F2_5X5:
+        out[0] = p[0] + even + (p[3] + p[4]);
+        out[1] = add_scaled(add_scaled(p[5], A, odd), B, p[3] - p[4]);
+        break;
     case IG_F2_STRIDED:
         out[0] = p[0] + p[2];
         out[1] = even;
@@ -126,33 +140,49 @@ IG_INLINE void transform_output(const ig_scheme scheme, ig_vec *out, const ig_ve
     }
 }
 
-/* `w` holds 3 x 3 vectors. */
-static void transform_filters(ig_scheme scheme, float *to, int64_t plane_stride, const ig_vec *w) {
-    int size = ig_tiling_of(scheme).inputs;
-    ig_vec rows[3][MOST_INPUTS];
-    for (int i = 0; i < 3; i++) transform_filter(scheme, rows[i], w + 3 * i);
+/* `w` holds a vector for each tap. */
+IG_INLINE void filter_vector(const ig_scheme scheme, float *to, int64_t plane_stride,
+                             const ig_vec *w) {
+    const int size = ig_tiling_of(scheme).inputs, kernel = ig_tiling_of(scheme).kernel;
+    ig_vec rows[MOST_TAPS][MOST_INPUTS];
+    for (int i = 0; i < kernel; i++) transform_filter(scheme, rows[i], w + kernel * i);
     for (int j = 0; j < size; j++) {
-        ig_vec column[MOST_INPUTS];
-        transform_filter(scheme, column, (ig_vec[]){rows[0][j], rows[1][j], rows[2][j]});
-        for (int i = 0; i < size; i++) ig_store(to + (i * size + j) * plane_stride, column[i]);
+        ig_vec column[MOST_TAPS], out[MOST_INPUTS];
+        IG_EACH (i, kernel) column[i] = rows[i][j];
+        transform_filter(scheme, out, column);
+        IG_EACH (i, size) ig_store(to + (i * size + j) * plane_stride, out[i]);
     }
 }
 
-/* Each plane is written a panel at a time, from top to bottom, so in whole cache lines. */
+/* Transforms `count` channels of a panel that is `width` wide, from [filter][channel][tap]. */
+static void filter_band(ig_scheme scheme, float *to, int64_t plane_stride, const float *w,
+                        int64_t filter_stride, int64_t count, int64_t width) {
+    int taps = ig_tiling_of(scheme).kernel * ig_tiling_of(scheme).kernel;
+    ig_vec band[IG_PANEL_VECTORS + 1][FILTER_BAND * MOST_TAPS * MOST_TAPS];
+    int64_t vectors = ig_ceil_div(width, IG_LANES);
+    for (int64_t j = 0; j < vectors; j++)
+        ig_pack_transposed((float *)band[j], w + j * IG_LANES * filter_stride, filter_stride,
+                           count * taps, ig_min(IG_LANES, width - j * IG_LANES));
+    for (int64_t c = 0; c < count; c++) {
+        for (int64_t j = 0; j < vectors; j++, to += IG_LANES) {
+#define CASE(constant)                                                                             \
+    case constant: filter_vector(constant, to, plane_stride, band[j] + c * taps); break;
+            switch (scheme) { IG_SCHEMES(CASE) }
+#undef CASE
+        }
+    }
+}
+
 void ig_winograd_filters(ig_scheme scheme, float *packed, const float *w, int64_t channels,
                          int64_t filters) {
-    int64_t plane_stride = ig_winograd_plane_floats(channels, filters);
+    int64_t taps = ig_tiling_of(scheme).kernel * ig_tiling_of(scheme).kernel;
     for (int64_t panel = 0; panel < ig_panel_count(filters); panel++) {
-        int64_t first = panel * IG_PANEL, end = ig_panel_start(filters, panel + 1);
-        float *to = packed + first * channels;
-        for (int64_t c = 0; c < channels; c++) {
-            for (int64_t filter = first; filter < end; filter += IG_LANES, to += IG_LANES) {
-                ig_vec taps[9] = {0};
-                for (int64_t lane = 0; lane < ig_min(IG_LANES, end - filter); lane++)
-                    IG_EACH (t, 9) taps[t][lane] = w[((filter + lane) * channels + c) * 9 + t];
-                transform_filters(scheme, to, plane_stride, taps);
-            }
-        }
+        int64_t first = panel * IG_PANEL, width = ig_panel_start(filters, panel + 1) - first;
+        for (int64_t c = 0; c < channels; c += FILTER_BAND)
+            filter_band(scheme, packed + first * channels + ig_packed_floats(c, width),
+                        ig_winograd_plane_floats(channels, filters),
+                        w + (first * channels + c) * taps, channels * taps,
+                        ig_min(FILTER_BAND, channels - c), width);
     }
 }
 
