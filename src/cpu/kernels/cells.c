@@ -130,12 +130,24 @@ static void step_group(const ig_cell_step *step, const float *const *state, int6
     }
 }
 
+/* Other cores wrote part of the state, and still hold the lines that this step will write. Asking
+ * for all of them at once, with a store for the latter, overlaps the transfers with the product. */
+static void claim_lines(const ig_cell_step *step, const float *state, float *next_h) {
+    for (int64_t unit = 0; unit < step->hidden; unit += LINE_FLOATS)
+        __builtin_prefetch(state + unit);
+    int64_t end = step->end_block * IG_LANES;
+    for (int64_t unit = step->first_block * IG_LANES; unit < end; unit += LINE_FLOATS)
+        next_h[unit] = 0;
+}
+
 void ig_step_cells(const ig_cell_step *step) {
     const float *state[IG_CELL_ROWS];
     for (int row = 0; row < IG_CELL_ROWS; row++) {
         const ig_cell *cell = &step->cells[row < step->rows ? row : 0];
         state[row] = step->stage == IG_STAGE_GRU_CANDIDATE ? cell->reset_h : cell->h;
     }
+    for (int row = 0; row < step->rows; row++)
+        claim_lines(step, state[row], step->cells[row].next_h);
     int64_t blocks = step->end_block - step->first_block;
     for (int64_t done = 0; done < blocks; done += GROUP) {
         int64_t count = ig_min(GROUP, blocks - done);
