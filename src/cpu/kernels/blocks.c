@@ -9,11 +9,11 @@ enum {
     MOST_COLUMNS = 256,
     FEWEST_ROWS = 24,        /* below this, fetching B costs too much beside using it */
     CACHED_B_FLOATS = 32768, /* a B this small stays in L2 from one block to the next */
-    CACHED_B_ROWS = 48,      /* so blocks may be small enough for L1 */
-    TASKS_PER_THREAD = 4,    /* so that a thread that is held up can be helped */
-    TASK_CYCLES = 20000,     /* the least work that is worth a task of its own, */
-    THREAD_CYCLES = 4000,    /* and a thread */
-    TILE_CYCLES = 12         /* to start and finish a tile */
+
+    TASKS_PER_THREAD = 4, /* so that a thread that is held up can be helped */
+    TASK_CYCLES = 20000,  /* the least work that is worth a task of its own, */
+    THREAD_CYCLES = 4000, /* and a thread */
+    TILE_CYCLES = 12      /* to start and finish a tile */
 };
 
 static double compute_cycles(ig_extent e) {
@@ -32,13 +32,19 @@ void ig_cut_finer(const ig_blocks *b, int64_t *count, int64_t most, int64_t want
     while (*count < most && *count * others % b->threads) ++*count;
 }
 
+/* With a small B, as few rows as repay setting up a task: the block then stays in L1. */
+static int64_t rows_for_cached_b(ig_extent e) {
+    double row_cycles = compute_cycles((ig_extent){1, 1, e.depth, e.columns});
+    return (int64_t)fmin(MOST_ROWS, fmax(2 * FEWEST_ROWS, TASK_CYCLES / 2.0 / row_cycles));
+}
+
 ig_blocks ig_plan_blocks(ig_extent e, ig_split split, int threads) {
     double cycles = compute_cycles(e) + b_floats(e) * IG_MEMORY_FLOAT_CYCLES;
     bool cached = ig_packed_floats(e.depth, e.columns) <= CACHED_B_FLOATS;
     ig_blocks b = {
         .extent = e,
         .split = split,
-        .row_blocks = ig_ceil_div(e.rows, cached ? CACHED_B_ROWS : MOST_ROWS),
+        .row_blocks = ig_ceil_div(e.rows, cached ? rows_for_cached_b(e) : MOST_ROWS),
         .column_blocks = e.rows <= IG_TILE_ROWS ? 1 : ig_ceil_div(e.columns, MOST_COLUMNS),
         .threads = (int)fmax(1, fmin(threads, cycles / THREAD_CYCLES)),
     };
@@ -58,7 +64,7 @@ ig_blocks ig_plan_blocks(ig_extent e, ig_split split, int threads) {
 
 /* Where part `index` of `parts` nearly equal ones begins. */
 static int64_t part_start(int64_t total, int64_t parts, int64_t index) {
-    return (int64_t)((__int128)total * index / parts);
+    return total / parts * index + total % parts * index / parts;
 }
 
 ig_block ig_block_at(const ig_blocks *b, int64_t task) {

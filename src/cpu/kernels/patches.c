@@ -67,15 +67,25 @@ static bool is_inside(int64_t position, int64_t size) {
     return (uint64_t)position < (uint64_t)size;
 }
 
+/* Points the entries whose position is in [0, size) into the line, and gives their range. */
+IG_INLINE void point_inside(const stretch *s, const float **entries, const float *line, int64_t x,
+                            int64_t size, int64_t *first, int64_t *end) {
+    int64_t stride = s->g->axis[IG_WIDTH_AXIS].stride, pixel_stride = s->g->pixel_stride;
+    int64_t low = 0, high = s->count;
+    while (high > 0 && x + (high - 1) * stride >= size) high--;
+    while (low < high && x + low * stride < 0) low++;
+#pragma GCC unroll 4
+    for (int64_t i = low; i < high; i++) entries[i] = line + (x + i * stride) * pixel_stride;
+    *first = low;
+    *end = high;
+}
+
 static void point_at_tap(const stretch *s, const float **entries, const float *line, int64_t tap) {
-    const ig_slide axis = s->g->axis[IG_WIDTH_AXIS];
-    const float *zeros = s->zeros;
-    int64_t x = s->x * axis.stride + tap * axis.dilation - axis.pad;
-    int64_t pixel_stride = s->g->pixel_stride, width = line ? axis.input : 0;
-    for (int64_t i = 0; i < s->count; i++) {
-        int64_t at = x + i * axis.stride;
-        entries[i] = is_inside(at, width) ? line + at * pixel_stride : zeros;
-    }
+    const ig_slide *axis = &s->g->axis[IG_WIDTH_AXIS];
+    int64_t x = s->x * axis->stride + tap * axis->dilation - axis->pad, first = 0, end = 0;
+    if (line) point_inside(s, entries, line, x, axis->input, &first, &end);
+    for (int64_t i = 0; i < first; i++) entries[i] = s->zeros;
+    for (int64_t i = end; i < s->count; i++) entries[i] = s->zeros;
 }
 
 /* A copy of the kernel's row at `x`, with zeros where it overhangs the line. */
@@ -93,13 +103,11 @@ static const float *copy_edge(stretch *s, const float *line, int64_t x) {
 }
 
 static void point_at_row(stretch *s, const float **entries, const float *line) {
-    const ig_slide axis = s->g->axis[IG_WIDTH_AXIS];
-    int64_t x = s->x * axis.stride - axis.pad, channels = s->g->channels;
-    int64_t starts = ig_max(0, axis.input - axis.kernel + 1);
-    for (int64_t i = 0; i < s->count; i++) {
-        int64_t at = x + i * axis.stride;
-        entries[i] = is_inside(at, starts) ? line + at * channels : copy_edge(s, line, at);
-    }
+    const ig_slide *axis = &s->g->axis[IG_WIDTH_AXIS];
+    int64_t x = s->x * axis->stride - axis->pad, first, end;
+    point_inside(s, entries, line, x, axis->input - axis->kernel + 1, &first, &end);
+    for (int64_t i = 0; i < first; i++) entries[i] = copy_edge(s, line, x + i * axis->stride);
+    for (int64_t i = end; i < s->count; i++) entries[i] = copy_edge(s, line, x + i * axis->stride);
 }
 
 /* Fills in every segment, `pitch` entries apart, for a stretch of output line number `line`. */
