@@ -43,7 +43,11 @@ class Whisper(nn.Module):
         self.model = WhisperForConditionalGeneration.from_pretrained("openai/whisper-tiny")
 
     def forward(self, features, ids):
-        result = self.model(input_features=features, decoder_input_ids=ids, use_cache=False)
+        # With no mask, transformers uses an operator that the TorchScript exporter lacks.
+        mask = torch.ones_like(ids)
+        result = self.model(
+            features, decoder_input_ids=ids, decoder_attention_mask=mask, use_cache=False
+        )
         return result.logits, result.encoder_last_hidden_state
 
     @staticmethod
