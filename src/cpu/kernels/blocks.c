@@ -148,7 +148,7 @@ double ig_paired_cycles(const ig_blocks *b) {
     double scalings = (double)(b->row_blocks + b->threads - ig_gcd(b->row_blocks, b->threads)) /
                       (double)b->row_blocks;
     double compute = compute_cycles(e) * (quick ? 0.88 : 1.25) +
-                     row_blocks * (double)e.columns / IG_LANES +
+                     row_blocks * (double)e.columns * 2.5 / IG_LANES +
                      scalings * ((double)e.rows * (double)e.depth * 6 / IG_LANES + row_blocks * 40);
     return with_traffic(b, compute, b->row_blocks >= b->threads);
 }

@@ -1,11 +1,14 @@
 /* The register tiles of the matrix product, and the loops that feed them. */
 #include "cpu/kernels/gemm.h"
 
+#include "cpu/kernels/tile.h"
+
 enum {
 
     WIDE_TILE_ROWS = 4, /* for a last panel that has an extra vector */
-    ROW_VECTORS = 8,    /* a lone row spans several panels, to have this many sums in flight */
-    MAX_VECTORS = ROW_VECTORS
+    ROW_VECTORS =
+        IG_MOST_VECTORS /* a lone row spans several panels, to have this many sums in flight */
+
 };
 
 /* One panel of B over one block of the depth. The tiles move its pointers down as they go. */
@@ -16,62 +19,27 @@ typedef struct strip {
     int64_t segments, offset, run; /* how many of a row's runs, and what part of each */
     const float *b;
     int64_t panel_floats;
-    const float *start, *addend; /* the sums' first values, and NULL or what is added at the end */
-    int64_t start_stride, addend_stride;
-    float *c;
-    int64_t c_stride;
-    int last_lanes; /* only the last vector can be ragged */
-    bool clamp;
-    float low, high;
-    ig_fetch *fetch;
+    ig_target target;
+    int last_lanes;
     /* The tiles prefetch B from here on, moving `ahead_step` bytes for each step of depth. An
      * integer, since it may stray from any object. */
     uintptr_t ahead, ahead_step;
 } strip;
 
-typedef ig_vec sums[IG_TILE_ROWS][MAX_VECTORS];
-
-IG_INLINE ig_vec load_column(const float *row, int j, const int vectors, int last_lanes) {
-    return ig_load_upto(row + j * IG_LANES, j == vectors - 1 ? last_lanes : IG_LANES);
-}
-
-IG_INLINE void start_tile(const strip *s, sums sum, const int height, const int vectors,
+IG_INLINE void start_tile(const strip *s, ig_sums sum, const int height, const int vectors,
                           int last_lanes) {
-    const float *row = s->start;
+    const float *row = s->target.start;
     IG_EACH (i, height) {
-        IG_EACH (j, vectors) sum[i][j] = load_column(row, j, vectors, last_lanes);
-        row += s->start_stride;
+        IG_EACH (j, vectors) sum[i][j] = ig_load_column(row, j, vectors, last_lanes);
+        row += s->target.start_stride;
     }
-}
-
-IG_INLINE void finish_tile(strip *s, sums sum, const int height, const int vectors,
-                           int last_lanes) {
-    if (s->addend) {
-        IG_EACH (i, height) {
-            IG_EACH (j, vectors) sum[i][j] += load_column(s->addend, j, vectors, last_lanes);
-            s->addend += s->addend_stride;
-        }
-    }
-    if (s->clamp) {
-        ig_vec low = ig_splat(s->low), high = ig_splat(s->high);
-        IG_EACH (i, height)
-            IG_EACH (j, vectors) sum[i][j] = ig_clamp(sum[i][j], low, high);
-    }
-    float *row = s->c;
-    int64_t stride = s->c_stride;
-    IG_EACH (i, height) {
-        IG_EACH (j, vectors)
-            ig_store_upto(row + j * IG_LANES, sum[i][j], j == vectors - 1 ? last_lanes : IG_LANES);
-        row += stride;
-    }
-    s->c = row;
 }
 
 /* Adds column k of A times one row of B, whose `vectors` come from panels `across` wide. */
-IG_INLINE void multiply(sums sum, const float *const *a, int64_t k, const float *b,
+IG_INLINE void multiply(ig_sums sum, const float *const *a, int64_t k, const float *b,
                         int64_t panel_floats, const int height, const int vectors,
                         const int across) {
-    ig_vec weights[MAX_VECTORS];
+    ig_vec weights[IG_MOST_VECTORS];
     IG_EACH (j, vectors)
         weights[j] = ig_load(b + j / across * panel_floats + j % across * IG_LANES);
     IG_EACH (i, height) {
@@ -81,7 +49,7 @@ IG_INLINE void multiply(sums sum, const float *const *a, int64_t k, const float 
 }
 
 /* Returns where B goes on. */
-IG_INLINE const float *multiply_run(strip *s, sums sum, const float *const *a, const float *b,
+IG_INLINE const float *multiply_run(strip *s, ig_sums sum, const float *const *a, const float *b,
                                     const int height, const int vectors) {
     const int across = vectors == ROW_VECTORS ? IG_PANEL_VECTORS : vectors;
     uintptr_t ahead = s->ahead, ahead_step = s->ahead_step;
@@ -96,14 +64,12 @@ IG_INLINE const float *multiply_run(strip *s, sums sum, const float *const *a, c
 }
 
 IG_INLINE void tile(strip *s, const int height, const int vectors) {
-    if (s->fetch) ig_fetch_some(s->fetch);
-    if (s->addend) ig_prefetch_rows(s->addend, s->addend_stride, height);
-    sums sum;
+    ig_prefetch_for_tile(&s->target, height);
+    ig_sums sum;
     if (s->last_lanes == IG_LANES)
         start_tile(s, sum, height, vectors, IG_LANES);
     else
         start_tile(s, sum, height, vectors, s->last_lanes);
-    s->start += height * s->start_stride;
 
     const float *a[IG_TILE_ROWS], *b = s->b;
     if (s->table) {
@@ -120,9 +86,9 @@ IG_INLINE void tile(strip *s, const int height, const int vectors) {
     }
 
     if (s->last_lanes == IG_LANES)
-        finish_tile(s, sum, height, vectors, IG_LANES);
+        ig_store_tile(&s->target, sum, height, vectors, IG_LANES);
     else
-        finish_tile(s, sum, height, vectors, s->last_lanes);
+        ig_store_tile(&s->target, sum, height, vectors, s->last_lanes);
 }
 
 /* Computes the strip's next rows: a whole number of tiles. */
@@ -145,24 +111,13 @@ typedef void (*tiles_fn)(strip *s, int64_t rows);
 #define LIST_TILES(height, vectors) [vectors][height] = tiles_##height##x##vectors,
 
 EACH_TILE(DEFINE_TILES)
-static const tiles_fn tiles[MAX_VECTORS + 1][IG_TILE_ROWS + 1] = {EACH_TILE(LIST_TILES)};
+static const tiles_fn tiles[IG_MOST_VECTORS + 1][IG_TILE_ROWS + 1] = {EACH_TILE(LIST_TILES)};
 
 /* Where B goes on after the strip that ends at a column and a depth. */
 IG_INLINE const float *next_strip(const ig_product *p, int64_t column, int64_t start, int64_t end) {
     if (column < p->columns) return p->b + column * p->depth + start * IG_PANEL;
     if (end < p->depth) return p->b + end * ig_find_column(p->depth, p->columns, 0).stride;
     return p->next_b;
-}
-
-IG_INLINE void aim_at_columns(strip *s, const ig_product *p, int64_t column, bool first,
-                              bool last) {
-    static const float zeros[MAX_VECTORS * IG_LANES];
-    bool resumes = !first || p->accumulate;
-    s->c = p->c + column;
-    s->start = resumes ? s->c : p->bias ? p->bias + column : zeros;
-    s->start_stride = resumes ? p->c_stride : 0;
-    s->addend = last && p->addend ? p->addend + column : NULL;
-    s->clamp = last && p->clamp;
 }
 
 /* Runs every panel over the strip's block of the depth, which begins at `start`, in `segment`. */
@@ -181,7 +136,7 @@ IG_INLINE void run_block(strip *s, const ig_product *p, int64_t segment, int64_t
         s->table = p->table ? p->table + segment * p->rows : NULL;
         s->b = p->b + column * p->depth + start * (spans ? IG_PANEL : vectors * IG_LANES);
         s->last_lanes = (int)(width - (vectors - 1) * IG_LANES);
-        aim_at_columns(s, p, column, start == 0, end == p->depth);
+        s->target = ig_target_of(p, column, start == 0, end == p->depth);
         const float *next =
             p->prefetch && !spans ? next_strip(p, column + width, start, end) : NULL;
         s->ahead = (uintptr_t)(next ? next : s->b);
@@ -221,11 +176,6 @@ void ig_gemm(const ig_product *p) {
     s.offset = p->table_offset;
     s.run = p->table ? p->depth / p->segments : p->depth;
     s.panel_floats = p->depth * IG_PANEL;
-    s.addend_stride = p->addend_stride;
-    s.c_stride = p->c_stride;
-    s.low = p->low;
-    s.high = p->high;
-    s.fetch = p->fetch;
     if (p->depth <= IG_BLOCK_DEPTH || p->rows <= IG_TILE_ROWS)
         run_block(&s, p, 0, 0);
     else

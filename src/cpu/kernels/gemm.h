@@ -42,18 +42,6 @@ static inline ig_packed_column ig_find_column(int64_t depth, int64_t columns, in
     return (ig_packed_column){start * depth + column - start, ig_round_up(width, IG_LANES)};
 }
 
-/* Rows are spread evenly over the fewest tiles, since a very short tile waits on its own sums. */
-typedef struct ig_row_split {
-    int64_t count, height;
-    int64_t tall_rows; /* those in tiles of `height`; the other tiles have one row fewer */
-} ig_row_split;
-
-IG_INLINE ig_row_split ig_split_rows(int64_t rows, const int most) {
-    int64_t count = ig_ceil_div(rows, most), height = most;
-    while ((height - 1) * count >= rows) height--;
-    return (ig_row_split){count, height, (rows - (height - 1) * count) * height};
-}
-
 /* Packs B from `b`, which is [depth][columns], or [columns][depth] for the transposed form, with
  * `stride` floats between its rows. Writes all of ig_packed_floats. */
 #define ig_pack IG_ISA(ig_pack)
@@ -97,12 +85,6 @@ typedef struct ig_product {
 static inline int64_t ig_tile_count(const ig_product *p) {
     return ig_ceil_div(p->rows, IG_TILE_ROWS) * ig_panel_count(p->columns) *
            (p->depth / (IG_BLOCK_DEPTH + 1) + 1);
-}
-
-/* The bytes that a prefetch moves on by, for `tiles` tiles to cover what each of them reads, if
- * each prefetches once for every `bytes` of it. */
-static inline uintptr_t ig_prefetch_step(uint32_t bytes, int64_t tiles) {
-    return (uintptr_t)ig_min(IG_CACHE_LINE, (bytes - 1) / (uint32_t)ig_min(tiles, bytes) + 1);
 }
 
 /* Blocks the depth for the L1 cache. A is read once for each panel, so the caller should keep the

@@ -1,6 +1,8 @@
 /* The paired product: scaling A, and the register tiles. */
 #include "cpu/kernels/paired.h"
 
+#include "cpu/kernels/tile.h"
+
 enum { TILE_ROWS = 5, VECTORS = IG_PANEL_VECTORS, ROWS_AHEAD = 3 };
 
 /* Copies `count` floats times their factors, and adds their squares to a sum. Prefetches as many
@@ -85,17 +87,14 @@ static void scale_block(const ig_product *p, const float *factors, int64_t start
 
 /* One panel of B over one block of the depth. */
 typedef struct strip {
-    const ig_product *product;
-    const ig_scaled_row *rows;
+    const ig_scaled_row *a;
     const float *b, *scales, *corrections;
-    int64_t column, depth;
-    bool first, last;
+    int64_t depth;
+    ig_target target;
     uintptr_t ahead, ahead_step; /* as in ig_gemm */
 } strip;
 
-typedef ig_vec sums[TILE_ROWS][VECTORS];
-
-IG_INLINE void add_pair(sums sum, const ig_scaled_row *a, int64_t k, const float *b,
+IG_INLINE void add_pair(ig_sums sum, const ig_scaled_row *a, int64_t k, const float *b,
                         const int height) {
     ig_vec b0[VECTORS], b1[VECTORS];
     IG_EACH (j, VECTORS) {
@@ -112,7 +111,7 @@ IG_INLINE void add_pair(sums sum, const ig_scaled_row *a, int64_t k, const float
     }
 }
 
-IG_INLINE void add_term(sums sum, const ig_scaled_row *a, int64_t k, const float *b,
+IG_INLINE void add_term(ig_sums sum, const ig_scaled_row *a, int64_t k, const float *b,
                         const int height) {
     ig_vec weights[VECTORS];
     IG_EACH (j, VECTORS) weights[j] = ig_load(b + j * IG_LANES);
@@ -122,49 +121,28 @@ IG_INLINE void add_term(sums sum, const ig_scaled_row *a, int64_t k, const float
     }
 }
 
-/* Undoes the scaling, and adds the block's sums to C. */
-IG_INLINE void finish_tile(const strip *s, sums sum, int64_t row, float *c, const int height) {
-    const ig_product *p = s->product;
-    int64_t stride = p->c_stride;
-    const float *start = !s->first ? c : p->bias ? p->bias + s->column : NULL;
-    int64_t start_stride = s->first ? 0 : stride;
+/* Undoes the scaling, and adds what C held. */
+IG_INLINE void unscale(const strip *s, ig_sums sum, const int height) {
+    const float *start = s->target.start;
     IG_EACH (i, height) {
-        IG_EACH (j, VECTORS) {
-            ig_vec before = start ? ig_load(start + i * start_stride + j * IG_LANES) : ig_zero();
-            sum[i][j] = ig_fma(sum[i][j] * ig_load(s->scales + j * IG_LANES),
-                               ig_splat(s->rows[row + i].scale), before);
-        }
+        ig_vec row_scale = ig_splat(s->a[i].scale);
+        IG_EACH (j, VECTORS)
+            sum[i][j] = ig_fma(sum[i][j] * ig_load(s->scales + j * IG_LANES), row_scale,
+                               ig_load(start + j * IG_LANES));
+        start += s->target.start_stride;
     }
-    if (s->last && p->addend) {
-        const float *addend = p->addend + row * p->addend_stride + s->column;
-        IG_EACH (i, height)
-            IG_EACH (j, VECTORS) sum[i][j] += ig_load(addend + i * p->addend_stride + j * IG_LANES);
-    }
-    if (s->last && p->clamp) {
-        ig_vec low = ig_splat(p->low), high = ig_splat(p->high);
-        IG_EACH (i, height)
-            IG_EACH (j, VECTORS) sum[i][j] = ig_clamp(sum[i][j], low, high);
-    }
-    IG_EACH (i, height)
-        IG_EACH (j, VECTORS) ig_store(c + i * stride + j * IG_LANES, sum[i][j]);
 }
 
-IG_INLINE void tile(strip *s, int64_t row, const int height) {
-    const ig_product *p = s->product;
-    const ig_scaled_row *a = s->rows + row;
-    float *c = p->c + row * p->c_stride + s->column;
-    if (p->fetch) ig_fetch_some(p->fetch);
-    if (s->last && p->addend)
-        ig_prefetch_rows(p->addend + row * p->addend_stride + s->column, p->addend_stride, height);
-    ig_prefetch_rows(c, p->c_stride, height);
-    sums sum;
-    IG_EACH (i, height) {
-
+IG_INLINE void tile(strip *s, const int height) {
+    ig_prefetch_for_tile(&s->target, height);
+    ig_prefetch_rows(s->target.c, s->target.c_stride, height);
+    const ig_scaled_row *a = s->a;
+    ig_sums sum;
+    IG_EACH (i, height)
         IG_EACH (j, VECTORS) sum[i][j] = ig_load(s->corrections + j * IG_LANES) + a[i].correction;
-    }
     const float *b = s->b;
     uintptr_t ahead = s->ahead, ahead_step = s->ahead_step;
-    for (int64_t k = 0, depth = s->depth; k < depth; k += IG_PAIRED_STEP) {
+    for (int64_t k = 0, depth = s->depth; k != depth; k += IG_PAIRED_STEP) {
         __builtin_prefetch((const void *)ahead, 0, 2);
         add_pair(sum, a, k, b, height);
         add_term(sum, a, k + 2, b + 2 * IG_PANEL, height);
@@ -172,19 +150,22 @@ IG_INLINE void tile(strip *s, int64_t row, const int height) {
         b += IG_PAIRED_STEP * IG_PANEL;
         ahead += ahead_step;
     }
+    s = ig_opaque(s);
     s->ahead = ahead;
-    finish_tile(s, sum, row, c, height);
+    unscale(s, sum, height);
+    ig_store_tile(&s->target, sum, height, VECTORS, IG_LANES);
+    s->a += height;
 }
 
 #define EACH_HEIGHT(X) X(1) X(2) X(3) X(4) X(5)
 #define DEFINE_TILES(height)                                                                       \
-    static void tiles_##height(strip *s, int64_t row, int64_t end) {                               \
-        for (; row < end; row += (height)) tile(ig_opaque(s), row, height);                        \
+    static void tiles_##height(strip *s, int64_t rows) {                                           \
+        for (; rows; rows -= (height)) tile(ig_opaque(s), height);                                 \
     }
 #define LIST_TILES(height) [height] = tiles_##height,
 
 EACH_HEIGHT(DEFINE_TILES)
-static void (*const tiles[TILE_ROWS + 1])(strip *, int64_t, int64_t) = {EACH_HEIGHT(LIST_TILES)};
+static void (*const tiles[TILE_ROWS + 1])(strip *, int64_t) = {EACH_HEIGHT(LIST_TILES)};
 
 /* Runs the paired panels over a block of the depth. `first_column` is the product's in B. */
 static void run_block(const ig_product *p, const ig_paired *weights, int64_t first_column,
@@ -192,19 +173,21 @@ static void run_block(const ig_product *p, const ig_paired *weights, int64_t fir
     int64_t start = block * weights->block_depth;
     int64_t end = ig_min(p->depth, start + weights->block_depth);
     ig_row_split split = ig_split_rows(p->rows, TILE_ROWS);
-    strip s = {p, rows, .depth = end - start, .first = start == 0, .last = end == p->depth};
+    strip s = {.depth = end - start};
     s.ahead_step = ig_prefetch_step(IG_PAIRED_STEP * IG_PANEL * sizeof(float), split.count);
-    const float *after = s.last ? p->next_b : p->b + end * IG_PANEL;
+    const float *after = end == p->depth ? p->next_b : p->b + end * IG_PANEL;
     for (int64_t panel = 0, count = ig_panel_count(p->columns); panel < count; panel++) {
-        s.column = panel * IG_PANEL;
-        s.scales = weights->column_scales + first_column + s.column;
+        int64_t column = panel * IG_PANEL;
+        s.scales = weights->column_scales + first_column + column;
         if (*s.scales < 0) continue;
         s.corrections = weights->corrections + ig_packed_floats(block, weights->columns) +
-                        first_column + s.column;
-        s.b = p->b + s.column * p->depth + start * IG_PANEL;
+                        first_column + column;
+        s.b = p->b + column * p->depth + start * IG_PANEL;
         s.ahead = (uintptr_t)(panel + 1 < count ? s.b + IG_PANEL * p->depth : after ? after : s.b);
-        tiles[split.height](&s, 0, split.tall_rows);
-        if (split.tall_rows < p->rows) tiles[split.height - 1](&s, split.tall_rows, p->rows);
+        s.a = rows;
+        s.target = ig_target_of(p, column, start == 0, end == p->depth);
+        tiles[split.height](&s, split.tall_rows);
+        if (split.tall_rows < p->rows) tiles[split.height - 1](&s, p->rows - split.tall_rows);
     }
 }
 

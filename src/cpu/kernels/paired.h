@@ -74,7 +74,7 @@ typedef struct ig_scaled_row {
     float scale;      /* what undoes the scaling */
 } ig_scaled_row;
 
-/* ig_gemm, for a product whose `b` points at a panel of `weights`. It does not accumulate.
+/* ig_gemm, for a product whose `b` points at a panel of `weights`.
  * `rows` is [blocks][p->rows]; `reuse` says that it holds this A from an earlier call. */
 #define ig_paired_gemm IG_ISA(ig_paired_gemm)
 void ig_paired_gemm(const ig_product *p, const ig_paired *weights, ig_scaled_row *rows, bool reuse);
