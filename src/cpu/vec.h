@@ -6,6 +6,8 @@
  *
  *   ig_load_first(p, n)      the first n lanes, 0 <= n <= IG_LANES, then zeros; reads no others
  *   ig_store_first(p, v, n)  writes no others
+ *   ig_store_uncached(p, v)  to an aligned address, past the caches where the hardware can; call
+ *   ig_finish_uncached()     before another thread may read it
  *   ig_splat(x)
  *   ig_fma(a, b, c)          a * b + c, rounded once where the hardware can
  *   ig_accumulate(sum, a, b) the same in sum's own register; left to choose, GCC moves the sums of

@@ -35,6 +35,14 @@ IG_INLINE void ig_store_first(float *p, ig_vec v, int n) {
     if (n & 1) _mm_store_ss(p, part);
 }
 
+IG_INLINE void ig_store_uncached(float *p, ig_vec v) {
+    _mm256_stream_ps(p, v);
+}
+
+IG_INLINE void ig_finish_uncached(void) {
+    _mm_sfence();
+}
+
 IG_INLINE ig_vec ig_splat(float x) {
     return _mm256_set1_ps(x);
 }

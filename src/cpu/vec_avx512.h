@@ -19,6 +19,14 @@ IG_INLINE void ig_store_first(float *p, ig_vec v, int n) {
     _mm512_mask_storeu_ps(p, (__mmask16)((1U << n) - 1), v);
 }
 
+IG_INLINE void ig_store_uncached(float *p, ig_vec v) {
+    _mm512_stream_ps(p, v);
+}
+
+IG_INLINE void ig_finish_uncached(void) {
+    _mm_sfence();
+}
+
 IG_INLINE ig_vec ig_splat(float x) {
     return _mm512_set1_ps(x);
 }

@@ -20,6 +20,13 @@ IG_INLINE void ig_store_first(float *p, ig_vec v, int n) {
         if (i < n) p[i] = v[i];
 }
 
+IG_INLINE void ig_store_uncached(float *p, ig_vec v) {
+    vst1q_f32(p, v);
+}
+
+IG_INLINE void ig_finish_uncached(void) {
+}
+
 IG_INLINE ig_vec ig_splat(float x) {
     return vdupq_n_f32(x);
 }

@@ -93,6 +93,15 @@ static void resizes_any_axes(void **state) {
     }
 }
 
+static void resizes_past_the_caches(void **state) {
+    (void)state;
+    test_layer *layer = resize_layer("nearest", "asymmetric");
+    layer->aligned = true;
+    layer_input(layer, IG_FLOAT32, LAYER_DIMS(5, 7, 64));
+    add_sizes(layer, LAYER_DIMS(256, 256, 64));
+    check_tactics(layer);
+}
+
 static void an_infinity_does_not_leak_through_a_zero_weight(void **state) {
     (void)state;
     test_layer *layer = resize_layer("linear", "asymmetric");
@@ -134,6 +143,7 @@ int main(void) {
         cmocka_unit_test(pools),
         cmocka_unit_test(resizes_images_in_both_layouts),
         cmocka_unit_test(resizes_any_axes),
+        cmocka_unit_test(resizes_past_the_caches),
         cmocka_unit_test(an_infinity_does_not_leak_through_a_zero_weight),
         cmocka_unit_test(antialiasing_is_left_to_the_reference),
         cmocka_unit_test(samples_grids),

@@ -9,9 +9,16 @@ void ig_pack(float *packed, const float *b, int64_t stride, int64_t depth, int64
         int64_t end = ig_min(depth, band + BAND_ROWS);
         for (int64_t column = 0; column < columns; column += IG_LANES) {
             ig_packed_column to = ig_find_column(depth, columns, column);
+            int64_t lanes = columns - column;
+            if (lanes >= IG_LANES && end - band == BAND_ROWS) {
+                IG_EACH (k, BAND_ROWS)
+                    ig_store(packed + to.offset + (band + k) * to.stride,
+                             ig_load(b + (band + k) * stride + column));
+                continue;
+            }
             for (int64_t k = band; k < end; k++)
                 ig_store(packed + to.offset + k * to.stride,
-                         ig_load_upto(b + k * stride + column, columns - column));
+                         ig_load_upto(b + k * stride + column, lanes));
         }
     }
 }
@@ -22,7 +29,7 @@ IG_INLINE void load_square(ig_vec *square, const float *from, int64_t stride, in
     if (rows >= IG_LANES && length >= IG_LANES) {
         IG_EACH (i, IG_LANES) square[i] = ig_load(from + i * stride);
     } else {
-        for (int i = 0; i < IG_LANES; i++)
+        IG_EACH (i, IG_LANES)
             square[i] = i < rows ? ig_load_upto(from + i * stride, length) : ig_zero();
     }
     ig_transpose(square);
@@ -37,7 +44,13 @@ static void pack_rows_as_columns(float *packed, const float *b, int64_t stride, 
         for (int64_t k = 0; k < depth; k += IG_LANES) {
             ig_vec square[IG_LANES];
             load_square(square, b + column * stride + k, stride, columns - column, depth - k);
-            for (int64_t i = 0; i < ig_min(IG_LANES, depth - k); i++) {
+            if (taps == 1 && depth - k >= IG_LANES) {
+                IG_EACH (i, IG_LANES) ig_store(packed + to.offset + (k + i) * to.stride, square[i]);
+                channel += IG_LANES;
+                continue;
+            }
+            IG_EACH (i, IG_LANES) {
+                if (i >= depth - k) break;
                 ig_store(packed + to.offset + (tap * channels + channel) * to.stride, square[i]);
                 if (++tap < taps) continue;
                 tap = 0;

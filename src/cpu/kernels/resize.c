@@ -8,6 +8,13 @@
 #include "cpu/loops.h"
 #include "cpu/vec.h"
 
+enum {
+    LINE_FLOATS = IG_ALIGNMENT / sizeof(float),
+    /* An output this large will have left the caches before it is read. Writing past them saves
+     * fetching each line only to overwrite it. */
+    UNCACHED_FLOATS = 4 << 20
+};
+
 typedef struct tap {
     int64_t index;
     float weight;
@@ -26,6 +33,7 @@ typedef struct resize {
     int64_t channels;
     int64_t sources;     /* input lines for each output line */
     int64_t line_floats; /* of each worker's scratch */
+    bool uncached;
 } resize;
 
 static bool fits_resize(const ig_tactic *tactic, const ig_node *node) {
@@ -70,10 +78,12 @@ static void prepare_resize(ig_launch *launch, ig_arena *arena) {
     ig_view_strides(x, x->rank, r->in_strides);
     ig_view_strides(y, y->rank, r->out_strides);
     r->channels = ig_count_from(x, r->along + 1);
+    r->uncached = ig_count(y) >= UNCACHED_FLOATS && r->channels % LINE_FLOATS == 0 &&
+                  ig_row_stride(y) % LINE_FLOATS == 0;
     r->sources = 1;
     for (int axis = 0; axis < r->along; axis++) r->sources *= r->axis[axis].count;
     if (r->sources == 1) return;
-    r->line_floats = ig_round_up(x->dim[r->along] * r->channels, IG_ALIGNMENT / sizeof(float));
+    r->line_floats = ig_round_up(x->dim[r->along] * r->channels, LINE_FLOATS);
     launch->scratch_bytes = (size_t)(r->line_floats * launch->threads) * sizeof(float);
 }
 
@@ -126,7 +136,8 @@ IG_INLINE void sample_elements(line out, line in, const tap *taps, const int64_t
                                int64_t width) {
     for (int64_t o = 0; o < width; o++, taps += count) {
         float sum = in.data[taps[0].index * in.stride] * taps[0].weight;
-        for (int64_t t = 1; t < count; t++) sum += in.data[taps[t].index * in.stride] * taps[t].weight;
+        for (int64_t t = 1; t < count; t++)
+            sum += in.data[taps[t].index * in.stride] * taps[t].weight;
         out.data[o * out.stride] = sum;
     }
 }
@@ -147,12 +158,36 @@ IG_INLINE void sample_pixels(line out, line in, const tap *taps, const int64_t c
     }
 }
 
+/* Nearest or linear, for pixels of whole vectors. */
+IG_INLINE void sample_vectors(line out, line in, const tap *taps, const int64_t count,
+                              int64_t width, int64_t channels, const bool uncached) {
+    for (int64_t o = 0; o < width; o++, taps += count) {
+        float *pixel = out.data + o * out.stride;
+        const float *a = in.data + taps[0].index * in.stride;
+        const float *b = in.data + taps[count - 1].index * in.stride;
+        ig_vec a_weight = ig_splat(taps[0].weight), b_weight = ig_splat(taps[count - 1].weight);
+        for (int64_t c = 0; c < channels; c += IG_LANES) {
+            ig_vec v = ig_load(a + c);
+            if (count == 2) v = ig_fma(ig_load(b + c), b_weight, v * a_weight);
+            if (uncached) {
+                ig_store_uncached(pixel + c, v);
+            } else {
+                ig_store(pixel + c, v);
+            }
+        }
+    }
+}
+
 IG_INLINE void sample_with(const resize *r, line out, line in, const int64_t count, int64_t width) {
     const tap *taps = r->axis[r->along].taps;
     if (r->channels == 1) {
         sample_elements(out, in, taps, count, width);
-    } else {
+    } else if (count > 2 || r->channels % IG_LANES) {
         sample_pixels(out, in, taps, count, width, r->channels);
+    } else if (r->uncached && (uintptr_t)out.data % IG_ALIGNMENT == 0) {
+        sample_vectors(out, in, taps, count, width, r->channels, true);
+    } else {
+        sample_vectors(out, in, taps, count, width, r->channels, false);
     }
 }
 
@@ -186,6 +221,7 @@ static void resize_lines(const void *job, int64_t first, int64_t end, int worker
         sample_line(r, (line){out, r->out_strides[r->along]}, in, y->dim[r->along]);
         ig_next_index(r->along, y->dim, position);
     }
+    if (r->uncached) ig_finish_uncached();
 }
 
 static ig_status run_resize(const ig_launch *launch) {
@@ -198,7 +234,12 @@ static ig_status run_resize(const ig_launch *launch) {
 }
 
 const ig_tactic IG_ISA(ig_resize_tactics)[] = {
-    {.name = "resize", .op = "Resize", .strided_inputs = IG_INPUT(0), .strided_outputs = IG_ALL_PORTS,
-     .fits = fits_resize, .prepare = prepare_resize, .run = run_resize},
+    {.name = "resize",
+     .op = "Resize",
+     .strided_inputs = IG_INPUT(0),
+     .strided_outputs = IG_ALL_PORTS,
+     .fits = fits_resize,
+     .prepare = prepare_resize,
+     .run = run_resize},
     {0},
 };

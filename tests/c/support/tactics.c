@@ -246,7 +246,7 @@ static ig_status run_trial(const trial *t, ig_tensor **results) {
     for (int i = 0; i < LAYER_MAX_PORTS; i++) {
         if (in[i]) fill_input(t, in[i], i);
         if (!out[i]) continue;
-        size_t skew = element_bytes(out[i]);
+        size_t skew = t->layer->aligned ? 0 : element_bytes(out[i]);
         out[i]->data = guarded_block(t->arena, skew + span_bytes(out[i])) + skew;
     }
     launch.scratch = guarded_block(t->arena, launch.scratch_bytes);
