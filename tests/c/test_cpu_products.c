@@ -334,6 +334,19 @@ static void conv_winograd(void **state) {
                                  .size = {1, 12},
                                  .kernel = {5},
                                  .dilation = {1, 2}});
+    check_convs(4, (conv_family){.rank = {2},
+                                 .channels = {16, 20},
+                                 .filters = {16, 28},
+                                 .size = {1, 12},
+                                 .kernel = {4}});
+    for (int64_t kernel = 5; kernel <= 7; kernel += 2)
+        check_convs(8, (conv_family){.rank = {2},
+                                     .images = {1, 2},
+                                     .channels = {1, 8},
+                                     .filters = {16, 20},
+                                     .size = {3, 40},
+                                     .kernel = {kernel, kernel + 1},
+                                     .stride = {2}});
     assert_all_tactics_checked(ig_fused_op("Conv"));
 }
 

@@ -1,17 +1,14 @@
-/* Conv with a small square kernel, by Winograd's minimal filtering. Each task takes a
- * block of tiles through both transforms and the products between, so that they stay in its cache.
- * A dilated layer is several plain ones, interleaved. */
+/* Conv with a small square kernel, by Winograd's minimal filtering. Each task takes a block of
+ * tiles through both transforms and the products between, so that they stay in its cache. A dilated
+ * layer is several plain ones, interleaved. */
 #include "cpu/kernels/winograd.h"
 
 #include <math.h>
 
-#include "cpu/kernels/patches.h"
-
-enum { SCHEME_VARIANT, SPLIT_VARIANT, TILES_VARIANT };
+enum { SCHEME_VARIANT, SPLIT_VARIANT, TILES_VARIANT, FOLDS_VARIANT };
 enum {
-    L2_FLOATS = 1 << 16, /* the planes that can stay there while the weights go by */
-    MOST_FILTERS = 64,   /* of a task */
-
+    L2_FLOATS = 1 << 16,      /* the planes that can stay there while the weights go by */
+    MOST_FILTERS = 64,        /* of a task */
     FETCHED_FLOATS = 1 << 17, /* smaller tensors are likely to be in L2 already */
     MOST_DILATION = 4096      /* far more than is used, and too little to overflow an offset */
 };
@@ -31,6 +28,15 @@ static ig_tiling tiling_of(const ig_tactic *tactic) {
     return ig_tiling_of(tactic->variant[SCHEME_VARIANT]);
 }
 
+static bool folds(const ig_tactic *tactic) {
+    return tactic->variant[FOLDS_VARIANT];
+}
+
+/* Of the products. */
+static int64_t depth_of(const ig_tactic *tactic, int64_t channels) {
+    return folds(tactic) ? 4 * channels : channels;
+}
+
 /* Along an axis, `dilation` tiles interleave over each stretch of m * dilation outputs. */
 static int64_t tiles_along(const ig_slide *axis, int m) {
     int64_t stretch = m * axis->dilation;
@@ -41,7 +47,8 @@ static ig_blocks plan_blocks(const ig_tactic *tactic, const ig_geometry *g, int 
     int m = tiling_of(tactic).outputs;
     int64_t tiles = g->images * tiles_along(&g->axis[IG_HEIGHT_AXIS], m) *
                     tiles_along(&g->axis[IG_WIDTH_AXIS], m);
-    ig_blocks b = {.extent = {1, tiles, g->channels, g->filters}, .split = IG_SPLIT_ROWS};
+    ig_blocks b = {.extent = {1, tiles, depth_of(tactic, g->channels), g->filters},
+                   .split = IG_SPLIT_ROWS};
     b.threads = threads;
     b.row_blocks = ig_max(1, (tiles + IG_TILE_ROWS) / tactic->variant[TILES_VARIANT]);
     b.column_blocks = ig_ceil_div(ig_panel_count(g->filters), ig_max(1, MOST_FILTERS / IG_PANEL));
@@ -54,49 +61,63 @@ static ig_blocks plan_blocks(const ig_tactic *tactic, const ig_geometry *g, int 
 static bool fits(const ig_tactic *tactic, const ig_node *node) {
     if (!ig_fits_conv(tactic, node) || ig_attr_int(node, "group") != 1) return false;
     const ig_tensor *w = node->in[1]->fact.constant;
-    int kernel = tiling_of(tactic).kernel;
-    if (w->rank != 4 || w->dim[2] != kernel || w->dim[3] != kernel) return false;
-    int stride = tiling_of(tactic).stride;
-    for (int axis = IG_HEIGHT_AXIS; axis < IG_AXES; axis++)
-        if (ig_step_attr(node, "strides", axis) != stride ||
+    if (w->rank != 4 || w->dim[0] < IG_LANES) return false;
+    ig_tiling t = tiling_of(tactic);
+    int stride = folds(tactic) ? 2 : t.stride;
+    for (int axis = IG_HEIGHT_AXIS; axis < IG_AXES; axis++) {
+        int64_t kernel = w->dim[axis + 1];
+        if ((folds(tactic) ? ig_ceil_div(kernel, 2) : kernel) != t.kernel ||
+            ig_step_attr(node, "strides", axis) != stride ||
             ig_step_attr(node, "dilations", axis) > (stride == 1 ? MOST_DILATION : 1))
             return false;
-    return w->dim[0] >= IG_LANES && w->dim[1] >= IG_LANES;
+    }
+    return folds(tactic) ? w->dim[1] <= IG_MOST_FOLDED_CHANNELS : w->dim[1] >= IG_LANES;
 }
 
 static double cost(const ig_tactic *tactic, const ig_node *node, int threads) {
     ig_geometry g = ig_estimated_geometry(node);
     ig_blocks b = plan_blocks(tactic, &g, threads);
+    int64_t depth = b.extent.depth;
     ig_tiling t = tiling_of(tactic);
     double planes = t.inputs * t.inputs, tiles = (double)b.extent.rows;
-    double in_vectors = (double)ig_ceil_div(g.channels, IG_LANES);
+    double in_vectors = (double)ig_ceil_div(depth, IG_LANES);
     double out_vectors = (double)ig_ceil_div(g.filters, IG_LANES);
-    double weights = planes * (double)ig_packed_floats(g.channels, g.filters);
+    double weights = planes * (double)ig_packed_floats(depth, g.filters);
     double repeats = ceil((double)threads / (double)b.row_blocks);
 
     double transforms =
         tiles * (4 * planes * in_vectors * repeats + 3 * t.points * t.points * out_vectors);
-    double products = planes * tiles * out_vectors * ((double)g.channels / IG_FMAS_PER_CYCLE + 1);
+    double products = planes * tiles * out_vectors * ((double)depth / IG_FMAS_PER_CYCLE + 1);
     double memory = weights * IG_MEMORY_FLOAT_CYCLES * fmin(threads, (double)b.row_blocks);
     double passes = (double)b.row_blocks * (weights * IG_CACHE_FLOAT_CYCLES / 2 + planes * 50);
     double held =
-        planes * (double)ig_block_rows(&b) * (double)(g.channels + ig_min(g.filters, MOST_FILTERS));
+        planes * (double)ig_block_rows(&b) * (double)(depth + ig_min(g.filters, MOST_FILTERS));
     if (held > L2_FLOATS) transforms *= 1.3;
     return ig_blocks_seconds(&b, transforms + fmax(products, memory) +
                                      0.25 * fmin(products, memory) + passes);
 }
 
+static int64_t planes_floats(const ig_tactic *tactic, const ig_tensor *w) {
+    int size = tiling_of(tactic).inputs;
+    return size * size * ig_winograd_plane_floats(depth_of(tactic, w->dim[1]), w->dim[0]);
+}
+
+/* Folded filters are few, and are put together after the planes. */
 static size_t packed_bytes(const ig_tactic *tactic, const ig_node *node) {
     const ig_tensor *w = node->in[1]->fact.constant;
-    int size = tiling_of(tactic).inputs;
-    return (size_t)(size * size * ig_winograd_plane_floats(w->dim[1], w->dim[0])) * sizeof(float);
+    int kernel = tiling_of(tactic).kernel;
+    int64_t folded = folds(tactic) ? w->dim[0] * depth_of(tactic, w->dim[1]) * kernel * kernel : 0;
+    return (size_t)(planes_floats(tactic, w) + folded) * sizeof(float);
 }
 
 static void pack(const ig_tactic *tactic, const ig_node *node, const ig_tensor *const *in,
                  void *packed) {
     (void)node;
-    ig_winograd_filters(tactic->variant[SCHEME_VARIANT], packed, in[1]->data, in[1]->dim[1],
-                        in[1]->dim[0]);
+    const ig_tensor *w = in[1];
+    float *folded = (float *)packed + planes_floats(tactic, w);
+    if (folds(tactic)) ig_fold_filters(folded, w, tiling_of(tactic).kernel);
+    ig_winograd_filters(tactic->variant[SCHEME_VARIANT], packed, folds(tactic) ? folded : w->data,
+                        depth_of(tactic, w->dim[1]), w->dim[0]);
 }
 
 static ig_workspace reserve_planes(ig_launch *launch, ig_winograd_planes *planes, int size,
@@ -121,7 +142,9 @@ static void prepare(ig_launch *launch, ig_arena *arena) {
     int64_t panels = ig_ceil_div(ig_panel_count(g->filters), w->blocks.column_blocks);
     w->tile_space = ig_reserve_workspace(
         launch, launch->threads, ig_block_rows(&w->blocks) * (int64_t)sizeof(ig_winograd_tile));
-    w->input_space = reserve_planes(launch, &w->inputs, w->tiling.inputs, g->channels);
+    int64_t written = g->channels;
+    if (folds(launch->tactic)) written = 2 * g->channels + ig_round_up(2 * g->channels, IG_LANES);
+    w->input_space = reserve_planes(launch, &w->inputs, w->tiling.inputs, written);
     w->product_space = reserve_planes(launch, &w->products, w->tiling.points,
                                       ig_min(g->filters, panels * IG_PANEL + IG_LANES));
 }
@@ -174,8 +197,7 @@ static ig_winograd_image image_of(const winograd *w, const float *data, int64_t 
                                axis[IG_WIDTH_AXIS].dilation * pixel_stride};
 }
 
-/* A tensor to prefetch from. Tiles are `step` apart, and what is new in each begins at the shifts.
- */
+/* A tensor to prefetch. Tiles are `step` apart, and what is new in each begins at the shifts. */
 typedef struct fetched_image {
     const float *data;
     int64_t stride, channels, height, width, step, shift_down, shift_across;
@@ -207,25 +229,33 @@ static void plan_fetch(const ig_launch *launch, int64_t task, const ig_block *bl
     if (x->dilation > 1 || y->dilation > 1) return;
     if (ig_output_pixels(g) * (g->channels * x->stride * y->stride + g->filters) < FETCHED_FLOATS)
         return;
-    fetched_image image = {(float *)launch->out[0]->data + block->column,
-                           ig_row_stride(launch->out[0]),
-                           block->columns,
-                           y->output,
-                           x->output,
-                           w->tiling.outputs,
-                           0,
-                           0};
-    fetch_tiles(fetch, w, block, &image);
-    image.data = ig_extra_at(&w->epilogue.addend, 0, block->column);
-    image.stride = w->epilogue.addend.row_stride;
-    fetch_tiles(fetch, w, block, &image);
+    fetched_image out = {
+        .data = (float *)launch->out[0]->data + block->column,
+        .stride = ig_row_stride(launch->out[0]),
+        .channels = block->columns,
+        .height = y->output,
+        .width = x->output,
+        .step = w->tiling.outputs,
+    };
+    fetch_tiles(fetch, w, block, &out);
+    out.data = ig_extra_at(&w->epilogue.addend, 0, block->column);
+    out.stride = w->epilogue.addend.row_stride;
+    fetch_tiles(fetch, w, block, &out);
     if (task + 1 == ig_block_count(&w->blocks)) return;
-    int step = w->tiling.outputs * w->tiling.stride, overlap = w->tiling.inputs - step;
+
+    int64_t step = w->tiling.outputs * x->stride;
+    fetched_image in = {
+        .data = launch->in[0]->data,
+        .stride = g->pixel_stride,
+        .channels = g->channels,
+        .height = y->input,
+        .width = x->input,
+        .step = step,
+        .shift_down = y->kernel - y->stride - y->pad,
+        .shift_across = x->kernel - x->stride - x->pad,
+    };
     ig_block next = ig_block_at(&w->blocks, task + 1);
-    image =
-        (fetched_image){launch->in[0]->data, g->pixel_stride, g->channels, y->input, x->input, step,
-                        overlap - y->pad,    overlap - x->pad};
-    if (next.row != block->row) fetch_tiles(fetch, w, &next, &image);
+    if (next.row != block->row) fetch_tiles(fetch, w, &next, &in);
 }
 
 static void multiply_planes(const ig_launch *launch, int64_t task, const ig_block *block,
@@ -233,7 +263,7 @@ static void multiply_planes(const ig_launch *launch, int64_t task, const ig_bloc
                             ig_fetch *fetch) {
     const winograd *w = launch->state;
     int size = w->tiling.inputs, points = w->tiling.points;
-    int64_t plane_floats = ig_winograd_plane_floats(w->geometry.channels, w->geometry.filters);
+    int64_t plane_floats = ig_winograd_plane_floats(w->blocks.extent.depth, w->geometry.filters);
     ig_product p = ig_block_product(&w->blocks, task, block, launch->packed);
     const float *first_b = p.b, *after_last = p.next_b;
     p.a_stride = inputs->tile_stride;
@@ -277,6 +307,18 @@ static void finish_tiles(const ig_launch *launch, const ig_winograd_planes *prod
     }
 }
 
+static void read_inputs(const ig_launch *launch, const ig_winograd_planes *inputs) {
+    const winograd *w = launch->state;
+    const ig_geometry *g = &w->geometry;
+    const float *input = launch->in[0]->data;
+    if (folds(launch->tactic)) {
+        ig_winograd_folded_inputs(w->scheme, inputs, g, input);
+        return;
+    }
+    ig_winograd_image image = image_of(w, input, g->pixel_stride, g->axis[IG_WIDTH_AXIS].input);
+    ig_winograd_inputs(w->scheme, inputs, &image);
+}
+
 static void write_outputs(const ig_launch *launch, const ig_winograd_planes *products,
                           int64_t column) {
     const winograd *w = launch->state;
@@ -311,10 +353,8 @@ static void run_task(void *argument, int64_t task, int worker) {
     products.data = ig_workspace_of(launch, w->product_space, worker);
 
     if (!ig_holds_rows(job, worker, &block)) {
-        ig_winograd_image image =
-            image_of(w, launch->in[0]->data, g->pixel_stride, g->axis[IG_WIDTH_AXIS].input);
         find_tiles(w, &block, tiles);
-        ig_winograd_inputs(w->scheme, &inputs, &image);
+        read_inputs(launch, &inputs);
     }
     ig_fetch fetch;
     plan_fetch(launch, task, &block, &fetch);
@@ -328,24 +368,29 @@ static ig_status run(const ig_launch *launch) {
     return IG_OK;
 }
 
+#define FUNCTIONS                                                                                  \
+    IG_PACKS_WEIGHTS(packed_bytes, pack), .fits = fits, .cost = cost, .prepare = prepare, .run = run
 #define WINOGRAD(name_, scheme, split, tiles)                                                      \
-    IG_CONV_TACTIC(name_, "Conv"), IG_PACKS_WEIGHTS(packed_bytes, pack),                           \
-        .variant = {(scheme), (split), (tiles)}, .fits = fits, .cost = cost, .prepare = prepare,   \
-        .run = run
+    IG_CONV_TACTIC(name_, "Conv"), .variant = {(scheme), (split), (tiles)}, FUNCTIONS
+#define FOLDED(name_, scheme)                                                                      \
+    .name = (name_), .op = "Conv", .domain = IG_INGOT_DOMAIN,                                      \
+    .variant = {(scheme), IG_SPLIT_ROWS, 24, true},                                                \
+    .strided_inputs = ~(IG_INPUT(0) | IG_INPUT(1)), .strided_outputs = IG_ALL_PORTS, FUNCTIONS
 
 const ig_tactic IG_ISA(ig_winograd_tactics)[] = {
     {WINOGRAD("winograd4_12", IG_F4, IG_SPLIT_ROWS, 12)},
     {WINOGRAD("winograd4_24", IG_F4, IG_SPLIT_ROWS, 24)},
-    {WINOGRAD("winograd4_48", IG_F4, IG_SPLIT_ROWS, 48)},
     {WINOGRAD("winograd4_by_filters", IG_F4, IG_SPLIT_COLUMNS, 48)},
     {WINOGRAD("winograd2_24", IG_F2, IG_SPLIT_ROWS, 24)},
     {WINOGRAD("winograd2_by_filters", IG_F2, IG_SPLIT_COLUMNS, 48)},
-    {WINOGRAD("winograd4_strided_12", IG_F4_STRIDED, IG_SPLIT_ROWS, 12)},
     {WINOGRAD("winograd4_strided_24", IG_F4_STRIDED, IG_SPLIT_ROWS, 24)},
     {WINOGRAD("winograd4_strided_by_filters", IG_F4_STRIDED, IG_SPLIT_COLUMNS, 48)},
     {WINOGRAD("winograd2_strided_24", IG_F2_STRIDED, IG_SPLIT_ROWS, 24)},
     {WINOGRAD("winograd2_strided_by_filters", IG_F2_STRIDED, IG_SPLIT_COLUMNS, 48)},
+    {WINOGRAD("winograd3_4x4_24", IG_F3_4X4, IG_SPLIT_ROWS, 24)},
     {WINOGRAD("winograd2_5x5_24", IG_F2_5X5, IG_SPLIT_ROWS, 24)},
     {WINOGRAD("winograd2_5x5_by_filters", IG_F2_5X5, IG_SPLIT_COLUMNS, 48)},
+    {FOLDED("winograd4_folded", IG_F4)},
+    {FOLDED("winograd3_folded", IG_F3_4X4)},
     {0},
 };

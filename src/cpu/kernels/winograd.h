@@ -1,5 +1,5 @@
 /* The transforms of Winograd's minimal filtering, for 3x3 kernels with a stride of 1 or 2, and for
- * 5x5 ones with a stride of 1.
+ * 4x4 and 5x5 ones with a stride of 1.
  *
  * A tile of outputs comes from a square of inputs. Transformed, each position of that square is a
  * plane, in which the convolution is one matrix product over the channels. Vectors run along the
@@ -11,12 +11,19 @@
 #ifndef IG_CPU_KERNELS_WINOGRAD_H
 #define IG_CPU_KERNELS_WINOGRAD_H
 
-#include "cpu/kernels/gemm.h"
+#include "cpu/kernels/patches.h"
 
 /* Named for the outputs along a side of a tile. */
-typedef enum ig_scheme { IG_F2, IG_F4, IG_F2_STRIDED, IG_F4_STRIDED, IG_F2_5X5 } ig_scheme;
+typedef enum ig_scheme {
+    IG_F2,
+    IG_F4,
+    IG_F2_STRIDED,
+    IG_F4_STRIDED,
+    IG_F3_4X4,
+    IG_F2_5X5
+} ig_scheme;
 
-#define IG_SCHEMES(X) X(IG_F2) X(IG_F4) X(IG_F2_STRIDED) X(IG_F4_STRIDED) X(IG_F2_5X5)
+#define IG_SCHEMES(X) X(IG_F2) X(IG_F4) X(IG_F2_STRIDED) X(IG_F4_STRIDED) X(IG_F3_4X4) X(IG_F2_5X5)
 
 /* A tile's sizes along one axis. */
 typedef struct ig_tiling {
@@ -29,6 +36,7 @@ IG_INLINE ig_tiling ig_tiling_of(ig_scheme scheme) {
     case IG_F4: return (ig_tiling){4, 3, 1, 6, 6};
     case IG_F2_STRIDED: return (ig_tiling){2, 3, 2, 5, 3};
     case IG_F4_STRIDED: return (ig_tiling){4, 3, 2, 9, 5};
+    case IG_F3_4X4: return (ig_tiling){3, 4, 1, 6, 6};
     default: return (ig_tiling){2, 5, 1, 6, 6};
     }
 }
@@ -85,5 +93,23 @@ void ig_winograd_inputs(ig_scheme scheme, const ig_winograd_planes *to,
 #define ig_winograd_outputs IG_ISA(ig_winograd_outputs)
 void ig_winograd_outputs(ig_scheme scheme, const ig_winograd_output *to,
                          const ig_winograd_planes *from);
+
+/* ---- Folding ----
+ *
+ * A network's first layer often has a stride of 2, a large kernel, and too few channels for a
+ * vector. Taking each 2x2 square of its pixels as one, with four times the channels, makes it a
+ * layer with no stride and a kernel of half the size. */
+
+enum { IG_MOST_FOLDED_CHANNELS = 8 };
+
+/* From [filters][channels][height][width] to [filters][2][2][channels][kernel][kernel], zeroed. */
+#define ig_fold_filters IG_ISA(ig_fold_filters)
+void ig_fold_filters(float *folded, const ig_tensor *w, int kernel);
+
+/* ig_winograd_inputs, from a dense image that has not been folded. It writes up to a vector past
+ * each tile's channels. */
+#define ig_winograd_folded_inputs IG_ISA(ig_winograd_folded_inputs)
+void ig_winograd_folded_inputs(ig_scheme scheme, const ig_winograd_planes *to, const ig_geometry *g,
+                               const float *input);
 
 #endif

@@ -1,8 +1,8 @@
 /* Winograd's transforms of filters, inputs and outputs.
  *
- * F(2, 3) interpolates at 0, 1, -1 and infinity. F(4, 3) and F(2, 5) do at 0, A, -A, B, -B and
- * infinity: pairs of opposite points share their arithmetic, and with A B = 1 and both near 1 the
- * error is several times smaller than at the usual 1 and 2.
+ * F(2, 3) interpolates at 0, 1, -1 and infinity. F(4, 3), F(3, 4) and F(2, 5) do at 0, A, -A, B, -B
+ * and infinity: pairs of opposite points share their arithmetic, and with A B = 1 and both near 1
+ * the error is several times smaller than at the usual 1 and 2.
  *
  * With a stride, F(2, 2) interpolates at 0, infinity and 1, and F(4, 2) at 0, 1, -1, infinity and
  * C. The lone tap of the odd inputs uses all of those but the last. */
@@ -46,6 +46,7 @@ IG_INLINE void transform_filter(const ig_scheme scheme, ig_vec *out, const ig_ve
         out[3] = g[2];
         break;
     case IG_F4: evaluate_at_six_points(out, g, 3); break;
+    case IG_F3_4X4: evaluate_at_six_points(out, g, 4); break;
     case IG_F2_5X5: evaluate_at_six_points(out, g, 5); break;
     case IG_F2_STRIDED:
         out[0] = g[0];
@@ -84,6 +85,7 @@ IG_INLINE void transform_input(const ig_scheme scheme, ig_vec *out, const ig_vec
     switch (scheme) {
     case IG_F2: transform_four(out, d, 1); break;
     case IG_F4:
+    case IG_F3_4X4:
     case IG_F2_5X5:
         out[0] = add_scaled(d[0] + d[4], -(A * A + B * B), d[2]);
         transform_input_pair(out + 1, d, A, B);
@@ -108,6 +110,11 @@ IG_INLINE void transform_input(const ig_scheme scheme, ig_vec *out, const ig_vec
     }
 }
 
+/* `at_infinity` counts only toward a tile's last output. */
+IG_INLINE ig_vec weigh(double a, ig_vec at_a, double b, ig_vec at_b, const ig_vec *at_infinity) {
+    return add_scaled(at_infinity ? add_scaled(*at_infinity, a, at_a) : at_a * (float)a, b, at_b);
+}
+
 IG_INLINE void transform_output(const ig_scheme scheme, ig_vec *out, const ig_vec *p) {
     ig_vec even = p[1] + p[2], odd = p[1] - p[2];
     switch (scheme) {
@@ -115,18 +122,17 @@ IG_INLINE void transform_output(const ig_scheme scheme, ig_vec *out, const ig_ve
         out[0] = p[0] + even;
         out[1] = p[3] + odd;
         break;
-    case IG_F4: {
+    case IG_F4:
+    case IG_F3_4X4:
+    case IG_F2_5X5: {
+        const int last = ig_tiling_of(scheme).outputs - 1;
         ig_vec even_b = p[3] + p[4], odd_b = p[3] - p[4];
         out[0] = p[0] + even + even_b;
-        out[1] = add_scaled(odd * (float)A, B, odd_b);
-        out[2] = add_scaled(even * (float)(A * A), B * B, even_b);
-        out[3] = add_scaled(add_scaled(p[5], A * A * A, odd), B * B * B, odd_b);
+        out[1] = weigh(A, odd, B, odd_b, last == 1 ? &p[5] : NULL);
+        out[2] = weigh(A * A, even, B * B, even_b, last == 2 ? &p[5] : NULL);
+        out[3] = weigh(A * A * A, odd, B * B * B, odd_b, &p[5]);
         break;
     }
-    case IG_F2_5X5:
-        out[0] = p[0] + even + (p[3] + p[4]);
-        out[1] = add_scaled(add_scaled(p[5], A, odd), B, p[3] - p[4]);
-        break;
     case IG_F2_STRIDED:
         out[0] = p[0] + p[2];
         out[1] = even;
