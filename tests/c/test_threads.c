@@ -56,14 +56,19 @@ static void meet(void *arrived, int64_t task, int worker) {
     while (*(atomic_int *)arrived < 2) usleep(100);
 }
 
+static void hold_meeting(void) {
+    atomic_int arrived = 0;
+    ig_parallel(2, 2, meet, &arrived);
+}
+
 static void workers_wake_and_survive_fork(void **state) {
     (void)state;
-    ig_parallel(2, 2, meet, &(atomic_int){0});
+    hold_meeting();
     usleep(20000);
-    ig_parallel(2, 2, meet, &(atomic_int){0});
+    hold_meeting();
     pid_t child = fork();
     if (!child) {
-        ig_parallel(2, 2, meet, &(atomic_int){0});
+        hold_meeting();
         _exit(each_task_runs_once() ? 0 : 1);
     }
     int status = -1;
