@@ -3,6 +3,7 @@
 Each lands in ONNX's test layout, with PyTorch's own outputs at several sizes.
 """
 
+import copy
 import sys
 import warnings
 from pathlib import Path
@@ -10,7 +11,12 @@ from pathlib import Path
 import onnx
 import torch
 from torch import nn
-from transformers import DynamicCache, GPT2LMHeadModel, WhisperForConditionalGeneration
+from transformers import (
+    DynamicCache,
+    GPT2LMHeadModel,
+    WhisperFeatureExtractor,
+    WhisperForConditionalGeneration,
+)
 
 
 class Gpt2Step(nn.Module):
@@ -52,7 +58,15 @@ class Whisper(nn.Module):
 
     @staticmethod
     def inputs(batch, length):
-        return torch.randn(batch, 80, 3000) / 2, torch.randint(50000, (batch, length))
+        """Log-mel features of a few seconds of a wavering, noisy tone."""
+        time = torch.arange(80000) / 16000
+        pitch = 100 + 200 * torch.rand(batch, 1)
+        sound = torch.sin(2 * torch.pi * pitch * time + 30 * torch.sin(5 * time)) ** 3 / 4
+        sound += torch.randn_like(sound) / 100
+        features = WhisperFeatureExtractor()(
+            sound.numpy(), sampling_rate=16000, return_tensors="pt"
+        )
+        return features.input_features, torch.randint(50000, (batch, length))
 
     SIZES = ((2, 4), (1, 1), (1, 19))
     AXES = ({0: "batch"}, {0: "batch", 1: "length"})
@@ -69,9 +83,13 @@ def save_data_set(folder, **groups):
 @torch.no_grad()
 def export(module, folder, dynamo):
     torch.manual_seed(0)
+    # In float64, since PyTorch's own float32 can use up most of the tolerance on Whisper.
+    exact = copy.deepcopy(module).double()
     for index, sizes in enumerate(module.SIZES):
         inputs = module.inputs(*sizes)
-        outputs = module(*inputs)
+        outputs = [
+            y.float() for y in exact(*(x.double() if x.is_floating_point() else x for x in inputs))
+        ]
         save_data_set(folder / f"test_data_set_{index}", input=inputs, output=outputs)
     example = module.inputs(*module.SIZES[0])
     names = [f"input{i}" for i in range(len(example))]
