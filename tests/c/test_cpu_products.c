@@ -299,6 +299,12 @@ static void conv_depthwise(void **state) {
     check_convs(4, (conv_family){.rank = {2}, .groups = {200, 300}, .size = {5, 9}, .kernel = {3}});
 }
 
+static void conv_depthwise_beyond_the_caches(void **state) {
+    (void)state;
+    check_convs(
+        1, (conv_family){.rank = {2}, .groups = {16}, .size = {330}, .kernel = {3}, .stride = {2}});
+}
+
 static void conv_winograd(void **state) {
     (void)state;
     conv_family f = {.rank = {2},
@@ -391,6 +397,7 @@ int main(void) {
         cmocka_unit_test(conv_few_channels_in_or_out),
         cmocka_unit_test(conv_deep_patches),
         cmocka_unit_test(conv_depthwise),
+        cmocka_unit_test(conv_depthwise_beyond_the_caches),
         cmocka_unit_test(conv_winograd),
         cmocka_unit_test(conv_transpose),
     };

@@ -143,11 +143,13 @@ ig_blocks ig_plan_paired_blocks(ig_extent e, ig_split split, int threads) {
 
 double ig_paired_cycles(const ig_blocks *b) {
     ig_extent e = b->extent;
+    ig_extent filled = e; /* it takes a few tiles of rows to get up to speed */
+    filled.rows += 3;
     bool quick = IG_LANES > 4 && ig_cpu_has_spare_adders();
     double row_blocks = (double)e.rows * (double)ig_paired_blocks(e.depth);
     double scalings = (double)(b->row_blocks + b->threads - ig_gcd(b->row_blocks, b->threads)) /
                       (double)b->row_blocks;
-    double compute = compute_cycles(e) * (quick ? 0.88 : 1.25) +
+    double compute = compute_cycles(filled) * (quick ? 0.88 : 1.25) +
                      row_blocks * (double)e.columns * 2.5 / IG_LANES +
                      scalings * ((double)e.rows * (double)e.depth * 6 / IG_LANES + row_blocks * 40);
     return with_traffic(b, compute, b->row_blocks >= b->threads);

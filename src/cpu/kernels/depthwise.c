@@ -4,7 +4,9 @@
 
 enum { SLIDING_VARIANT };
 enum {
-    MOST_PIXELS = 8,   /* whose sums are in registers at once */
+    MOST_PIXELS = 8, /* whose sums are in registers at once */
+    CACHED_FLOATS =
+        1 << 21,       /* tensors up to this come from a cache, and prefetching only slows them */
     WIDEST_KERNEL = 7, /* that slides */
     SPAN_PIXELS =
         112 /* the most that share a table; a multiple of both MOST_PIXELS and one fewer */
@@ -22,6 +24,7 @@ typedef struct span {
     int64_t pixels, first_channel, end_channel;
     bool clamp;
     float low, high;
+    ig_fetch *fetch; /* or NULL */
 } span;
 
 typedef struct slider {
@@ -38,6 +41,7 @@ typedef struct depthwise {
     ig_epilogue epilogue;
     /* A line is a row of the image for a slider, and else all the pixels. */
     int64_t lines, line_pixels, spans_per_line;
+    bool fetches;
     int64_t slices; /* of the channels */
 } depthwise;
 
@@ -66,6 +70,7 @@ IG_INLINE void store_sums(const span *s, ig_vec *sum, int64_t pixel, int64_t cha
 /* Loads each input once for all the outputs that a row of the kernel gives it to. */
 IG_INLINE void slide_vector(const span *s, int64_t pixel, int64_t channel, const int kernel,
                             const int stride, const int pixels) {
+    if (s->fetch) ig_fetch_some(s->fetch);
     ig_vec sum[MOST_PIXELS];
     start_sums(s, sum, channel, pixels, IG_LANES);
     const float *const *line = s->table + pixel * stride;
@@ -194,6 +199,7 @@ static void prepare(ig_launch *launch, ig_arena *arena) {
         d->gathered.axis[IG_WIDTH_AXIS] =
             (ig_slide){x->input, table_pitch(d, x->output), 1, 1, 1, x->pad};
     }
+    d->fetches = d->slider && ig_count(launch->in[0]) + ig_count(launch->out[0]) > CACHED_FLOATS;
     d->lines = ig_output_pixels(g) / d->line_pixels;
     d->spans_per_line = ig_ceil_div(d->line_pixels, SPAN_PIXELS);
     /* As its neighbours do, a layer with more channels than pixels divides the channels. */
@@ -207,6 +213,23 @@ static void prepare(ig_launch *launch, ig_arena *arena) {
 static int64_t slice_start(const depthwise *d, int64_t slice) {
     int64_t channels = d->geometry.groups;
     return slice == d->slices ? channels : channels / IG_PANEL * slice / d->slices * IG_PANEL;
+}
+
+/* Prefetches what the same span of the next line adds: the input rows below, and its output. */
+static ig_fetch *plan_fetch(const depthwise *d, const span *s, ig_fetch *fetch) {
+    const ig_geometry *g = &d->geometry;
+    const ig_slide *y = &g->axis[IG_HEIGHT_AXIS], *x = &g->axis[IG_WIDTH_AXIS];
+    int64_t channels = s->end_channel - s->first_channel;
+    const float *lowest = s->table[(s->segments - 1) * s->pitch + ig_min(s->pitch - 1, x->pad)];
+    if (lowest == d->patches.zeros) return NULL;
+    ig_clear_fetch(fetch);
+    for (int64_t i = 1; i <= ig_min(y->stride, y->kernel); i++)
+        ig_add_fetch(fetch, lowest + s->first_channel, g->pixel_stride, i * x->input,
+                     s->pixels * x->stride, channels);
+
+    ig_add_fetch(fetch, s->out + s->first_channel, s->out_stride, x->output, s->pixels, channels);
+    ig_pace_fetch(fetch, ig_ceil_div(s->pixels, MOST_PIXELS) * ig_ceil_div(channels, IG_LANES));
+    return fetch;
 }
 
 static void run_span(const ig_launch *launch, int64_t slice, int64_t line, int64_t x, int worker) {
@@ -233,6 +256,8 @@ static void run_span(const ig_launch *launch, int64_t slice, int64_t line, int64
     int64_t first =
         d->slider ? line * d->gathered.axis[IG_WIDTH_AXIS].output + x * d->slider->stride : row;
     s.table = ig_find_patches(launch, &d->patches, &d->gathered, first, s.pitch, worker);
+    ig_fetch fetch;
+    if (d->fetches) s.fetch = plan_fetch(d, &s, &fetch);
     if (d->slider)
         d->slider->run(&s);
     else
