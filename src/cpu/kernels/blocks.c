@@ -114,6 +114,7 @@ double ig_blocks_seconds(const ig_blocks *b, double cycles) {
     return cycles * ceil(tasks / b->threads) / tasks * IG_CYCLE_SECONDS;
 }
 
+/* Adds the cycles spent waiting for B, and for the operand that every thread reads. */
 static double with_traffic(const ig_blocks *b, double compute, bool by_rows) {
     ig_extent e = b->extent;
     double memory = b_floats(e) * IG_MEMORY_FLOAT_CYCLES;
@@ -141,18 +142,19 @@ ig_blocks ig_plan_paired_blocks(ig_extent e, ig_split split, int threads) {
     return b;
 }
 
+/* The factors are fitted to Zen 3. */
 double ig_paired_cycles(const ig_blocks *b) {
-    ig_extent e = b->extent;
-    ig_extent filled = e; /* it takes a few tiles of rows to get up to speed */
-    filled.rows += 3;
+    ig_extent e = b->extent, filled = e;
+    filled.rows += 3; /* few rows gain nothing */
     bool quick = IG_LANES > 4 && ig_cpu_has_spare_adders();
-    double row_blocks = (double)e.rows * (double)ig_paired_blocks(e.depth);
-    double scalings = (double)(b->row_blocks + b->threads - ig_gcd(b->row_blocks, b->threads)) /
-                      (double)b->row_blocks;
-    double compute = compute_cycles(filled) * (quick ? 0.88 : 1.25) +
-                     row_blocks * (double)e.columns * 2.5 / IG_LANES +
-                     scalings * ((double)e.rows * (double)e.depth * 6 / IG_LANES + row_blocks * 40);
-    return with_traffic(b, compute, b->row_blocks >= b->threads);
+    double products = compute_cycles(filled) * (quick ? 0.88 : 1.25);
+    double scaled_rows = (double)e.rows * (double)ig_paired_blocks(e.depth);
+    double scaling = (double)e.rows * (double)e.depth * 6 / IG_LANES + scaled_rows * 40;
+    double unscaling = scaled_rows * (double)e.columns * 2.5 / IG_LANES;
+    /* Two threads that share a block of rows both scale it. */
+    int64_t shared_blocks = b->threads - ig_gcd(b->row_blocks, b->threads);
+    scaling *= 1 + (double)shared_blocks / (double)b->row_blocks;
+    return with_traffic(b, products + scaling + unscaling, b->row_blocks >= b->threads);
 }
 
 void ig_multiply_paired(ig_job *job, const ig_blocks *b, ig_workspace scaled_rows,

@@ -1,5 +1,4 @@
 /* Conv as a product of input patches and filters, for any kernel, stride, padding and groups. */
-
 #include "cpu/kernels/patches.h"
 
 typedef enum method { GEMM, PAIRED, DOTS } method;
@@ -63,6 +62,7 @@ static double cost(const ig_tactic *tactic, const ig_node *node, int threads) {
     ig_geometry g = ig_estimated_geometry(node);
     ig_extent e = ig_conv_extent(&g);
     ig_blocks blocks = plan_blocks(tactic, &g, threads);
+    /* Each run of a patch takes a pointer, and short runs keep loops from getting up to speed. */
     double runs = (double)e.batches * (double)e.rows * (double)ig_segment_count(&g);
     double cycles = runs * (double)blocks.column_blocks;
     if (method_of(tactic) == DOTS)
@@ -116,8 +116,8 @@ static void find_input_pace(conv *c) {
     for (int i = IG_AXES - 1; i >= 0; i--) {
         const ig_slide *a = &c->geometry.axis[i];
         c->inputs_per_output *= a->kernel < a->stride ? 0 : (double)a->input / (double)a->output;
-        reach += inputs * (double)ig_max(0, ig_min(a->input, (a->kernel - 1) * a->dilation -
-                                                                 a->pad + (a->stride > 1)));
+        int64_t last_tap = (a->kernel - 1) * a->dilation - a->pad + (a->stride > 1);
+        reach += inputs * (double)ig_max(0, ig_min(a->input, last_tap));
         inputs *= (double)a->input;
     }
     c->reach = (int64_t)reach;

@@ -4,12 +4,10 @@
 
 enum { SLIDING_VARIANT };
 enum {
-    MOST_PIXELS = 8, /* whose sums are in registers at once */
-    CACHED_FLOATS =
-        1 << 21,       /* tensors up to this come from a cache, and prefetching only slows them */
-    WIDEST_KERNEL = 7, /* that slides */
-    SPAN_PIXELS =
-        112 /* the most that share a table; a multiple of both MOST_PIXELS and one fewer */
+    MOST_PIXELS = 8,        /* whose sums are in registers at once */
+    WIDEST_KERNEL = 7,      /* that slides */
+    SPAN_PIXELS = 112,      /* the most that share a table: whole blocks of either width */
+    CACHED_FLOATS = 1 << 21 /* tensors up to this come from a cache, and prefetching slows them */
 };
 
 /* Consecutive output pixels, over a range of channels. */

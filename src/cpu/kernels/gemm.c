@@ -3,13 +3,10 @@
 
 #include "cpu/kernels/tile.h"
 
-enum {
-
-    WIDE_TILE_ROWS = 4, /* for a last panel that has an extra vector */
-    ROW_VECTORS =
-        IG_MOST_VECTORS /* a lone row spans several panels, to have this many sums in flight */
-
-};
+/* The height of a tile in a last panel that has an extra vector. */
+enum { WIDE_TILE_ROWS = 4 };
+/* A lone row spans several panels, to have this many sums in flight. */
+enum { ROW_VECTORS = IG_MOST_VECTORS };
 
 /* One panel of B over one block of the depth. The tiles move its pointers down as they go. */
 typedef struct strip {

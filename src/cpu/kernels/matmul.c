@@ -1,5 +1,4 @@
 /* Tactics for the fused MatMul. */
-
 #include "cpu/kernels/blocks.h"
 #include "cpu/kernels/fits.h"
 

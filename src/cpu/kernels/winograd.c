@@ -85,6 +85,7 @@ static double cost(const ig_tactic *tactic, const ig_node *node, int threads) {
     double weights = planes * (double)ig_packed_floats(depth, g.filters);
     double repeats = ceil((double)threads / (double)b.row_blocks);
 
+    /* Cycles for each vector, and for each call of ig_gemm, are fitted to Zen 3. */
     double transforms =
         tiles * (4 * planes * in_vectors * repeats + 3 * t.points * t.points * out_vectors);
     double products = planes * tiles * out_vectors * ((double)depth / IG_FMAS_PER_CYCLE + 1);
