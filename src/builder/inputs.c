@@ -92,8 +92,10 @@ static bool guard_shared_symbols(ig_graph *g, ig_dim_code *code) {
                 continue;
             }
             if (type->optional || first->fact.type.optional) return false;
+            /* Each is at least the other. */
             ig_compile_input_dim(code, g, input, axis);
-            if (!ig_compile_dim(code, g, *dim) || !ig_compile_dim(code, g, *dim)) return false;
+            if (!ig_compile_dim(code, g, *dim)) return false;
+            ig_compile_dim(code, g, *dim);
             ig_compile_input_dim(code, g, input, axis);
         }
     }
