@@ -9,11 +9,11 @@ enum {
     MOST_COLUMNS = 256,
     FEWEST_ROWS = 24,        /* below this, fetching B costs too much beside using it */
     CACHED_B_FLOATS = 32768, /* a B this small stays in L2 from one block to the next */
-    CACHED_B_ROWS = 48,      /* so blocks may be small enough for L1 */
-    TASKS_PER_THREAD = 4,    /* so that a thread that is held up can be helped */
-    TASK_CYCLES = 20000,     /* the least work that is worth a task of its own, */
-    THREAD_CYCLES = 4000,    /* and a thread */
-    TILE_CYCLES = 12         /* to start and finish a tile */
+
+    TASKS_PER_THREAD = 4, /* so that a thread that is held up can be helped */
+    TASK_CYCLES = 20000,  /* the least work that is worth a task of its own, */
+    THREAD_CYCLES = 4000, /* and a thread */
+    TILE_CYCLES = 12      /* to start and finish a tile */
 };
 
 static double compute_cycles(ig_extent e) {
@@ -32,13 +32,19 @@ void ig_cut_finer(const ig_blocks *b, int64_t *count, int64_t most, int64_t want
     while (*count < most && *count * others % b->threads) ++*count;
 }
 
+/* With a small B, as few rows as repay setting up a task: the block then stays in L1. */
+static int64_t rows_for_cached_b(ig_extent e) {
+    double row_cycles = compute_cycles((ig_extent){1, 1, e.depth, e.columns});
+    return (int64_t)fmin(MOST_ROWS, fmax(2 * FEWEST_ROWS, TASK_CYCLES / 2.0 / row_cycles));
+}
+
 ig_blocks ig_plan_blocks(ig_extent e, ig_split split, int threads) {
     double cycles = compute_cycles(e) + b_floats(e) * IG_MEMORY_FLOAT_CYCLES;
     bool cached = ig_packed_floats(e.depth, e.columns) <= CACHED_B_FLOATS;
     ig_blocks b = {
         .extent = e,
         .split = split,
-        .row_blocks = ig_ceil_div(e.rows, cached ? CACHED_B_ROWS : MOST_ROWS),
+        .row_blocks = ig_ceil_div(e.rows, cached ? rows_for_cached_b(e) : MOST_ROWS),
         .column_blocks = e.rows <= IG_TILE_ROWS ? 1 : ig_ceil_div(e.columns, MOST_COLUMNS),
         .threads = (int)fmax(1, fmin(threads, cycles / THREAD_CYCLES)),
     };
@@ -58,7 +64,7 @@ ig_blocks ig_plan_blocks(ig_extent e, ig_split split, int threads) {
 
 /* Where part `index` of `parts` nearly equal ones begins. */
 static int64_t part_start(int64_t total, int64_t parts, int64_t index) {
-    return (int64_t)((__int128)total * index / parts);
+    return total / parts * index + total % parts * index / parts;
 }
 
 ig_block ig_block_at(const ig_blocks *b, int64_t task) {
@@ -108,6 +114,7 @@ double ig_blocks_seconds(const ig_blocks *b, double cycles) {
     return cycles * ceil(tasks / b->threads) / tasks * IG_CYCLE_SECONDS;
 }
 
+/* Adds the cycles spent waiting for B, and for the operand that every thread reads. */
 static double with_traffic(const ig_blocks *b, double compute, bool by_rows) {
     ig_extent e = b->extent;
     double memory = b_floats(e) * IG_MEMORY_FLOAT_CYCLES;
@@ -135,16 +142,19 @@ ig_blocks ig_plan_paired_blocks(ig_extent e, ig_split split, int threads) {
     return b;
 }
 
+/* The factors are fitted to Zen 3. */
 double ig_paired_cycles(const ig_blocks *b) {
-    ig_extent e = b->extent;
+    ig_extent e = b->extent, filled = e;
+    filled.rows += 3; /* few rows gain nothing */
     bool quick = IG_LANES > 4 && ig_cpu_has_spare_adders();
-    double row_blocks = (double)e.rows * (double)ig_paired_blocks(e.depth);
-    double scalings = (double)(b->row_blocks + b->threads - ig_gcd(b->row_blocks, b->threads)) /
-                      (double)b->row_blocks;
-    double compute = compute_cycles(e) * (quick ? 0.88 : 1.25) +
-                     row_blocks * (double)e.columns / IG_LANES +
-                     scalings * ((double)e.rows * (double)e.depth * 6 / IG_LANES + row_blocks * 40);
-    return with_traffic(b, compute, b->row_blocks >= b->threads);
+    double products = compute_cycles(filled) * (quick ? 0.88 : 1.25);
+    double scaled_rows = (double)e.rows * (double)ig_paired_blocks(e.depth);
+    double scaling = (double)e.rows * (double)e.depth * 6 / IG_LANES + scaled_rows * 40;
+    double unscaling = scaled_rows * (double)e.columns * 2.5 / IG_LANES;
+    /* Two threads that share a block of rows both scale it. */
+    int64_t shared_blocks = b->threads - ig_gcd(b->row_blocks, b->threads);
+    scaling *= 1 + (double)shared_blocks / (double)b->row_blocks;
+    return with_traffic(b, products + scaling + unscaling, b->row_blocks >= b->threads);
 }
 
 void ig_multiply_paired(ig_job *job, const ig_blocks *b, ig_workspace scaled_rows,

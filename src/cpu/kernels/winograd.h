@@ -1,4 +1,5 @@
-/* The transforms of Winograd's minimal filtering, for 3x3 kernels with a stride of 1 or 2.
+/* The transforms of Winograd's minimal filtering, for 3x3 kernels with a stride of 1 or 2, and for
+ * 4x4 and 5x5 ones with a stride of 1.
  *
  * A tile of outputs comes from a square of inputs. Transformed, each position of that square is a
  * plane, in which the convolution is one matrix product over the channels. Vectors run along the
@@ -10,23 +11,33 @@
 #ifndef IG_CPU_KERNELS_WINOGRAD_H
 #define IG_CPU_KERNELS_WINOGRAD_H
 
-#include "cpu/kernels/gemm.h"
+#include "cpu/kernels/patches.h"
 
-typedef enum ig_scheme { IG_F2, IG_F4, IG_F2_STRIDED, IG_F4_STRIDED } ig_scheme;
+/* Named for the outputs along a side of a tile. */
+typedef enum ig_scheme {
+    IG_F2,
+    IG_F4,
+    IG_F2_STRIDED,
+    IG_F4_STRIDED,
+    IG_F3_4X4,
+    IG_F2_5X5
+} ig_scheme;
 
-#define IG_SCHEMES(X) X(IG_F2) X(IG_F4) X(IG_F2_STRIDED) X(IG_F4_STRIDED)
+#define IG_SCHEMES(X) X(IG_F2) X(IG_F4) X(IG_F2_STRIDED) X(IG_F4_STRIDED) X(IG_F3_4X4) X(IG_F2_5X5)
 
 /* A tile's sizes along one axis. */
 typedef struct ig_tiling {
-    int outputs, stride, inputs, points;
+    int outputs, kernel, stride, inputs, points;
 } ig_tiling;
 
 IG_INLINE ig_tiling ig_tiling_of(ig_scheme scheme) {
     switch (scheme) {
-    case IG_F2: return (ig_tiling){2, 1, 4, 4};
-    case IG_F4: return (ig_tiling){4, 1, 6, 6};
-    case IG_F2_STRIDED: return (ig_tiling){2, 2, 5, 3};
-    default: return (ig_tiling){4, 2, 9, 5};
+    case IG_F2: return (ig_tiling){2, 3, 1, 4, 4};
+    case IG_F4: return (ig_tiling){4, 3, 1, 6, 6};
+    case IG_F2_STRIDED: return (ig_tiling){2, 3, 2, 5, 3};
+    case IG_F4_STRIDED: return (ig_tiling){4, 3, 2, 9, 5};
+    case IG_F3_4X4: return (ig_tiling){3, 4, 1, 6, 6};
+    default: return (ig_tiling){2, 5, 1, 6, 6};
     }
 }
 
@@ -70,7 +81,7 @@ static inline int64_t ig_winograd_plane_floats(int64_t channels, int64_t filters
     return ig_winograd_stride(ig_packed_floats(channels, filters));
 }
 
-/* From [filters][channels][3][3] to a packed matrix of channels by filters for each input plane. */
+/* From [filters][channels][taps] to a packed matrix of channels by filters for each input plane. */
 #define ig_winograd_filters IG_ISA(ig_winograd_filters)
 void ig_winograd_filters(ig_scheme scheme, float *packed, const float *w, int64_t channels,
                          int64_t filters);
@@ -82,5 +93,23 @@ void ig_winograd_inputs(ig_scheme scheme, const ig_winograd_planes *to,
 #define ig_winograd_outputs IG_ISA(ig_winograd_outputs)
 void ig_winograd_outputs(ig_scheme scheme, const ig_winograd_output *to,
                          const ig_winograd_planes *from);
+
+/* ---- Folding ----
+ *
+ * A network's first layer often has a stride of 2, a large kernel, and too few channels for a
+ * vector. Taking each 2x2 square of its pixels as one, with four times the channels, makes it a
+ * layer with no stride and a kernel of half the size. */
+
+enum { IG_MOST_FOLDED_CHANNELS = 8 };
+
+/* From [filters][channels][height][width] to [filters][2][2][channels][kernel][kernel], zeroed. */
+#define ig_fold_filters IG_ISA(ig_fold_filters)
+void ig_fold_filters(float *folded, const ig_tensor *w, int kernel);
+
+/* ig_winograd_inputs, from a dense image that has not been folded. It writes up to a vector past
+ * each tile's channels. */
+#define ig_winograd_folded_inputs IG_ISA(ig_winograd_folded_inputs)
+void ig_winograd_folded_inputs(ig_scheme scheme, const ig_winograd_planes *to, const ig_geometry *g,
+                               const float *input);
 
 #endif
