@@ -33,6 +33,11 @@ if(CUDA_TYPEDEFS_DIR AND CUDA_STUB)
   target_compile_definitions(test_cuda_binding PRIVATE IG_CUDA_STUB="${CUDA_STUB}")
 endif()
 
+add_executable(run_kernel tests/gpu/run_kernel.c)
+target_link_libraries(run_kernel PRIVATE ingot_test_support)
+set_target_properties(run_kernel PROPERTIES RUNTIME_OUTPUT_DIRECTORY tests)
+add_dependencies(run_kernel ptxsim)
+
 add_executable(list_operators scripts/list_operators.c)
 target_link_libraries(list_operators PRIVATE ingot_static)
 target_include_directories(list_operators PRIVATE src)

@@ -7,7 +7,10 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 # Each may include those before it, apart from the exceptions below.
-ORDER = "base graph ops onnx passes backend cpu cuda runtime builder api".split()
+ORDER = [
+    *("base", "graph", "ops", "onnx", "passes", "backend"),
+    *("cpu", "cuda", "runtime", "builder", "api"),
+]
 BACK_ENDS = {"cpu", "cuda"}
 
 
