@@ -200,18 +200,27 @@ static bool reads_repeatedly(const ig_node *reader, const ig_value *operand) {
     return interpolates(reader) || estimate_count(reader->out[0]) > estimate_count(operand);
 }
 
-/* False if anything but the links reads the node's results. */
+/* Reading through such a node costs no more than reading its result. */
+static bool only_maps_positions(const ig_node *node) {
+    return ig_is_any(node, VIEWS " Split Slice Transpose") && is_cheap_to_repeat(node);
+}
+
+/* False if the node's results must be stored. Those of one that only maps positions need not be,
+ * if each of its other readers may yet take a copy of it into a chain. */
 static bool measure_link(const ig_links *links, ig_link *link) {
     for (int i = 0; i < link->node->out_count; i++) {
         const ig_value *value = link->node->out[i];
+        if (value->use_count > MOST_COPIES) return false;
         for (const ig_use *use = value->uses; use; use = use->next) {
             const ig_link *reader = ig_find_link(links, use->node);
-            if (!reader) return false;
+            link->shared |= !reader || reader->shared;
+            if (!reader && !can_link(use->node)) return false;
+            if (!reader) continue;
             link->copies += reader->copies;
             link->repeated |= reader->repeated || reads_repeatedly(use->node, value);
         }
     }
-    return true;
+    return !link->shared || only_maps_positions(link->node);
 }
 
 static void try_linking(ig_links *links, ig_node *node) {

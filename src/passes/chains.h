@@ -10,9 +10,10 @@ typedef struct ig_link {
     ig_node *node;
     int copies;    /* of its code in the kernel, at most */
     bool repeated; /* an element of it may be computed for many of the result's */
+    bool shared;   /* others read it too, so it stays in the graph for now */
 } ig_link;
 
-/* In reverse order of execution: the first makes the result, and the others feed only these. */
+/* In reverse order of execution: the first makes the result. */
 typedef struct ig_links {
     int count;
     ig_link at[IG_MAX_LINKS];

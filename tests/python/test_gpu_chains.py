@@ -56,12 +56,38 @@ def test_a_resize_joins_the_sum_that_follows(mode):
 
 
 def test_an_empty_part_is_never_read():
-    proto = model("""g (float[P,4] past, float[N,4] new) => (float[T,8] y) <int64[2] twice = {1, 2}> {
+    proto = model("""g (float[P,4] past, float[N,4] new) => (float[T,8] y)
+            <int64[2] twice = {1, 2}> {
         all = Concat<axis = 0>(past, new)
         wide = Tile(all, twice)
         y = Tanh(wide)
     }""")
     check_one_kernel(proto, [random_feeds(proto, P=p, N=n) for p, n in [(0, 3), (2, 0), (2, 3)]])
+
+
+@pytest.mark.parametrize(
+    ("stored", "expected"),
+    [
+        ("", ["generated-Chain"] * 2),
+        (
+            ", float[N,3,6,3] classes",
+            ["generated-Transpose", "split", "generated-Chain", "generated-Elementwise"],
+        ),
+    ],
+)
+def test_each_reader_takes_in_a_split_unless_it_is_stored(stored, expected):
+    proto = model(f"""g (float[N,6,3,7] x) => (float[N,3,6,4] boxes, float[N,3,6,3] scores{stored})
+            <int64[3] parts = {{2, 2, 3}}> {{
+        cells = Transpose<perm = [0, 2, 1, 3]>(x)
+        xy, wh, classes = Split<axis = 3>(cells, parts)
+        low = Sub(xy, wh)
+        high = Add(xy, wh)
+        boxes = Concat<axis = 3>(low, high)
+        scores = Neg(classes)
+    }}""")
+    engine, feeds = on_gpu(proto), random_feeds(proto)
+    assert kernels(engine) == expected
+    assert_close(engine.run(feeds), build(proto, reference=True).run(feeds))
 
 
 class RandomChain:
@@ -105,13 +131,17 @@ class RandomChain:
         return self.node("Tile", x, [1 + (i == axis) for i in range(3)])
 
     def step_gather(self, x, axis):
-        return self.node(f"Gather<axis = {axis}>", x, self.generator.integers(-4, 4, self.pick(5, 8)))
+        return self.node(
+            f"Gather<axis = {axis}>", x, self.generator.integers(-4, 4, self.pick(5, 8))
+        )
 
     def step_broadcast(self, x, axis):
         return self.node("Sub", x, self.node("Slice", x, [1], [2], [axis]))
 
     def step_reshape(self, x, _):
-        return self.node("Reshape", self.node("Tile", x, [1, 4, 1]), self.pick([0, 4, -1], [0, -1, 4]))
+        return self.node(
+            "Reshape", self.node("Tile", x, [1, 4, 1]), self.pick([0, 4, -1], [0, -1, 4])
+        )
 
     def step_resize(self, x, axis):
         scales = np.float32([self.pick(2, 1.5) if i == axis else 1 for i in range(3)])

@@ -180,7 +180,7 @@ static const char *pad_term(ig_generator *g, const ig_value *value, const ig_pos
             return ig_term_by_lane(g, value, p);
         at[axis] = p->at[axis];
         if (a.untouched) continue;
-        if (mode && g->launch && !a.kept.value)
+        if (mode && g->launch && !a.kept.value && ig_count(ig_shape_for(g, value)))
             g->error = ig_format(g->arena, "mode '%s' has nothing to repeat: axis %d is empty",
                                  mode, axis);
         const char *offset = ig_let(g, "Index", ig_say(g, "%s - %s", p->at[axis], a.first.text));
