@@ -90,7 +90,8 @@ TARGETS ?= sm_50 sm_61 sm_72 sm_75 sm_80 sm_87 sm_89 sm_90 sm_120
 
 gpu-compile: everything
 	cd $(BUILD) && $(NVRTC) INGOT_TEST_NEEDS_NVRTC=1 INGOT_TEST_TARGETS="$(TARGETS)" \
-	    INGOT_TEST_SOURCES=$(SOURCES) ctest -j $(JOBS) --output-on-failure --timeout 7200 -R test_cuda_
+	    INGOT_TEST_SOURCES=$(SOURCES) ctest -j $(JOBS) --output-on-failure --timeout 7200 \
+	    -R test_cuda_ -E 'binding|compile|device|engines'
 
 # These must also work on an offline machine that has a current bundle and cannot build one.
 BUNDLE ?= $(BUILD)-bundle

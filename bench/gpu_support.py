@@ -6,6 +6,7 @@ import ctypes
 import importlib.util
 import json
 import os
+import re
 import signal
 import statistics
 import subprocess
@@ -37,6 +38,7 @@ class Card:
     name: str
     architecture: int
     cuda: str
+    driver: str  # the path of its library
 
     @property
     def simulated(self) -> bool:
@@ -95,7 +97,8 @@ def describe_card(driver: ctypes.CDLL) -> Card:
     if failure:
         raise OSError(f"the driver's error {failure}")
     cuda = f"{version.value // 1000}.{version.value % 1000 // 10}"
-    return Card(name.value.decode(), 10 * major.value + minor.value, cuda)
+    path = re.findall(r"/.*/libcuda\.so.*", Path("/proc/self/maps").read_text(encoding="utf-8"))[0]
+    return Card(name.value.decode(), 10 * major.value + minor.value, cuda, path)
 
 
 def missing_modules(*names: str) -> str:

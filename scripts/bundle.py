@@ -21,8 +21,9 @@ PROGRAMS = [
     "python/ingot/*.so",
     "tests/run_kernel",
     "tests/test_cuda_*",
+    *(f"tests/test_ptxsim_{part}" for part in ("integers", "kernels", "reals")),
 ]
-SYSTEM_LIBRARY = re.compile(r"lib(c|m|dl|rt|pthread|gcc_s)\.so")
+SYSTEM_LIBRARY = re.compile(r"lib(c|cuda|m|dl|rt|pthread|gcc_s)\.so")
 # What leaves room for the source tree in a transfer of 64 MiB.
 MOST_BYTES = 44 << 20
 

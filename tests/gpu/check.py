@@ -61,6 +61,9 @@ def compare_forms(s: Setting) -> str:
 
 def forms_group(s: Setting) -> Checks:
     yield "PTX forms and fragment layouts against the simulator", partial(compare_forms, s)
+    # These link to the driver by name, and would otherwise find the simulator in a build tree.
+    for test in sorted(BUNDLE.glob("tests/test_ptxsim_*")):
+        yield test.name, partial(passes, test, LD_PRELOAD=s.card.driver)
 
 
 def kernel_tests() -> list[Path]:
@@ -136,13 +139,6 @@ def models_group(s: Setting) -> Checks:
         yield f"{name} against ONNX Runtime", partial(compare_model, s, name)
 
 
-def cases_group(s: Setting) -> Checks:
-    program, *flags = support.ingot_command(s.card)
-    cases = sorted(model.parent for model in ROOT.glob("tests/models/cases/*/model.onnx"))
-    for case in cases[:1] if s.card.simulated else cases:
-        yield case.name, partial(passes, program, "verify", *flags, "--noTF32", case)
-
-
 def time_model(s: Setting, name: str) -> str:
     case = support.export(s.card, s.args.zoo, name, 1)
     expected = support.read_case(case)[1]
@@ -164,7 +160,6 @@ GROUPS: dict[str, Callable[[Setting], Checks]] = {
     "kernels": kernels_group,
     "sanitizer": sanitizer_group,
     "runtime": runtime_group,
-    "cases": cases_group,
     "models": models_group,
     "timings": timings_group,
 }

@@ -58,6 +58,7 @@ const ig_backend *gpu_backend(void) {
 
 int run_gpu_tests(const char *name, const struct CMUnitTest *tests, size_t count,
                   int architecture) {
+    if (!gpu_is_simulated()) return _cmocka_run_group_tests(name, tests, count, NULL, NULL) != 0;
     fflush(NULL);
     pid_t child = fork();
     if (child == 0) {

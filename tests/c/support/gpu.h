@@ -18,7 +18,7 @@
 #include "support/layer.h"
 
 /* Runs cmocka tests in a process of their own, on a simulated card of this architecture. 0 is
- * INGOT_SIM_SM's, or sm_90. Returns 0 if they pass. */
+ * INGOT_SIM_SM's, or sm_90. On a real card it just runs them. Returns 0 if they pass. */
 #define RUN_GPU_TESTS(tests, architecture)                                                         \
     run_gpu_tests(#tests, tests, IG_COUNT_OF(tests), architecture)
 int run_gpu_tests(const char *name, const struct CMUnitTest *tests, size_t count, int architecture);
