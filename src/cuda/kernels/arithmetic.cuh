@@ -44,8 +44,7 @@ IG_INLINE int quantize(X x, S scale, int zero_point, int low, int high) {
 
 template <typename T> IG_INLINE int64_t hot_position(T index, int64_t depth) {
     if (index != index || (same<T, uint64_t> && index > INT64_MAX)) return -1;
-    int64_t whole = convert<int64_t>(index);
-    return whole < 0 ? whole + depth : whole;
+    return from_start(convert<int64_t>(index), depth);
 }
 
 /* ---- Reals ---- */

@@ -36,7 +36,7 @@ template <typename T, typename From> IG_INLINE T bit_cast(From bits) {
 }
 
 IG_INLINE int64_t checked_index(ig_fault fault, int64_t index, int64_t size) {
-    if (index >= -size && index < size) return index < 0 ? index + size : index;
+    if (index >= -size && index < size) return from_start(index, size);
     report_fault(fault, IG_FAULT_INDEX, index);
     return -1;
 }
@@ -54,8 +54,7 @@ template <typename Index> IG_INLINE Index pad_edge(Index i, Index size) {
 
 template <typename Index> IG_INLINE Index pad_wrap(Index i, Index size) {
     if (i >= 0 && i < size) return i;
-    i %= size;
-    return i < 0 ? i + size : i;
+    return from_start(i % size, size);
 }
 
 template <typename Index> IG_INLINE Index pad_reflect(Index i, Index size) {

@@ -53,6 +53,12 @@ IG_INLINE int32_t divide(uint32_t n, ig_divisor d) {
     return (__umulhi(n, d.multiplier) + n) >> d.shift;
 }
 
+/* Adds `size` to an index that is negative. Written as a choice, NVRTC 12 can compile that to a
+ * bit-field extraction that loses the sign, for a constant size such as 3. */
+IG_INLINE int64_t from_start(int64_t index, int64_t size) {
+    return min(uint64_t(index), uint64_t(index) + size);
+}
+
 /* In a grid of one axis. */
 IG_INLINE int64_t global_thread() {
     return (int64_t)blockIdx.x * blockDim.x + threadIdx.x;

@@ -53,6 +53,5 @@ void layer_all_dynamic(test_layer *layer, int input);
 /* Checks the node, and infers its outputs. */
 void finish_layer(test_layer *layer);
 void free_layer(test_layer *layer);
-void free_layer(test_layer *layer);
 
 #endif
