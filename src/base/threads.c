@@ -14,7 +14,7 @@
 /* Longer than the gaps between layers and between back-to-back runs, which a wake-up of tens of
  * microseconds would otherwise add to. */
 #define SPIN_SECONDS 1e-3
-enum { SPINS_PER_YIELD = 256 };
+enum { SPINS_PER_YIELD = 256, PATIENT_SPINS = 1 << 15 };
 
 /* The caller posts a job, and takes it back if the worker has not started by the time that the
  * tasks run out: so it never waits for a thread that is asleep or has no core. */
@@ -41,13 +41,17 @@ static slot slots[IG_MAX_THREADS];
 static atomic_int callers;
 static int started = 1; /* slots in use; belongs to the one caller that has the pool */
 
-void ig_relax(unsigned spins) {
-    if (spins % SPINS_PER_YIELD == 0) sched_yield();
+static void pause_briefly(void) {
 #if defined(__x86_64__)
     __builtin_ia32_pause();
 #elif defined(__aarch64__)
     __asm__ volatile("yield");
 #endif
+}
+
+void ig_relax(unsigned spins) {
+    if (spins % SPINS_PER_YIELD == 0) sched_yield();
+    pause_briefly();
 }
 
 /* An owner takes from the front of its share and a thief from the back; -1 if none is left. */
@@ -141,6 +145,8 @@ static void post(slot *s, const job *j) {
 
 static void join(slot *s) {
     if (atomic_compare_exchange_strong(&s->state, &(int){POSTED}, IDLE)) return;
+    /* On a busy machine a yield costs a whole time slice, and the worker is nearly done. */
+    for (int spins = 0; s->state != IDLE && spins < PATIENT_SPINS; spins++) pause_briefly();
     for (unsigned spins = 1; s->state != IDLE; spins++) ig_relax(spins);
 }
 
