@@ -91,11 +91,11 @@ static void each_failure_is_an_error_and_leaks_nothing(void **state) {
         if (reached && ig_status_code(status) == IG_NO_MEMORY)
             ig_status_free(status);
         else
-            assert_ok(status); /* what failed was not needed, or nothing failed */
+            assert_ok(status);   /* what failed was not needed, or nothing failed */
+        ig_arena_free(&j.arena); /* with the context */
         ig_engine_free(j.loaded);
         ig_engine_free(j.built);
         ig_options_free(j.options);
-        ig_arena_free(&j.arena);
         assert_int_equal(live, 0);
     }
     assert_true(errors > 10);
