@@ -16,7 +16,7 @@ export OPENVINO_TELEMETRY_OPTOUT = 1
 MAKEFLAGS += --no-print-directory
 
 .PHONY: all everything install demo test test-sanitized lint format operators bench trained fuzz clean
-.PHONY: gpu-compile gpu-bundle current-bundle gpu-check gpu-bench
+.PHONY: gpu-models gpu-compile gpu-bundle current-bundle gpu-check gpu-bench
 
 all:
 	cmake -S . -B $(BUILD) $(CMAKE_FLAGS)
@@ -85,6 +85,9 @@ trained: everything $(VENV)/bench
 
 fuzz: everything
 	$(IN_TREE) $(PYTHON) tests/fuzz/random_graphs.py
+
+gpu-models: everything
+	$(IN_TREE) $(NVRTC) INGOT_TEST_LONG=1 $(PYTHON) -m pytest -q tests/python/test_gpu_models.py
 
 TARGETS ?= sm_50 sm_61 sm_72 sm_75 sm_80 sm_87 sm_89 sm_90 sm_120
 
