@@ -57,7 +57,10 @@ def make(bundle: Path, build: Path) -> None:
         dirs_exist_ok=True,
     )
     for pattern in PROGRAMS:
-        for program in build.glob(pattern):
+        programs = list(build.glob(pattern))
+        if not programs:
+            sys.exit(f"{build / pattern} has not been built")
+        for program in programs:
             copy_program(program, bundle / program.relative_to(build), bundle / "lib")
     (bundle / "digest").write_text(digest_sources(), encoding="utf-8")
     size = sum(file.stat().st_size for file in bundle.rglob("*"))

@@ -100,7 +100,8 @@ def sanitizer_group(s: Setting) -> Checks:
 
 def run_pytest(file: Path) -> str:
     require("pytest", "onnxruntime", "ml_dtypes")
-    output = support.run([sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", file])
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", file]
+    output = support.run(command, PYTEST_DISABLE_PLUGIN_AUTOLOAD="1")
     return output.splitlines()[-1].rpartition(" in ")[0]
 
 
