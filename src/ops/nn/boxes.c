@@ -57,22 +57,17 @@ static ig_status suppression_shape(const ig_shape_call *s) {
     return check_inputs(s->in);
 }
 
-typedef struct limits {
-    int64_t count;
-    float overlap, score;
-    bool has_score, centered;
-} limits;
-
-static ig_status read_limits(const ig_call *c, limits *to) {
+ig_status ig_read_box_limits(const ig_tensor *const *in, ig_box_limits *to) {
+    ig_fact boxes = {.type = ig_type_of(in[BOXES])}, scores = {.type = ig_type_of(in[SCORES])};
+    IG_TRY(check_inputs((const ig_fact *[]){&boxes, &scores}));
     const ig_tensor *given[SCORE_THRESHOLD + 1] = {0};
     for (int i = MOST_PER_CLASS; i <= SCORE_THRESHOLD; i++) {
-        if (c->in[i] && ig_count(c->in[i]) > 1)
+        if (in[i] && ig_count(in[i]) > 1)
             return IG_INVALID("input %d has shape %s, expected one element", i,
-                              IG_SHAPE_TEXT(c->in[i]));
-        if (c->in[i] && ig_count(c->in[i])) given[i] = c->in[i];
+                              IG_SHAPE_TEXT(in[i]));
+        if (in[i] && ig_count(in[i])) given[i] = in[i];
     }
-    *to = (limits){.has_score = given[SCORE_THRESHOLD],
-                   .centered = ig_attr_int(c->node, "center_point_box")};
+    *to = (ig_box_limits){.has_score = given[SCORE_THRESHOLD]};
     if (given[MOST_PER_CLASS]) to->count = ig_get_int(given[MOST_PER_CLASS], 0);
     if (given[OVERLAP_THRESHOLD]) to->overlap = (float)ig_get(given[OVERLAP_THRESHOLD], 0);
     if (to->has_score) to->score = (float)ig_get(given[SCORE_THRESHOLD], 0);
@@ -81,13 +76,12 @@ static ig_status read_limits(const ig_call *c, limits *to) {
 }
 
 /* Leaves one class's survivors at the start of `found`, and returns their number. */
-static int64_t suppress(const float *boxes, const float *scores, int64_t count, const limits *limit,
-                        ig_detection *found) {
+static int64_t suppress(const float *boxes, const float *scores, int64_t count, bool centered,
+                        const ig_box_limits *limit, ig_detection *found) {
     int64_t candidates = 0, kept = 0;
     for (int64_t i = 0; i < count; i++)
         if (limit->has_score ? scores[i] > limit->score : !isnan(scores[i]))
-            found[candidates++] =
-                (ig_detection){ig_box_of(boxes + 4 * i, limit->centered), scores[i], i};
+            found[candidates++] = (ig_detection){ig_box_of(boxes + 4 * i, centered), scores[i], i};
     ig_sort_detections(found, (size_t)candidates);
     for (int64_t i = 0; i < candidates && kept < limit->count; i++) {
         int64_t rival = 0;
@@ -99,20 +93,18 @@ static int64_t suppress(const float *boxes, const float *scores, int64_t count, 
 }
 
 static ig_status suppression_reference(const ig_call *c) {
-    ig_fact boxes = {.type = ig_type_of(c->in[BOXES])},
-            scores = {.type = ig_type_of(c->in[SCORES])};
-    limits limit;
-    IG_TRY(check_inputs((const ig_fact *[]){&boxes, &scores}));
-    IG_TRY(read_limits(c, &limit));
+    ig_box_limits limit;
+    IG_TRY(ig_read_box_limits(c->in, &limit));
+    bool centered = ig_attr_int(c->node, "center_point_box");
     int64_t classes = c->in[SCORES]->dim[1], count = c->in[SCORES]->dim[2];
     int64_t lists = count ? c->in[SCORES]->dim[0] * classes : 0;
     ig_detection *found = IG_NEW(c->scratch, ig_detection, lists ? count : 0);
     IG_LIST(int64_t) selected = {0};
     for (int64_t list = 0; list < lists; list++) {
         int64_t image = list / classes;
-        int64_t kept =
-            suppress((const float *)c->in[BOXES]->data + image * count * 4,
-                     (const float *)c->in[SCORES]->data + list * count, count, &limit, found);
+        int64_t kept = suppress((const float *)c->in[BOXES]->data + image * count * 4,
+                                (const float *)c->in[SCORES]->data + list * count, count, centered,
+                                &limit, found);
         for (int64_t i = 0; i < kept; i++) {
             IG_PUSH(c->scratch, selected, image);
             IG_PUSH(c->scratch, selected, list % classes);

@@ -21,4 +21,14 @@ float ig_box_overlap(const ig_box *a, const ig_box *b);
 /* Best first. No score is NaN. */
 void ig_sort_detections(ig_detection *detections, size_t count);
 
+/* What NonMaxSuppression keeps of each class. */
+typedef struct ig_box_limits {
+    int64_t count;
+    float overlap, score;
+    bool has_score;
+} ig_box_limits;
+
+/* Checks all that operator's inputs, and reads the data of those after the scores. */
+ig_status ig_read_box_limits(const ig_tensor *const *in, ig_box_limits *to);
+
 #endif
