@@ -1,0 +1,43 @@
+"""Whole models in float16 on a GPU, against the reference kernels."""
+
+import numpy as np
+import pytest
+from rewriting import work
+from support import assert_close, build, model, random, run
+
+
+def encoder(dtype):
+    name = "float16" if dtype == np.float16 else "float"
+    shapes = {"wq": (16, 16), "wk": (16, 16), "wv": (16, 16), "gain": (16,)}
+    weights = {
+        weight: random(*shape, dtype=dtype, seed=seed) / 4
+        for seed, (weight, shape) in enumerate(shapes.items())
+    }
+    return model(
+        f"""g ({name}[B,L,16] x, bool[B,1,L] seen) => ({name}[B,L,16] y) {{
+            q = MatMul(x, wq)
+            k = MatMul(x, wk)
+            v = MatMul(x, wv)
+            kt = Transpose<perm=[0,2,1]>(k)
+            p = MatMul(q, kt)
+            s = Where(seen, p, lowest)
+            a = Softmax(s)
+            o = MatMul(a, v)
+            y = LayerNormalization(o, gain)
+        }}""",
+        weights | {"lowest": np.finfo(dtype).min},
+    )
+
+
+@pytest.mark.parametrize(("dtype", "fp16"), [(np.float16, False), (np.float32, True)])
+def test_an_encoder_with_an_item_that_is_all_masked(dtype, fp16):
+    proto = encoder(dtype)
+    seen = np.array([[[1, 0, 1, 1, 0]], [[0, 0, 0, 0, 0]]], bool)
+    feeds = {"x": random(2, 5, 16, dtype=dtype), "seen": seen}
+    engine = build(proto, device=0, fp16=fp16)
+    assert_close(engine.run(feeds), run(proto, feeds, device="cpu", reference=True), 4e-3)
+    assert [layer for layer in work(engine) if layer in {"MatMul", "Split", "Attention"}] == [
+        "MatMul",
+        "Attention",
+    ]
+    assert [layer.name for layer in engine.layers if layer.device == "cpu"] == []
