@@ -72,7 +72,7 @@ IG_INLINE void scale_sums(float (&sums)[MY_RUNS][RUN], float factor) {
     for (int i = 0; i < MY_RUNS * RUN; i++) sums[i / RUN][i % RUN] *= factor;
 }
 
-IG_KERNEL(0, THREADS)(const ig_attention_arguments a) {
+IG_KERNEL(0, THREADS, 2)(const ig_attention_arguments a) {
     const block_work work(a);
     query_tile q = {dynamic_shared<char>()};
     key_tile k = {q.data + q.BYTES};
@@ -85,9 +85,10 @@ IG_KERNEL(0, THREADS)(const ig_attention_arguments a) {
         float scores[MY_QUERIES][MY_KEYS] = {};
         mask_element mask[MY_QUERIES][MY_KEYS];
 #pragma unroll
-        for (int i = 0; i < MY_QUERIES * MY_KEYS; i++)
-            mask[i / MY_KEYS][i % MY_KEYS] =
-                work.mask_at(a, my_query(i / MY_KEYS), key + my_key(i % MY_KEYS));
+        for (int i = 0; i < MY_QUERIES; i++)
+            work.read_mask(
+                a, my_query(i), key + my_key(0), key + KEYS, [](int j) { return j * LANES; },
+                mask[i]);
 #pragma unroll 1
         for (int feature = 0; feature < max(HEAD_SIZE, 1); feature += SLAB_COLUMNS) {
             __syncthreads();
@@ -101,8 +102,7 @@ IG_KERNEL(0, THREADS)(const ig_attention_arguments a) {
 #pragma unroll
         for (int i = 0; i < MY_QUERIES; i++) {
 #pragma unroll
-            for (int j = 0; j < MY_KEYS; j++)
-                scores[i][j] = masked_score(a, scores[i][j], mask[i][j], key + my_key(j));
+            for (int j = 0; j < MY_KEYS; j++) scores[i][j] = scores[i][j] * a.scale + mask[i][j];
             scale_sums(sums[i], softmax[i].weigh<LANES>(scores[i]));
 #pragma unroll
             for (int j = 0; j < MY_KEYS; j++)

@@ -22,8 +22,8 @@ struct warp_attention {
         return first_query + threadIdx.x / 4 % 8 + 8 * i;
     }
 
-    IG_INLINE int my_key(int j) const {
-        return slice * WARP_KEYS + j / 2 * 8 + threadIdx.x % 4 * 2 + j % 2;
+    IG_INLINE int my_first_key() const {
+        return slice * WARP_KEYS + threadIdx.x % 4 * 2;
     }
 
     IG_INLINE void find_products(query_tile q, key_tile k,
@@ -108,7 +108,7 @@ IG_INLINE void merge_slices(const ig_attention_arguments &a, const float *result
 }
 
 /* The next keys arrive while the values are in use, and the next values while the keys are. */
-IG_KERNEL(0, THREADS)(const ig_attention_arguments a) {
+IG_KERNEL(0, THREADS, VALUE_COLUMNS <= 64 ? 3 : 2)(const ig_attention_arguments a) {
     const block_work work(a);
     query_tile q = {dynamic_shared<char>()};
     key_tile k = {q.data + q.BYTES};
@@ -120,8 +120,10 @@ IG_KERNEL(0, THREADS)(const ig_attention_arguments a) {
     for (int key = 0; key < a.keys; key += KEYS) {
         mask_element mask[2][WARP_KEYS / 4];
 #pragma unroll
-        for (int j = 0; j < WARP_KEYS / 2; j++)
-            mask[j % 2][j / 2] = work.mask_at(a, warp.my_query(j % 2), key + warp.my_key(j / 2));
+        for (int i = 0; i < 2; i++)
+            work.read_mask(
+                a, warp.my_query(i), key + warp.my_first_key(), key + KEYS,
+                [](int j) { return j / 2 * 8 + j % 2; }, mask[i]);
         if (key > 0) __syncthreads();
         v.fill(work.v.from(key, 0));
         await_copies<1>();
@@ -137,8 +139,7 @@ IG_KERNEL(0, THREADS)(const ig_attention_arguments a) {
             float scores[WARP_KEYS / 4];
 #pragma unroll
             for (int j = 0; j < WARP_KEYS / 4; j++)
-                scores[j] = masked_score(a, products[j / 2][2 * i + j % 2], mask[i][j],
-                                         key + warp.my_key(j));
+                scores[j] = products[j / 2][2 * i + j % 2] * a.scale + mask[i][j];
             warp.weigh(i, scores, weights);
         }
         warp.add_values(weights, v);

@@ -43,11 +43,23 @@ struct block_work {
         return {data, t.stride, rows, size, t.aligned != 0};
     }
 
-    /* Queries and keys past the last read the last one's. */
-    IG_INLINE mask_element mask_at(const ig_attention_arguments &a, int query, int key) const {
-        if (!HAS_MASK) return 0.0f;
-        int64_t row = MASK_BY_QUERY ? min(query, q.rows - 1) * a.mask_query_step : 0;
-        return mask[row + min(key, a.keys - 1) * a.mask_key_step];
+    /* One query's mask at the keys key + distance(j), of which none is past the step's `end`. Keys
+     * that do not exist are hidden. */
+    template <int COUNT, class Distance>
+    IG_INLINE void read_mask(const ig_attention_arguments &a, int query, int key, int end,
+                             Distance distance, mask_element (&to)[COUNT]) const {
+        const mask_element *row = mask, zero = 0.0f, hidden = -infinity();
+        if (MASK_BY_QUERY) row += min(query, q.rows - 1) * a.mask_query_step;
+        if (end <= a.keys && (!HAS_MASK || a.mask_key_step)) {
+#pragma unroll
+            for (int j = 0; j < COUNT; j++) to[j] = HAS_MASK ? (row + key)[distance(j)] : zero;
+            return;
+        }
+#pragma unroll
+        for (int j = 0; j < COUNT; j++) {
+            int at = key + distance(j);
+            to[j] = at >= a.keys ? hidden : HAS_MASK ? row[at * a.mask_key_step] : zero;
+        }
     }
 };
 
@@ -63,7 +75,7 @@ template <typename Staged, int ROWS, int CHUNKS> struct head_tile {
     }
 
     IG_INLINE const Staged *further(uint32_t offset, uint32_t rows, uint32_t chunks) const {
-        return (const Staged *)(data + further_chunk<ROW_BYTES>(offset, rows, chunks));
+        return (const Staged *)further_chunk<ROW_BYTES>(data, offset, rows, chunks);
     }
 
     IG_INLINE void fill_by_vectors(head_view from) const {
@@ -78,7 +90,7 @@ template <typename Staged, int ROWS, int CHUNKS> struct head_tile {
             if (!COPIES_ASYNC)
                 fetched[i] = load_or_zeros<WIDTH>(source, has);
             else if (row < ROWS)
-                start_chunk_copy(chunk(row, index), has ? source : from.data, has);
+                start_chunk_copy(chunk(row, index), source, has);
         }
 #pragma unroll
         for (int i = 0; i < COUNT; i++) {
@@ -138,10 +150,6 @@ struct running_softmax {
         return shrink;
     }
 };
-
-IG_INLINE float masked_score(const ig_attention_arguments &a, float product, float mask, int key) {
-    return key >= a.keys ? -infinity() : HAS_MASK ? product * a.scale + mask : product * a.scale;
-}
 
 /* What a row's sums are multiplied by at the end. */
 IG_INLINE float normalizer(const ig_attention_arguments &a, float total) {

@@ -3,7 +3,8 @@
  * into SLICES. With SPLIT, the blocks along y divide the depth too, and kernel 1 adds them up.
  *
  * Needs: staged, warp_sums, THREADS, TILE_ROWS, TILE_COLUMNS, WARP_ROWS, WARP_COLUMNS, LINE_BYTES,
- * WARP_CHUNKS, SLICES, STAGES, COPIES_ASYNC, SPLIT, PASSES, RESIDENT_BLOCKS and Y_VECTORS. */
+ * WARP_CHUNKS, WHOLE_SLABS, SLICES, STAGES, COPIES_ASYNC, SPLIT, PASSES, RESIDENT_BLOCKS and
+ * Y_VECTORS. */
 
 constexpr int CHUNK = CHUNK_BYTES / sizeof(staged), LINE_CHUNKS = LINE_BYTES / CHUNK_BYTES;
 constexpr int SLAB_DEPTH = LINE_CHUNKS * CHUNK;
@@ -21,8 +22,8 @@ template <class Operand, int LINES> struct slab_copier {
     IG_INLINE slab_copier(const Operand &operand, int first_line) : operand(operand) {
         uint32_t line = Operand::LINES_ADJOIN ? threadIdx.x % STEP : threadIdx.x / LINE_CHUNKS;
         uint32_t chunk = Operand::LINES_ADJOIN ? threadIdx.x / STEP : threadIdx.x % LINE_CHUNKS;
-        offset = chunk_offset<LINE_BYTES>(line, chunk);
-        depth = chunk * CHUNK;
+        offset = held(chunk_offset<LINE_BYTES>(line, chunk));
+        depth = held(chunk * CHUNK);
         idle = LINES < STEP && line >= LINES;
 #pragma unroll
         for (int i = 0; i < COUNT; i++) lines[i] = operand.find_line(first_line + line + i * STEP);
@@ -32,18 +33,21 @@ template <class Operand, int LINES> struct slab_copier {
         return (staged *)(tile + offset + i * STEP * LINE_BYTES);
     }
 
+    /* Where slabs divide the channels, the whole block is at one tap, which exists. */
     IG_INLINE depth_index locate(int k) const {
-        return find_depth<Operand::BY_TAPS>(operand.p, k + depth);
+        if (!WHOLE_SLABS) return find_depth<Operand::BY_TAPS>(operand.p, k + depth);
+        depth_index at = find_depth<Operand::BY_TAPS, false>(operand.p, k);
+        at.channel += depth;
+        return at;
     }
 
     IG_INLINE void fetch_vectors(char *tile, int k) {
         depth_index at = locate(k);
 #pragma unroll
         for (int i = 0; i < COUNT; i++) {
-            bool has = operand.has(lines[i], at);
             if (COPIES_ASYNC)
-                start_chunk_copy(target(tile, i),
-                                 has ? operand.address(lines[i], at) : operand.data, has);
+                start_chunk_copy(target(tile, i), operand.address(lines[i], at),
+                                 operand.has(lines[i], at));
             else
                 fetched[i] = read_operand<CHUNK>(operand, lines[i], at);
         }
@@ -112,25 +116,27 @@ IG_INLINE void sum_slabs(const ig_product_arguments &a, const product &p, tile t
                          int end, warp_sums &sums) {
     slab_copier<a_operand, TILE_ROWS> a_copier(a_operand(a, p), t.row);
     slab_copier<b_operand, TILE_COLUMNS> b_copier(b_operand(a, p), t.column);
-    char *ring = dynamic_shared<char>();
-    int filling = 0;
+    uint32_t address = held(shared_address(dynamic_shared<char>()));
+    int stage = 0;
 #pragma unroll 1
     for (int k = first - (STAGES - 1) * SLAB_DEPTH; k < end; k += SLAB_DEPTH) {
         int ahead = k + (STAGES - 1) * SLAB_DEPTH;
-        int ready = filling == (STAGES - 1) * STAGE_BYTES ? 0 : filling + STAGE_BYTES;
+        stage = stage == STAGES - 1 ? 0 : stage + 1;
+        char *filling = (char *)__cvta_shared_to_generic(address);
+        address = held(address + (stage ? 1 : 1 - STAGES) * STAGE_BYTES);
+        const char *ready = (const char *)__cvta_shared_to_generic(address);
         if (COPIES_ASYNC) await_copies<STAGES - 2>();
         __syncthreads();
         if (ahead < end) {
-            a_copier.fetch(ring + filling, ahead);
-            b_copier.fetch(ring + filling + A_BYTES, ahead);
+            a_copier.fetch(filling, ahead);
+            b_copier.fetch(filling + A_BYTES, ahead);
         }
         if (COPIES_ASYNC) commit_copies();
-        if (k >= first) sums.add_product(ring + ready, ring + ready + A_BYTES);
+        if (k >= first) sums.add_product(ready, ready + A_BYTES);
         if (ahead < end) {
-            a_copier.deliver(ring + filling);
-            b_copier.deliver(ring + filling + A_BYTES);
+            a_copier.deliver(filling);
+            b_copier.deliver(filling + A_BYTES);
         }
-        filling = ready;
     }
 }
 

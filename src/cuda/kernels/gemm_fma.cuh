@@ -16,12 +16,12 @@ struct warp_sums {
     }
 
     IG_INLINE warp_sums(uint32_t row, uint32_t column, uint32_t chunk)
-        : a_offset(chunk_offset<LINE_BYTES>(row + lane_row(), chunk)),
-          b_offset(chunk_offset<LINE_BYTES>(column + lane_column(), chunk)) {
+        : a_offset(held(chunk_offset<LINE_BYTES>(row + lane_row(), chunk))),
+          b_offset(held(chunk_offset<LINE_BYTES>(column + lane_column(), chunk))) {
     }
 
     static IG_INLINE pack<float, 4> read(const char *tile, uint32_t offset, int rows, int chunks) {
-        return *(const pack<float, 4> *)(tile + further_chunk<LINE_BYTES>(offset, rows, chunks));
+        return *(const pack<float, 4> *)further_chunk<LINE_BYTES>(tile, offset, rows, chunks);
     }
 
     IG_INLINE void add_product(const char *a_tile, const char *b_tile) {

@@ -8,25 +8,28 @@ struct warp_sums {
     static constexpr int DOWN = WARP_ROWS / 16, ACROSS = WARP_COLUMNS / 8;
     static constexpr bool TF32 = sizeof(staged) == sizeof(float);
     float sums[DOWN][ACROSS][4] = {};
-    uint32_t a_offset, b_offset;
+    uint32_t a_offsets[WARP_CHUNKS / 2], b_offsets[WARP_CHUNKS / 2];
 
-    IG_INLINE warp_sums(uint32_t row, uint32_t column, uint32_t chunk)
-        : a_offset(a_fragment_offset<LINE_BYTES>(row, chunk)),
-          b_offset(b_fragment_offset<LINE_BYTES>(column, chunk)) {
+    IG_INLINE warp_sums(uint32_t row, uint32_t column, uint32_t chunk) {
+#pragma unroll
+        for (int step = 0; step < WARP_CHUNKS / 2; step++) {
+            a_offsets[step] = held(a_fragment_offset<LINE_BYTES>(row, chunk + 2 * step));
+            b_offsets[step] = held(b_fragment_offset<LINE_BYTES>(column, chunk + 2 * step));
+        }
     }
 
     IG_INLINE void add_product(const char *a_tile, const char *b_tile) {
 #pragma unroll
-        for (int chunk = 0; chunk < WARP_CHUNKS; chunk += 2) {
+        for (int step = 0; step < WARP_CHUNKS / 2; step++) {
             uint32_t a[DOWN][4], b[ACROSS / 2][4];
 #pragma unroll
             for (int i = 0; i < DOWN; i++) {
-                load_fragments(a[i], a_tile + further_chunk<LINE_BYTES>(a_offset, 16 * i, chunk));
+                load_fragments(a[i], a_tile + a_offsets[step] + 16 * i * LINE_BYTES);
                 if (TF32) round_to_tf32(a[i]);
             }
 #pragma unroll
             for (int j = 0; j < ACROSS / 2; j++) {
-                load_fragments(b[j], b_tile + further_chunk<LINE_BYTES>(b_offset, 16 * j, chunk));
+                load_fragments(b[j], b_tile + b_offsets[step] + 16 * j * LINE_BYTES);
                 if (TF32 && !B_IS_ROUNDED) round_to_tf32(b[j]);
             }
 #pragma unroll

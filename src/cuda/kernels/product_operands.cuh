@@ -124,15 +124,27 @@ struct depth_index {
     int channel;
 };
 
-template <bool BY_TAPS> IG_INLINE depth_index find_depth(const product &p, int k) {
+template <bool BY_TAPS, bool MAY_BE_PAST = true>
+IG_INLINE depth_index find_depth(const product &p, int k) {
     depth_index found = {{{}, 0, true}, k};
     if (BY_TAPS) {
         int number = k;
         found.channel = split_off(number, p.s.channels);
         found.at = p.find_tap(number);
     }
-    found.at.exists &= k < p.s.depth;
+    if (MAY_BE_PAST) found.at.exists &= k < p.s.depth;
     return found;
+}
+
+/* In C, a factor that a loop does not change is widened ahead of it, which triples the work. */
+IG_INLINE int64_t wide_product(int a, int b) {
+    int64_t product;
+    asm("mul.wide.s32 %0, %1, %2;" : "=l"(product) : "r"(a), "r"(b));
+    return product;
+}
+
+IG_INLINE const element *bytes_after(const element *data, int64_t bytes) {
+    return (const element *)((const char *)data + bytes);
 }
 
 /* Both operands are seen as lines along the depth: the rows of A, and the columns of B. A line past
@@ -144,29 +156,35 @@ struct a_operand {
     typedef position line;
     const product &p;
     const element *data;
-    int stride;
+    int stride_bytes;
     bool aligned;
 
     IG_INLINE a_operand(const ig_product_arguments &a, const product &p)
-        : p(p), data((const element *)a.a.data + p.group * p.s.channels.value), stride(a.a.stride),
+        : p(p), data((const element *)a.a.data + p.group * p.s.channels.value),
+          stride_bytes(held<int>(a.a.stride * sizeof(element))),
           aligned(uses_vectors(VECTORS, a.a_aligned)) {
     }
 
     IG_INLINE line find_line(int row) const {
-        return p.row_position(min(row, p.s.rows - 1));
+        line found = p.row_position(min(row, p.s.rows - 1));
+#pragma unroll
+        for (int i = 0; i < AXES; i++) found.along[i] = held(found.along[i]);
+        found.pixel = held(found.pixel);
+        return found;
     }
     IG_INLINE bool has(const line &row, const depth_index &k) const {
         return k.at.exists & p.is_inside(row, k.at.offset);
     }
     IG_INLINE const element *address(const line &row, const depth_index &k) const {
-        return data + k.channel + (int64_t)(int)(row.pixel + k.at.offset.pixel) * stride;
+        return bytes_after(data + k.channel,
+                           wide_product(row.pixel + k.at.offset.pixel, stride_bytes));
     }
 };
 
 struct b_operand {
     static constexpr int VECTORS = B_VECTORS;
     static constexpr bool BY_TAPS = B_BY_TAPS, LINES_ADJOIN = B_ROW_MAJOR;
-    typedef const element *line;
+    typedef int64_t line;
     const product &p;
     const element *data;
     ig_weight_steps steps;
@@ -179,13 +197,13 @@ struct b_operand {
     }
 
     IG_INLINE line find_line(int column) const {
-        return data + min(column, p.s.columns - 1) * steps.column;
+        return held<line>(min(column, p.s.columns - 1) * steps.column * sizeof(element));
     }
     IG_INLINE bool has(line, const depth_index &k) const {
         return k.at.exists;
     }
     IG_INLINE const element *address(line column, const depth_index &k) const {
-        return column + (k.at.index * steps.tap + k.channel * steps.channel);
+        return bytes_after(data + (k.at.index * steps.tap + k.channel * steps.channel), column);
     }
 };
 

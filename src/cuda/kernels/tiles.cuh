@@ -5,6 +5,17 @@
 
 constexpr int CHUNK_BYTES = 16;
 
+/* Hides where a value came from. The compiler would rather compute it again in every round of a
+ * loop than spend a register on it. */
+template <typename T> IG_INLINE T held(T value) {
+    if constexpr (sizeof(T) == sizeof(uint64_t)) {
+        asm volatile("" : "+l"(value));
+    } else {
+        asm volatile("" : "+r"(value));
+    }
+    return value;
+}
+
 /* Divides n, and returns the remainder. */
 IG_INLINE int split_off(int &n, ig_divisor d) {
     int quotient = divide(n, d), remainder = n - quotient * d.value;
@@ -18,13 +29,14 @@ template <int ROW_BYTES> IG_INLINE uint32_t chunk_offset(uint32_t row, uint32_t 
     return row * ROW_BYTES + (chunk ^ twist) * CHUNK_BYTES;
 }
 
-/* The offset of a chunk that lies so many rows and chunks further on, in one instruction at most.
+/* The chunk that lies so many rows and chunks past an offset, in one instruction at most.
  * Adding either, modulo 8, must carry no bit; and unless ROW_BYTES is a power of two, `rows` is a
  * multiple of 8. */
 template <int ROW_BYTES>
-IG_INLINE uint32_t further_chunk(uint32_t offset, uint32_t rows, uint32_t chunks) {
-    uint32_t whole_eights = rows / 8 * 8 * ROW_BYTES + chunks / 8 * 8 * CHUNK_BYTES;
-    return (offset ^ chunk_offset<ROW_BYTES>(rows % 8, chunks % 8)) + whole_eights;
+IG_INLINE const char *further_chunk(const char *tile, uint32_t offset, uint32_t rows,
+                                    uint32_t chunks) {
+    const char *near = tile + (offset ^ chunk_offset<ROW_BYTES>(rows % 8, chunks % 8));
+    return near + (rows / 8 * 8 * ROW_BYTES + chunks / 8 * 8 * CHUNK_BYTES);
 }
 
 template <int WIDTH, typename T> IG_INLINE pack<T, WIDTH> load_or_zeros(const T *from, bool load) {
@@ -46,7 +58,7 @@ IG_INLINE uint32_t shared_address(const void *pointer) {
     return (uint32_t)__cvta_generic_to_shared(pointer);
 }
 
-/* From sm_80: starts to copy a chunk, or to fill it with zeros. */
+/* From sm_80: starts to copy a chunk, or to fill it with zeros and ignore `from`. */
 IG_INLINE void start_chunk_copy(void *to, const void *from, bool copy) {
 #if __CUDA_ARCH__ >= 800
     asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(to)),

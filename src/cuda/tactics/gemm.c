@@ -89,6 +89,17 @@ static int stage_count(const ig_tactic *tactic, const ig_gpu_product *known,
     return (int)ig_max(2, stages);
 }
 
+/* Operands that pass through registers need room there, or the sums would spill. */
+static int resident_blocks(const ig_tactic *tactic, const ig_gpu_product *known,
+                           const ig_backend *backend) {
+    int width = chunk_width(tactic), resident = tile_of(tactic)->resident;
+    bool direct =
+        copies_async(tactic, known, backend) &&
+        ig_when_vectors((int32_t)known->sizes.channels.value, width) == IG_VECTORS_USUALLY &&
+        ig_when_b_vectors(tactic, known, width) == IG_VECTORS_ALWAYS;
+    return direct ? resident : resident - 1;
+}
+
 static bool fits(const ig_tactic *tactic, const ig_node *node) {
     if (!ig_fits_product(tactic, node)) return false;
     ig_gpu_product p = ig_known_product(node, 0);
@@ -170,12 +181,13 @@ static const char *source(const ig_tactic *tactic, const ig_node *node, const ig
     ig_define(&s, "WARP_COLUMNS", t->warp_columns);
     ig_define(&s, "LINE_BYTES", t->line_bytes);
     ig_define(&s, "WARP_CHUNKS", t->line_bytes / CHUNK_BYTES / t->slices);
+    ig_define(&s, "WHOLE_SLABS", (int32_t)p.sizes.channels.value % slab_depth(tactic) == 0);
     ig_define(&s, "SLICES", t->slices);
     ig_define(&s, "STAGES", stage_count(tactic, &p, backend));
     ig_define(&s, "COPIES_ASYNC", copies_async(tactic, &p, backend));
     ig_define(&s, "SPLIT", tactic->variant[SPLIT_VARIANT]);
     ig_define(&s, "PASSES", t->passes);
-    ig_define(&s, "RESIDENT_BLOCKS", t->resident);
+    ig_define(&s, "RESIDENT_BLOCKS", resident_blocks(tactic, &p, backend));
     if (math_of(tactic) == FP32) {
         ig_emit_text(&s, ig_cuda_gemm_fma_cuh);
     } else {

@@ -95,7 +95,7 @@ static void find_batch_steps(const ig_launch *launch, int axes, ig_batch_axis *b
 }
 
 static int32_t narrow_stride(ig_gpu_product *p, const ig_tensor *t) {
-    p->too_large |= ig_row_stride(t) > INT32_MAX;
+    p->too_large |= ig_row_stride(t) > INT32_MAX / p->element_bytes;
     return (int32_t)ig_min(ig_row_stride(t), INT32_MAX);
 }
 
