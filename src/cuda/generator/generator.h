@@ -74,6 +74,7 @@ typedef struct ig_generator {
     bool dynamic;      /* some value's size is not fixed */
     int64_t largest;   /* of the values' sizes */
     bool lanes_fit;    /* these shapes meet all that was assumed for the lanes' sake */
+    bool lanes_hurt;   /* they would only multiply a large piece of code */
     const char *error; /* why these shapes cannot run */
 } ig_generator;
 

@@ -101,6 +101,9 @@ static void generate(kernel *k, const ig_tactic *tactic) {
     ig_line(g, "pack<Result, N> result;");
     ig_line(g, "EACH_LANE result.at[l] = %s;", term);
     ig_line(g, "return result;");
+    /* Code that is right for many lanes is right for one. */
+    if (g->lanes_hurt) g->lanes = 1;
+    g->lanes_fit |= g->lanes == 1;
 }
 
 /* C++ has no empty arrays. */

@@ -154,7 +154,10 @@ static const char *resize_term(ig_generator *g, const ig_value *value, const ig_
     if ((!nearest || crops(node)) &&
         !ig_dtype_in(ig_value_dtype(value), IG_FLOATS & ~IG_ONLY(IG_FLOAT64)))
         return ig_refuse(g);
-    if (p->lanes >= 0 && !is_untouched(g, value, p->lanes)) return ig_term_by_lane(g, value, p);
+    if (p->lanes >= 0 && !is_untouched(g, value, p->lanes)) {
+        g->lanes_hurt |= !nearest;
+        return ig_term_by_lane(g, value, p);
+    }
     g->needs_resize = true;
     resized_axis axes[IG_MAX_RANK];
     int count = 0;
