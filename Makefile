@@ -16,7 +16,7 @@ export OPENVINO_TELEMETRY_OPTOUT = 1
 MAKEFLAGS += --no-print-directory
 
 .PHONY: all everything install demo test test-sanitized lint format operators bench trained fuzz clean
-.PHONY: gpu-models gpu-compile gpu-bundle current-bundle gpu-check gpu-bench
+.PHONY: gpu-models gpu-conformance gpu-compile gpu-bundle current-bundle gpu-check gpu-bench
 
 all:
 	cmake -S . -B $(BUILD) $(CMAKE_FLAGS)
@@ -95,6 +95,10 @@ gpu-compile: everything
 	cd $(BUILD) && $(NVRTC) INGOT_TEST_NEEDS_NVRTC=1 INGOT_TEST_TARGETS="$(TARGETS)" \
 	    INGOT_TEST_SOURCES=$(SOURCES) ctest -j $(JOBS) --output-on-failure --timeout 7200 \
 	    -R test_cuda_ -E 'binding|compile|device|engines'
+
+gpu-conformance: everything
+	$(IN_TREE) $(NVRTC) INGOT_TEST_NEEDS_NVRTC=1 INGOT_TEST_EVERY=1 \
+	    $(PYTHON) -m pytest -q -s tests/python/test_gpu_conformance.py
 
 # These must also work on an offline machine that has a current bundle and cannot build one.
 BUNDLE ?= $(BUILD)-bundle

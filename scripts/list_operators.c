@@ -17,7 +17,44 @@ static const char introduction[] =
     "an optional input, and `...` one that repeats. *Floats* are float16, bfloat16, float32 and\n"
     "float64; *integers* are signed and unsigned, of 8 to 64 bits; *narrow floats* are the "
     "float8,\n"
-    "float6 and float4 types, and *narrow integers* have 4 or 2 bits.\n";
+    "float6 and float4 types, and *narrow integers* have 4 or 2 bits.\n\n"
+    "The last column says whether an operator runs on a [GPU](gpu-runtime.md#what-runs-where), or\n"
+    "only on the *host*. It speaks of float32 and float16 tensors of known rank. Integers and bool\n"
+    "also stay on the GPU in elementwise work, data movement, reductions, selections and scatters.\n"
+    "A build names each layer that it leaves on the host.\n";
+
+/* tests/python/test_gpu_operators.py holds the builder to these two lists, and any operator that
+ * is in neither to the GPU. */
+static const char host_only[] =
+    " AffineGrid ArrayFeatureExtractor Bernoulli Binarizer BlackmanWindow CausalConvWithState"
+    " Col2Im Compress ConcatFromSequence ConvInteger DFT DeformConv DequantizePacked Det"
+    " DynamicQuantizeLinear EfficientNMS_TRT FlexAttention GlobalLpPool GridSample GroupedMatMul"
+    " HammingWindow HannWindow Hardmax ImageDecoder LRN LabelEncoder LinearAttention LogCumSumExp"
+    " LpNormalization LpPool MatMulInteger MaxRoiPool MaxUnpool MeanVarianceNormalization"
+    " MelWeightMatrix Multinomial NegativeLogLikelihoodLoss Optional OptionalGetElement Pack"
+    " QLinearConv QLinearMatMul RandomNormal RandomNormalLike RandomUniform RandomUniformLike"
+    " RegexFullMatch RoiAlign RotaryEmbedding STFT SequenceAt SequenceConstruct SequenceEmpty"
+    " SequenceErase SequenceInsert SequenceLength SequenceMap SoftmaxCrossEntropyLoss"
+    " SplitToSequence StringConcat StringNormalizer StringSplit TensorScatter TfIdfVectorizer"
+    " TreeEnsemble Unique Unpack"
+    " DynamicQuantizeMatMul GroupQueryAttention MatMulIntegerToFloat MatMulNBits QAttention QGemm ";
+
+static const struct {
+    const char *domain, *name, *exception;
+} partly_on_gpu[] = {
+    {IG_ONNX_DOMAIN, "Attention", "with a cache, key counts, a window, softcap or the scores"},
+    {IG_ONNX_DOMAIN, "BatchNormalization", "in training"},
+    {IG_ONNX_DOMAIN, "Dropout", "in training or with the mask"},
+    {IG_ONNX_DOMAIN, "Einsum", "beyond a product of two operands"},
+    {IG_ONNX_DOMAIN, "GRU", "with unusual activations"},
+    {IG_ONNX_DOMAIN, "LSTM", "with unusual activations"},
+    {IG_ONNX_DOMAIN, "MaxPool", "of integers or with the indices"},
+    {IG_ONNX_DOMAIN, "RNN", "with unusual activations"},
+    {IG_ONNX_DOMAIN, "ScatterElements", "with `mean`"},
+    {IG_ONNX_DOMAIN, "ScatterND", "with `mean`"},
+    {IG_MICROSOFT_DOMAIN, "Attention", "with a cache or `unidirectional`"},
+    {IG_MICROSOFT_DOMAIN, "MultiHeadAttention", "with a cache, packed inputs or `unidirectional`"},
+};
 
 static const struct {
     ig_dtypes set;
@@ -73,6 +110,15 @@ static int compare(const void *left, const void *right) {
     return order ? order : strcmp(a->name, b->name);
 }
 
+static void print_place(const ig_op *op) {
+    char word[64];
+    snprintf(word, sizeof word, " %s ", op->name);
+    printf("%s", strstr(host_only, word) ? "host" : "yes");
+    for (size_t i = 0; i < IG_COUNT_OF(partly_on_gpu); i++)
+        if (op == ig_find_op(partly_on_gpu[i].domain, partly_on_gpu[i].name))
+            printf(", but not %s", partly_on_gpu[i].exception);
+}
+
 static void print_row(const ig_op *op) {
     printf("| %s%s | ", op->name, op->expand ? " (expanded)" : "");
     if (op->since) printf("%d", op->since);
@@ -82,6 +128,8 @@ static void print_row(const ig_op *op) {
     print_types('T', op->T);
     print_types('U', op->U);
     print_types('V', op->V);
+    printf(" | ");
+    print_place(op);
     printf(" |\n");
 }
 
@@ -97,7 +145,7 @@ int main(void) {
         const char *domain = domain_of(ops[i]);
         if (!strcmp(domain, IG_INGOT_DOMAIN)) continue;
         if (!i || strcmp(domain, domain_of(ops[i - 1])) != 0)
-            printf("\n## %s\n\n| Operator | Since | Inputs | Types |\n|---|---|---|---|\n",
+            printf("\n## %s\n\n| Operator | Since | Inputs | Types | GPU |\n|---|---|---|---|---|\n",
                    *domain ? domain : "ai.onnx");
         print_row(ops[i]);
     }

@@ -1,10 +1,13 @@
 #!/usr/bin/env python3
-"""Run ONNX's own backend test cases through `<runtime>.backend` on the CPU.
+"""Run ONNX's own backend test cases through `<runtime>.backend`.
 
 The cases, tolerances and tensor comparison are those of the installed `onnx`
 package (node, simple and, where it ships them, pytorch-*; never `real`).
 Unlike ONNX's unittest runner, a skipped case counts as refused, and sequence
 outputs must also have the right length.
+
+With --device=CUDA they run on the first GPU with TF32 off: to use the simulator,
+run `make gpu-conformance`.
 
 ingot is imported from $INGOT_BUILD/python, by default build/python.
 Prints details, then one summary line. Exits 0 only if every given bar holds.
@@ -49,6 +52,16 @@ class Runtime:
 
     module: str = "ingot"
     reference: bool = False  # ingot's reference kernels, with no rewrites
+    device: str = "CPU"
+
+    def options(self) -> dict[str, Any]:
+        """Return the keywords for the back end's `prepare`."""
+        options: dict[str, Any] = {"device": self.device}
+        if self.reference:
+            options["reference"] = True
+        if self.module == "ingot" and self.device == "CUDA":
+            options["tf32"] = False
+        return options
 
 
 @dataclass(frozen=True)
@@ -57,6 +70,7 @@ class Result:
 
     outcome: str
     detail: str = ""
+    uses_cpu: bool = False  # for some layer of an ingot engine
 
 
 def compare(expected: Any, actual: Any, case: Case) -> None:
@@ -80,18 +94,22 @@ def describe(error: Exception) -> str:
 def run_case(backend: ModuleType, options: dict[str, Any], case: Case) -> Result:
     """Run one case in this process."""
     model = onnx.load(case.folder / "model.onnx")
+    uses_cpu = False
     for folder in sorted(case.folder.glob("test_data_set*")):
         inputs = read_values(folder, "input", model.graph.input)
         expected = read_values(folder, "output", model.graph.output)
         try:
-            actual = list(backend.prepare(model, "CPU", **options).run(inputs))
+            prepared = backend.prepare(model, **options)
+            actual = list(prepared.run(inputs))
         except Exception as error:  # Any exception is a refusal.
             return Result("refused", describe(error))
         try:
             compare(expected, actual, case)
         except (AssertionError, AttributeError, TypeError, ValueError) as error:
             return Result("wrong", describe(error))
-    return Result("pass")
+        if hasattr(prepared, "engine"):
+            uses_cpu = any(layer.device == "cpu" for layer in prepared.engine.layers)
+    return Result("pass", uses_cpu=uses_cpu)
 
 
 def work(runtime: Runtime, cases: Sequence[Case], pipe: Connection) -> None:
@@ -106,9 +124,8 @@ def work(runtime: Runtime, cases: Sequence[Case], pipe: Connection) -> None:
         pipe.send(ImportError(str(error)))
         return
     pipe.send(getattr(sys.modules[runtime.module], "__version__", "?"))
-    options = {"reference": True} if runtime.reference else {}
     for case in cases:
-        pipe.send(run_case(backend, options, case))
+        pipe.send(run_case(backend, runtime.options(), case))
 
 
 def run_batch(runtime: Runtime, cases: Sequence[Case], limit: float) -> tuple[str, list[Result]]:
@@ -201,7 +218,9 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("--runtime", default="ingot", choices=("onnxruntime", "ingot"))
     add("--reference", action="store_true", help="use ingot's reference kernels")
+    add("--device", default="CPU", choices=("CPU", "CUDA"))
     add("-k", type=re.compile, metavar="REGEX", help="run only these cases, and list refusals")
+    add("--every", type=int, default=1, metavar="N", help="run one case in N")
     add("--min-pass", type=float, default=0, metavar="FRACTION", help="of all cases")
     add("--min-core", type=float, default=0, metavar="FRACTION", help="of core cases")
     add("--min-operators", type=int, default=0, metavar="N", help="fully passing")
@@ -254,12 +273,13 @@ def main() -> int:
     """Run the cases, report, and return the exit status."""
     args = parse_arguments()
     started = time.monotonic()
-    cases = [case for case in collect() if not args.k or args.k.search(case.name)]
+    cases = [case for case in collect() if not args.k or args.k.search(case.name)][:: args.every]
     if not cases:
         print(f"FAIL conformance: onnx {onnx.__version__} has no such cases")
         return 2
+    runtime = Runtime(args.runtime, args.reference, args.device)
     try:
-        version, results = run_all(Runtime(args.runtime, args.reference), cases, args.timeout)
+        version, results = run_all(runtime, cases, args.timeout)
     except ImportError as error:
         print(f"FAIL conformance: cannot import {args.runtime}.backend: {error}")
         return 2
@@ -267,6 +287,8 @@ def main() -> int:
     print_details(results, OUTCOMES[1:] if args.k else ("wrong", "crashed"))
     failing = sorted(name for name, good in operator_verdicts(results).items() if not good)
     print("operators with a failing case:", " ".join(failing))
+    if args.device == "CUDA":
+        print("passing cases with a layer on the host:", sum(r.uses_cpu for r in results.values()))
     write_failures(results, args.failures or BUILD / f"conformance-{args.runtime}-failures.tsv")
     holds, figures = judge(results, args)
     print(

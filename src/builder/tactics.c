@@ -59,9 +59,16 @@ static bool is_listed(const char *list, const char *name) {
     return false;
 }
 
-static bool is_allowed(const chooser *c, const ig_tactic *tactic) {
+/* To ask for float16 is to allow rounding to 10 bits within the layers that get it. */
+static bool may_round(const ig_build *build, const ig_node *node) {
+    const ig_value *result = node->out_count ? node->out[0] : NULL;
+    return build->settings.tf32 ||
+           (build->settings.fp16 && result && result->fact.type.dtype == IG_FLOAT16);
+}
+
+static bool is_allowed(const chooser *c, const ig_tactic *tactic, const ig_node *node) {
     return tactic->least_version <= c->build->backend->version &&
-           (!tactic->uses_tf32 || c->build->settings.tf32) && !is_listed(c->denied, tactic->name);
+           (!tactic->uses_tf32 || may_round(c->build, node)) && !is_listed(c->denied, tactic->name);
 }
 
 static void add_contenders(chooser *c, const ig_node *node, bool only_forced) {
@@ -69,7 +76,7 @@ static void add_contenders(chooser *c, const ig_node *node, bool only_forced) {
     int units = backend->place == IG_DEVICE ? backend->units : c->build->threads;
     for (const ig_tactic *const *family = backend->families; *family; family++)
         for (const ig_tactic *t = *family; t->name; t++)
-            if (ig_tactic_fits(t, node) && is_allowed(c, t) &&
+            if (ig_tactic_fits(t, node) && is_allowed(c, t, node) &&
                 (!only_forced || is_listed(c->forced, t->name)))
                 add_contender(c, t, t->cost ? t->cost(t, node, units) : 0);
 }

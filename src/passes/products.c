@@ -12,11 +12,16 @@ static ig_value *scale_by(ig_patch *p, ig_value *x, float factor) {
 }
 
 static void lower_gemm(ig_patch *p, ig_node *gemm) {
-    if (!ig_is_float32(gemm->out[0])) return;
     ig_value *a = gemm->in[0], *c = ig_input(gemm, 2);
-    ig_axes swap = ig_moving_perm(2, 1, 0);
-    if (ig_attr_int(gemm, "transA")) a = ig_patch_transpose(p, a, &swap);
+    if (!ig_is_float32(gemm->out[0]) || !ig_has_rank(a)) return;
+    int rank = ig_rank_of(a);
+    if (rank > 1 && ig_attr_int(gemm, "transA")) {
+        ig_axes swap = ig_moving_perm(rank, rank - 1, rank - 2);
+        a = ig_patch_transpose(p, a, &swap);
+    }
+    a = ig_patch_unsqueeze(p, a, 0, rank == 1);
     ig_value *y = multiply(p, a, gemm->in[1], ig_attr_int(gemm, "transB") != 0);
+    if (rank == 1) y = ig_patch_op(p, "Squeeze", IG_VALUES(y, ig_patch_int(p, 0)));
     y = scale_by(p, y, ig_attr_float(gemm, "alpha"));
     float beta = ig_attr_float(gemm, "beta");
     if (c && beta != 0) y = ig_patch_op(p, "Add", IG_VALUES(y, scale_by(p, c, beta)));

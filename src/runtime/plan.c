@@ -18,7 +18,9 @@ const char *ig_clerical_work(const ig_node *node, const ig_backend *backend) {
     if (node->op->flags & IG_OP_VIEW) return "view";
     if ((node->op->flags & IG_OP_READS_SHAPES) || works_out_sizes(node)) return IG_SHAPE_TACTIC;
     if (ig_is_fused_op(node, "Copy")) return "copy";
-    for (size_t i = 0; backend->place == IG_DEVICE && i < node->attrs.count; i++)
+    /* FlexAttention has bodies too, but does its own arithmetic. */
+    if (backend->place != IG_DEVICE || !strcmp(node->op->name, "FlexAttention")) return NULL;
+    for (size_t i = 0; i < node->attrs.count; i++)
         if (ig_planned_body(node, i)) return "control";
     return NULL;
 }

@@ -106,8 +106,10 @@ def run_pytest(file: Path) -> str:
 
 
 def runtime_group(_: Setting) -> Checks:
+    need_onnx_cases = ("test_gpu_conformance", "test_gpu_operators")  # Too large for a bundle.
     for file in sorted(ROOT.glob("tests/python/test_gpu_*.py")):
-        yield file.name, partial(run_pytest, file)
+        if file.stem not in need_onnx_cases:
+            yield file.name, partial(run_pytest, file)
 
 
 def compare_model(s: Setting, name: str) -> str:

@@ -22,10 +22,11 @@ def is_left_out(name, outcome):
     return any(re.fullmatch(names, name) and outcome == allowed for names, allowed, _ in LEFT_OUT)
 
 
-def test_every_case_passes_or_is_left_out(tmp_path):
+def assert_cases_pass(tmp_path, *flags):
+    """Returns the runner's report."""
     failures = tmp_path / "failures.tsv"
     result = subprocess.run(
-        [sys.executable, RUNNER, "--failures", failures, "--min-pass=0.97", "--min-core=0.995"],
+        [sys.executable, RUNNER, "--failures", failures, *flags],
         capture_output=True,
         text=True,
         check=False,
@@ -39,3 +40,8 @@ def test_every_case_passes_or_is_left_out(tmp_path):
     ]
     assert not unexpected, "\n".join(unexpected)
     assert result.returncode == 0, result.stdout
+    return result.stdout
+
+
+def test_every_case_passes_or_is_left_out(tmp_path):
+    assert_cases_pass(tmp_path, "--min-pass=0.97", "--min-core=0.995")

@@ -41,3 +41,10 @@ def test_an_encoder_with_an_item_that_is_all_masked(dtype, fp16):
         "Attention",
     ]
     assert [layer.name for layer in engine.layers if layer.device == "cpu"] == []
+
+
+@pytest.mark.parametrize(("fp16", "tactic"), [(False, "attention_fp32"), (True, "attention_fp16")])
+def test_without_tf32_attention_weights_are_rounded_only_on_request(fp16, tactic, monkeypatch):
+    monkeypatch.setenv("INGOT_FORCE_TACTIC", "attention_fp16*")
+    engine = build(encoder(np.float16), device=0, fp16=fp16, tf32=False)
+    assert any(layer.tactic.startswith(tactic) for layer in engine.layers)

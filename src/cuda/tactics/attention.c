@@ -212,7 +212,7 @@ static ig_status run(const ig_launch *launch) {
     .strided_outputs = IG_ALL_PORTS, .fits = fits, .cost = cost, .source = source,                 \
     .prepare = prepare, .run = run
 /* The weights are rounded to float16 on their way into the second product. */
-#define ON_TENSOR_CORES .least_version = 75, .tolerance = 5e-4F
+#define ON_TENSOR_CORES .least_version = 75, .uses_tf32 = true, .tolerance = 5e-4F
 
 const ig_tactic ig_cuda_attention_tactics[] = {
     {ATTENTION("attention_fp32_32", false, 32)},
