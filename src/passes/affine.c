@@ -1,6 +1,8 @@
 /* Folding a constant scale or shift of each channel into the layer before it. */
 #include "passes/rules.h"
 
+#include "passes/exact.h"
+
 #include <math.h>
 
 /* Each has its weights or scale as input 1 and its bias as input 2, and channels last. */
@@ -46,7 +48,7 @@ static bool match_affine(const ig_node *root, int side, affine *a) {
     *a = (affine){layer, channels.value, operand->fact.constant, root};
     for (int64_t c = 0; c < ig_count(a->operand); c++)
         if (!isfinite(operand_at(a, c))) return false;
-    return can_absorb(layer, a->channels);
+    return can_absorb(layer, a->channels) && !ig_feeds_step_function(root);
 }
 
 static bool match_either_side(const ig_node *root, affine *a) {

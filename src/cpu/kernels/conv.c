@@ -1,5 +1,6 @@
 /* Conv as a product of input patches and filters, for any kernel, stride, padding and groups. */
 #include "cpu/kernels/patches.h"
+#include "passes/exact.h"
 
 typedef enum method { GEMM, PAIRED, DOTS } method;
 
@@ -52,7 +53,8 @@ static bool fits(const ig_tactic *tactic, const ig_node *node) {
     if (method_of(tactic) == GEMM) return true;
     if (method_of(tactic) == PAIRED) {
         const ig_tensor *w = node->in[1]->fact.constant;
-        return ig_attr_int(node, "group") == 1 && ig_suits_pairing(ig_count_from(w, 1), w->dim[0]);
+        return ig_attr_int(node, "group") == 1 &&
+               ig_suits_pairing(ig_count_from(w, 1), w->dim[0]) && !ig_is_exact_product(node);
     }
     return ig_dim_at_most(node->in[1]->fact.type.dim[0],
                           ig_saturating_mul(ig_attr_int(node, "group"), IG_LANES - 1));

@@ -86,7 +86,7 @@ typedef struct ig_runs {
 } ig_runs;
 
 IG_INLINE void ig_fold_vectors(const ig_fold fold, float *out, const ig_runs *runs, int64_t at,
-                               const int vectors, int64_t lanes, float scale) {
+                               const int vectors, int64_t lanes, float divisor) {
     ig_vec totals[IG_FOLD_VECTORS], centres[IG_FOLD_VECTORS];
     IG_EACH (j, vectors) {
         totals[j] = centres[j] = ig_fold_start(fold);
@@ -103,20 +103,20 @@ IG_INLINE void ig_fold_vectors(const ig_fold fold, float *out, const ig_runs *ru
         }
     }
     IG_EACH (j, vectors) {
-        ig_vec result = fold >= IG_FOLD_MAX ? totals[j] : totals[j] * scale;
+        ig_vec result = fold >= IG_FOLD_MAX ? totals[j] : totals[j] / divisor;
         ig_store_upto(out + at + j * IG_LANES, result, lanes);
     }
 }
 
-/* Folds the runs, each of `length` floats, position by position. Sums are then scaled. */
+/* Folds the runs, each of `length` floats, position by position. Sums are then divided. */
 IG_INLINE void ig_fold_across(const ig_fold fold, float *out, ig_runs runs, int64_t length,
-                              float scale) {
+                              float divisor) {
     int64_t at = 0;
     for (; at + IG_FOLD_VECTORS * IG_LANES <= length; at += IG_FOLD_VECTORS * IG_LANES)
-        ig_fold_vectors(fold, out, &runs, at, IG_FOLD_VECTORS, IG_LANES, scale);
+        ig_fold_vectors(fold, out, &runs, at, IG_FOLD_VECTORS, IG_LANES, divisor);
     for (; at + IG_LANES <= length; at += IG_LANES)
-        ig_fold_vectors(fold, out, &runs, at, 1, IG_LANES, scale);
-    if (at < length) ig_fold_vectors(fold, out, &runs, at, 1, length - at, scale);
+        ig_fold_vectors(fold, out, &runs, at, 1, IG_LANES, divisor);
+    if (at < length) ig_fold_vectors(fold, out, &runs, at, 1, length - at, divisor);
 }
 
 #endif

@@ -1,6 +1,7 @@
 /* Tactics for the fused MatMul. */
 #include "cpu/kernels/blocks.h"
 #include "cpu/kernels/fits.h"
+#include "passes/exact.h"
 
 /* How B comes to be read. */
 typedef enum b_form {
@@ -53,7 +54,7 @@ static bool fits(const ig_tactic *tactic, const ig_node *node) {
     case PAIRED: {
         if (!b->constant) return false;
         ig_extent e = extent_of_b(b->constant, ig_attr_int(node, "transB"));
-        return e.batches == 1 && ig_suits_pairing(e.depth, e.columns);
+        return e.batches == 1 && ig_suits_pairing(e.depth, e.columns) && !ig_is_exact_product(node);
     }
     case AS_ROWS: return ig_attr_int(node, "transB") || ig_dim_is(b->type.dim[b->type.rank - 1], 1);
     default: return true;

@@ -154,10 +154,12 @@ static void measure_slabs(const void *job, int64_t first, int64_t end, int worke
     const pixel_norm *n = launch->state;
     for (int64_t slab = first; slab < end; slab++) {
         float *means = slab_statistics(launch, slab);
-        ig_runs runs = {.first = slab_start(n, launch->in[X], slab), .outer = 1,
-                        .inner = slab_pixels(n, slab), .inner_stride = ig_row_stride(launch->in[X]),
+        ig_runs runs = {.first = slab_start(n, launch->in[X], slab),
+                        .outer = 1,
+                        .inner = slab_pixels(n, slab),
+                        .inner_stride = ig_row_stride(launch->in[X]),
                         .centres = means};
-        ig_fold_across(IG_FOLD_SUM, means, runs, n->channels, 1 / (float)runs.inner);
+        ig_fold_across(IG_FOLD_SUM, means, runs, n->channels, (float)runs.inner);
         ig_fold_across(IG_FOLD_SQUARES, means + n->channels, runs, n->channels, 1);
     }
 }
@@ -232,12 +234,16 @@ static ig_status run_pixel_norm(const ig_launch *launch) {
 }
 
 #define ROW_NORM(name_, op_, kind, fits_)                                                          \
-    {.name = (name_), .op = (op_), .variant = {kind}, .fits = (fits_),                             \
-     .prepare = prepare_row_norm, .run = run_row_norm}
+    {                                                                                              \
+        .name = (name_), .op = (op_), .variant = {kind}, .fits = (fits_),                          \
+        .prepare = prepare_row_norm, .run = run_row_norm                                           \
+    }
 #define PIXEL_NORM(name_, op_)                                                                     \
-    {.name = (name_), .op = (op_), .domain = IG_INGOT_DOMAIN, .strided_inputs = IG_INPUT(X),       \
-     .strided_outputs = IG_ALL_PORTS, .fits = ig_fits_float32, .prepare = prepare_pixel_norm,      \
-     .run = run_pixel_norm}
+    {                                                                                              \
+        .name = (name_), .op = (op_), .domain = IG_INGOT_DOMAIN, .strided_inputs = IG_INPUT(X),    \
+        .strided_outputs = IG_ALL_PORTS, .fits = ig_fits_float32, .prepare = prepare_pixel_norm,   \
+        .run = run_pixel_norm                                                                      \
+    }
 
 const ig_tactic IG_ISA(ig_normalize_tactics)[] = {
     ROW_NORM("layer_norm", "LayerNormalization", LAYER, fits_layer_norm),

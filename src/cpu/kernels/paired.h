@@ -11,7 +11,7 @@
  * Adding an a to a b is accurate only if they are of a size. So B's rows and columns, and then A's
  * rows, are scaled to about 1 by powers of two, which is exact. The error is then close to a plain
  * product's, provided that most of a column of B is near its mean size. A panel of which that is
- * not true (sparse, banded or not finite) stays as it is and goes to ig_gemm. An infinity in A may
+ * not true (sparse, masked or not finite) stays as it is and goes to ig_gemm. An infinity in A may
  * give NaN where a plain product gives infinity. Bits do not depend on how calls divide C. */
 #ifndef IG_CPU_KERNELS_PAIRED_H
 #define IG_CPU_KERNELS_PAIRED_H

@@ -29,13 +29,25 @@ static void find_row_scales(const ig_paired *b) {
     }
     for (int64_t k = 0; k < b->depth; k++) {
         float mean = b->row_scales[k] / (float)(panels * IG_PANEL);
-        float scale = b->row_scales[k] == 0 ? 0 : isfinite(mean) ? ig_nearest_power_of_two(mean) : 1;
+        float scale = b->row_scales[k] == 0 ? 0
+                      : isfinite(mean)      ? ig_nearest_power_of_two(mean)
+                                            : 1;
         b->row_scales[k] = k % (2 * IG_PAIRED_STEP) ? scale : -scale;
     }
 }
 
 static float inverse(float scale) {
     return scale == 0 ? 0 : 1 / scale;
+}
+
+/* Whether the panel ignores a column of A that others use, whose size must then not matter. */
+static bool has_masked_row(const ig_paired *b, const float *panel) {
+    for (int64_t k = 0; k < b->depth; k++) {
+        ig_ivec used = {0};
+        IG_EACH (j, IG_PANEL_VECTORS) used |= ig_load(panel + k * IG_PANEL + j * IG_LANES) != 0;
+        if (!ig_any(used) && b->row_scales[k] != 0) return true;
+    }
+    return false;
 }
 
 /* The mean sizes of a panel's columns, once its rows are scaled. False unless all are dense. */
@@ -57,9 +69,10 @@ static bool measure_panel(const ig_paired *b, const float *panel, ig_vec *means)
     bool dense = true;
     IG_EACH (j, IG_PANEL_VECTORS) {
         means[j] = sums[j];
-        dense &= ig_sum_lanes(sums[j]) < INFINITY && !ig_any(ig_to_float(large[j]) < DENSE_SHARE * (float)b->depth);
+        dense &= ig_sum_lanes(sums[j]) < INFINITY &&
+                 !ig_any(ig_to_float(large[j]) < DENSE_SHARE * (float)b->depth);
     }
-    return dense;
+    return dense && !has_masked_row(b, panel);
 }
 
 /* Scales one step of a panel, and takes its b0 b1 from the corrections. In the paired rows, each

@@ -9,7 +9,7 @@ enum { DEPTH, HEIGHT, WIDTH, AXES };
 /* The taps of one output position that fall inside the input, along one axis. */
 typedef struct span {
     int64_t first, count;
-    float share; /* 1 over the number that an average counts */
+    float counted; /* what an average divides by */
 } span;
 
 typedef struct pool_axis {
@@ -40,7 +40,7 @@ static pool_axis plan_axis(ig_arena *arena, const ig_window *w, int axis, bool c
         int64_t count = ig_min(w->kernel[axis], ig_ceil_div(ig_max(0, room), step)) - first;
         int64_t padded = ig_min(w->kernel[axis], ig_ceil_div(room + w->pad_end[axis], step));
         if (count > 0) spans[o] = (span){.first = start + first * step, .count = count};
-        spans[o].share = 1 / (float)(count_padding ? padded : spans[o].count);
+        spans[o].counted = (float)(count_padding ? padded : spans[o].count);
     }
     return (pool_axis){w->input[axis], w->output[axis], ig_min(step, w->input[axis]), spans};
 }
@@ -83,7 +83,7 @@ IG_INLINE void fold_lines(const ig_fold fold, const pool *p, float *line, ig_run
 /* A whole window of `side` by `side` pixels, the most common kind, with no loop but the channels'.
  */
 IG_INLINE void fold_square(const ig_fold fold, float *out, const ig_runs *runs, const int side,
-                           int64_t channels, float scale) {
+                           int64_t channels, float divisor) {
     for (int64_t c = 0; c < channels; c += IG_LANES) {
         ig_vec total = ig_load(runs->first + c);
         IG_EACH (i, side * side - 1) {
@@ -91,17 +91,17 @@ IG_INLINE void fold_square(const ig_fold fold, float *out, const ig_runs *runs, 
                 (i + 1) / side * runs->outer_stride + (i + 1) % side * runs->inner_stride;
             total = ig_fold_step(fold, total, ig_load(runs->first + offset + c), total);
         }
-        ig_store(out + c, fold == IG_FOLD_SUM ? total * scale : total);
+        ig_store(out + c, fold == IG_FOLD_SUM ? total / divisor : total);
     }
 }
 
 IG_INLINE void fold_window(const ig_fold fold, float *out, const ig_runs *runs, int64_t channels,
-                           float scale) {
+                           float divisor) {
     int64_t side = runs->outer == runs->inner && channels % IG_LANES == 0 ? runs->outer : 0;
     switch (side) {
-    case 2: fold_square(fold, out, runs, 2, channels, scale); break;
-    case 3: fold_square(fold, out, runs, 3, channels, scale); break;
-    default: ig_fold_across(fold, out, *runs, channels, scale);
+    case 2: fold_square(fold, out, runs, 2, channels, divisor); break;
+    case 3: fold_square(fold, out, runs, 3, channels, divisor); break;
+    default: ig_fold_across(fold, out, *runs, channels, divisor);
     }
 }
 
@@ -136,7 +136,7 @@ IG_INLINE void pool_row(const ig_fold fold, const ig_launch *launch, int64_t row
         runs.first = in + spans[x].first * stride;
         runs.inner = spans[x].count;
         fold_window(fold, out + x * out_stride, &runs, channels,
-                    zs.share * ys.share * spans[x].share);
+                    zs.counted * ys.counted * spans[x].counted);
     }
 }
 

@@ -19,7 +19,7 @@ typedef struct pass {
     int64_t outer, length, inner;
     int64_t slab, slabs, bands;
     ig_fold fold;
-    float scale;
+    float divisor;
     bool root;
     const float *in;
     void *out;
@@ -65,7 +65,7 @@ static void prepare_reduce(ig_launch *launch, ig_arena *arena) {
     p->slabs = ig_ceil_div(p->length, p->slab);
     p->bands = ig_ceil_div(p->inner, BAND);
     p->fold = (ig_fold)variant[FOLD];
-    p->scale = variant[FINISH] == MEAN ? (float)(1 / (double)p->length) : 1;
+    p->divisor = variant[FINISH] == MEAN ? (float)p->length : 1;
     p->root = variant[FINISH] == ROOT;
     if (p->slabs > 1)
         launch->scratch_bytes = (size_t)(p->outer * p->slabs * p->inner) * sizeof(float);
@@ -100,7 +100,7 @@ IG_INLINE void fold_blocks(const ig_fold fold, const pass *p, int64_t first, int
     float *out = p->out;
     if (p->inner == 1 && p->slabs == 1) {
         for (int64_t row = first; row < end; row++) {
-            float total = ig_fold_run(fold, p->in + row * p->length, p->length, 0) * p->scale;
+            float total = ig_fold_run(fold, p->in + row * p->length, p->length, 0) / p->divisor;
             out[row] = p->root ? sqrtf(total) : total;
         }
         return;
@@ -111,7 +111,7 @@ IG_INLINE void fold_blocks(const ig_fold fold, const pass *p, int64_t first, int
             out[b.out] = ig_fold_run(fold, b.runs.first, b.runs.inner, 0);
             continue;
         }
-        ig_fold_across(fold, out + b.out, b.runs, b.width, p->scale);
+        ig_fold_across(fold, out + b.out, b.runs, b.width, p->divisor);
         for (int64_t i = b.out; p->root && i < b.out + b.width; i++) out[i] = sqrtf(out[i]);
     }
 }
@@ -133,7 +133,7 @@ static ig_status run_reduce(const ig_launch *launch) {
     if (p.slabs > 1) {
         pass partial = p;
         partial.out = launch->scratch;
-        partial.scale = 1;
+        partial.divisor = 1;
         partial.root = false;
         run_pass(&partial, reduce_blocks, launch->threads);
         p.in = launch->scratch;

@@ -3,6 +3,8 @@
  * layer is several plain ones, interleaved. */
 #include "cpu/kernels/winograd.h"
 
+#include "passes/exact.h"
+
 #include <math.h>
 
 enum { SCHEME_VARIANT, SPLIT_VARIANT, TILES_VARIANT, FOLDS_VARIANT };
@@ -71,7 +73,8 @@ static bool fits(const ig_tactic *tactic, const ig_node *node) {
             ig_step_attr(node, "dilations", axis) > (stride == 1 ? MOST_DILATION : 1))
             return false;
     }
-    return folds(tactic) ? w->dim[1] <= IG_MOST_FOLDED_CHANNELS : w->dim[1] >= IG_LANES;
+    if (folds(tactic) ? w->dim[1] > IG_MOST_FOLDED_CHANNELS : w->dim[1] < IG_LANES) return false;
+    return !ig_is_exact_product(node);
 }
 
 static double cost(const ig_tactic *tactic, const ig_node *node, int threads) {
