@@ -6,7 +6,10 @@
 
 #include <math.h>
 
-#define STEP_FUNCTIONS "Floor Ceil Sign Equal Less LessOrEqual Greater GreaterOrEqual NonZero"
+/* Dividing by a norm is a step too, at zero. */
+#define STEP_FUNCTIONS                                                                             \
+    "Floor Ceil Sign Equal Less LessOrEqual Greater GreaterOrEqual NonZero ReduceL2 "              \
+    "LpNormalization"
 #define PRODUCTS                                                                                   \
     "Conv ConvTranspose MatMul Gemm ingot.Conv ingot.ConvTranspose ingot.MatMul ingot.Attention"
 

@@ -27,6 +27,14 @@ def test_a_hole_in_a_mask_sums_to_zero(weight, tail):
     check(model(text, weights), {"x": holed_mask()}, tolerance=0)
 
 
+def test_a_hole_has_no_direction():
+    text = """g (float[1,32,32,32] x) => (y) {
+        s = Conv<pads = [1,1,1,1]>(x, w)
+        y = LpNormalization<axis = 1>(s)
+    }"""
+    check(model(text, {"w": random(32, 32, 3, 3)}), {"x": holed_mask()})
+
+
 @pytest.mark.parametrize(
     ("denominator", "tail"), [(1, "Identity"), (10, "Floor"), (10, "Cast<to = 7>")]
 )

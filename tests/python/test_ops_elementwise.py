@@ -236,3 +236,9 @@ def test_arithmetic_on_shapes_needs_no_kernel(formula, expected):
         feeds = {"x": random(*shape)}
         engine = check(proto, feeds, [expected(np.array(shape)).astype(np.int64)])
         assert layer_types(engine) == ["Dims"]
+
+
+def test_any_byte_but_zero_is_true():
+    mask = np.uint8([0, 1, 2, 255]).view(bool)
+    gives(np.float32([0, 1, 1, 1]), "Cast", mask, to=1)
+    gives(np.array([False, True, True, True]), "Equal", mask, np.array(True))

@@ -52,6 +52,12 @@ def test_conv_transpose(seed):
     matches_peer("ConvTranspose", x, w, random(3 * group), group=group, **attributes)
 
 
+@pytest.mark.parametrize("op", ["MaxPool", "AveragePool", "LpPool"])
+def test_valid_padding_honours_ceil_mode(op):
+    attributes = {"kernel_shape": [2, 2], "strides": [2, 2], "auto_pad": "VALID", "ceil_mode": 1}
+    matches_peer(op, random(1, 8, 5, 7), **attributes)
+
+
 @pytest.mark.parametrize("seed", SEEDS)
 def test_pools(seed):
     rng, sizes, attributes = window(seed)

@@ -183,6 +183,10 @@ IG_INLINE void load_chunk(float *to, const ig_operand *operand, chunk at) {
     int sign = operand->dtype == IG_INT8 ? 128 : 0;
     for (int64_t r = 0; r < at.rows; r++)
         load_bytes(to + r * at.columns, from + r * row_stride, stride, at.columns, sign);
+    if (operand->dtype != IG_BOOL) return;
+    /* Any byte but 0 is true: Pillow's masks hold 255. */
+    for (int64_t i = 0; i < at.rows * at.columns; i += IG_LANES)
+        ig_store(to + i, ig_vmin(ig_load(to + i), ig_splat(1)));
 }
 
 IG_INLINE void store_floats(float *to, const float *from, int64_t stride, int64_t count) {

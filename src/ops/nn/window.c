@@ -134,7 +134,7 @@ ig_status ig_window_shape(const ig_node *node, int rank, const ig_dim *input, co
     ig_dim extent[IG_MAX_SPATIAL];
     IG_TRY(check_window(node, rank, kernel, &w, extent));
     int padding = padding_of(node);
-    bool ceil = padding == NOTSET && ig_attr_int(node, "ceil_mode");
+    bool ceil = padding < SAME_UPPER && ig_attr_int(node, "ceil_mode");
     for (int i = 0; i < rank; i++) {
         ig_dim size = padding >= SAME_UPPER ? ig_dim_ceil_div(input[i], ig_dim_of(w.stride[i]))
                                             : count_windows(&w, i, input[i], extent[i], ceil);
