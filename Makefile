@@ -50,6 +50,7 @@ test: everything
 
 # Python is not built with AddressSanitizer, so it preloads the runtime; it also leaks by design.
 test-sanitized:
+	INGOT_CACHE_DIR=$(abspath $(BUILD))/kernel-cache \
 	$(MAKE) test BUILD=$(BUILD)-sanitized CMAKE_FLAGS="$(CMAKE_FLAGS) -DINGOT_SANITIZE=ON" \
 	    PYTEST_FLAGS="-m 'not unsanitized'" \
 	    TEST_ENV="ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
