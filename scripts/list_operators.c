@@ -19,8 +19,10 @@ static const char introduction[] =
     "float8,\n"
     "float6 and float4 types, and *narrow integers* have 4 or 2 bits.\n\n"
     "The last column says whether an operator runs on a [GPU](gpu-runtime.md#what-runs-where), or\n"
-    "only on the *host*. It speaks of float32 and float16 tensors of known rank. Integers and bool\n"
-    "also stay on the GPU in elementwise work, data movement, reductions, selections and scatters.\n"
+    "only on the *host*. It speaks of float32 and float16 tensors of known rank. Integers and "
+    "bool\n"
+    "also stay on the GPU in elementwise work, data movement, reductions, selections and "
+    "scatters.\n"
     "A build names each layer that it leaves on the host.\n";
 
 /* tests/python/test_gpu_operators.py holds the builder to these two lists, and any operator that
@@ -42,7 +44,7 @@ static const char host_only[] =
 static const struct {
     const char *domain, *name, *exception;
 } partly_on_gpu[] = {
-    {IG_ONNX_DOMAIN, "Attention", "with a cache, key counts, a window, softcap or the scores"},
+    {IG_ONNX_DOMAIN, "Attention", "with key counts, a window, softcap or the scores"},
     {IG_ONNX_DOMAIN, "BatchNormalization", "in training"},
     {IG_ONNX_DOMAIN, "Dropout", "in training or with the mask"},
     {IG_ONNX_DOMAIN, "Einsum", "beyond a product of two operands"},
@@ -145,8 +147,9 @@ int main(void) {
         const char *domain = domain_of(ops[i]);
         if (!strcmp(domain, IG_INGOT_DOMAIN)) continue;
         if (!i || strcmp(domain, domain_of(ops[i - 1])) != 0)
-            printf("\n## %s\n\n| Operator | Since | Inputs | Types | GPU |\n|---|---|---|---|---|\n",
-                   *domain ? domain : "ai.onnx");
+            printf(
+                "\n## %s\n\n| Operator | Since | Inputs | Types | GPU |\n|---|---|---|---|---|\n",
+                *domain ? domain : "ai.onnx");
         print_row(ops[i]);
     }
     free(ops);

@@ -7,17 +7,25 @@ enum { Q, K, V, MASK };
 
 /* ---- ONNX's own operator ---- */
 
-/* Whether it has nothing beyond a mask, causality and shared heads. */
+enum { PAST_KEY = MASK + 1, PAST_VALUE };
+enum { PRESENT_KEY = 1, PRESENT_VALUE, SCORES };
+
+static ig_value *read_output(const ig_node *node, int output) {
+    ig_value *value = output < node->out_count ? node->out[output] : NULL;
+    return value && value->use_count ? value : NULL;
+}
+
+/* Whether it has nothing beyond a mask, causality, shared heads and a cache. */
 static bool is_plain_attention(const ig_node *node) {
     for (int i = 0; i < node->in_count; i++) {
         const ig_value *input = node->in[i];
         if (!input || (i == MASK && ig_type_at(input)->dtype == IG_BOOL)) continue;
-        if (i > MASK || !ig_is_float32(input)) return false;
+        if (i > PAST_VALUE || !ig_is_float32(input)) return false;
     }
     if (ig_attr_int(node, "left_window_size") >= 0 || ig_attr_int(node, "right_window_size") >= 0)
         return false;
     int64_t precision = ig_attr_int(node, "softmax_precision");
-    return ig_has_one_result(node) && ig_attr_float(node, "softcap") == 0 &&
+    return node->out[0] && !read_output(node, SCORES) && ig_attr_float(node, "softcap") == 0 &&
            (precision == IG_UNDEFINED || precision == IG_FLOAT32);
 }
 
@@ -30,6 +38,22 @@ static ig_value *heads_inside(ig_patch *p, const ig_node *node, int input) {
     ig_dim size = ig_dim_div(ig_dim_at(x, 2), heads);
     return ig_patch_reshape(
         p, x, &(ig_type){.rank = 4, .dim = {ig_dim_at(x, 0), ig_dim_at(x, 1), heads, size}});
+}
+
+/* K or V after those of the past, as `heads_inside` gives them. The cache has its heads outside. */
+static ig_value *with_past(ig_patch *p, const ig_node *node, int input) {
+    ig_value *x = heads_inside(p, node, input), *past = ig_input(node, PAST_KEY + input - K);
+    ig_value *present = read_output(node, PRESENT_KEY + input - K);
+    if (!past && !present) return x;
+    ig_axes swap = ig_moving_perm(4, 2, 1);
+    ig_value *cache = ig_patch_transpose(p, x, &swap);
+    if (past) {
+        ig_node *concat = ig_patch_node(p, "Concat", IG_VALUES(past, cache));
+        ig_set_int(concat, "axis", 2);
+        cache = ig_patch_infer(p, concat);
+    }
+    if (present) ig_patch_replace(p, present, cache);
+    return past ? ig_patch_transpose(p, cache, &swap) : x;
 }
 
 /* [batch, length, heads * size], in which each of x's heads is repeated as often as it takes. */
@@ -51,12 +75,17 @@ static ig_value *hide_unless(ig_patch *p, ig_value *visible, ig_value *mask) {
     return ig_patch_op(p, "Where", IG_VALUES(visible, mask, ig_patch_float(p, -INFINITY)));
 }
 
-static ig_value *positions(ig_patch *p, const ig_value *x) {
+static ig_value *size_along(ig_patch *p, const ig_value *x, int axis) {
     ig_type scalar = ig_tensor_type(IG_INT64, 0, NULL);
-    ig_value *length = ig_patch_dims(p, &scalar, &ig_type_at(x)->dim[1]);
+    ig_value *size = ig_patch_dims(p, &scalar, &ig_type_at(x)->dim[axis]);
+    p->abandoned |= !size;
+    return size;
+}
+
+static ig_value *positions(ig_patch *p, const ig_value *x) {
+    ig_value *length = size_along(p, x, 1);
     ig_value *zero = ig_add_scalar(p->graph, IG_INT64, 0);
     ig_value *one = ig_add_scalar(p->graph, IG_INT64, 1);
-    p->abandoned |= !length;
     return ig_patch_op(p, "Range", IG_VALUES(zero, length, one));
 }
 
@@ -69,6 +98,8 @@ static ig_value *additive_mask(ig_patch *p, const ig_node *node, const ig_value 
     if (mask && !ig_is_float32(mask)) mask = hide_unless(p, mask, NULL);
     if (ig_attr_int(node, "is_causal")) {
         ig_value *queries = ig_patch_unsqueeze(p, positions(p, q), 1, 1), *keys = positions(p, k);
+        const ig_value *past = ig_input(node, PAST_KEY);
+        if (past) queries = ig_patch_op(p, "Add", IG_VALUES(queries, size_along(p, past, 2)));
         mask = hide_unless(p, ig_patch_op(p, "LessOrEqual", IG_VALUES(keys, queries)), mask);
     }
     return mask && !p->abandoned ? ig_patch_unsqueeze(p, mask, 0, 4 - ig_rank_of(mask)) : NULL;
@@ -85,11 +116,12 @@ static ig_value *zero_blind_queries(ig_patch *p, ig_value *y, ig_value *mask) {
 
 static void lower_attention(ig_patch *p, ig_node *node) {
     if (!is_plain_attention(node)) return;
-    ig_value *q = heads_inside(p, node, Q), *k = heads_inside(p, node, K);
-    ig_value *v = heads_inside(p, node, V), *result = node->out[0];
+    ig_value *q = heads_inside(p, node, Q), *k = with_past(p, node, K);
+    ig_value *v = with_past(p, node, V), *result = node->out[0];
     if (p->abandoned) return;
     ig_dim heads = ig_dim_at(q, 2), size = ig_dim_at(q, 3);
-    if (!ig_is_positive(heads) || !ig_is_positive(size)) return;
+    p->abandoned = !ig_is_positive(heads) || !ig_is_positive(size);
+    if (p->abandoned) return;
     double scale =
         ig_find_attr(node, "scale") ? ig_attr_float(node, "scale") : 1 / sqrt((double)size.value);
     ig_type split = *ig_type_at(q);

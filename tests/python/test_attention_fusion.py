@@ -134,6 +134,22 @@ def test_the_onnx_operator_runs_on_the_fused_one(q, kv, heads, mask, causal):
     assert layer.tactic != "reference"
 
 
+@pytest.mark.parametrize("past", [0, 3])
+@pytest.mark.parametrize("causal", [0, 1])
+@pytest.mark.parametrize("cache", ["", ", pk, pv"])
+def test_the_onnx_operator_keeps_its_cache_outside_the_fused_one(cache, causal, past):
+    proto = graph(
+        f"""g (float[B,L,8] q, float[B,L,4] k, float[B,L,6] v, float[L,1] mask,
+               float[B,2,P,2] pk, float[B,2,P,3] pv) => (float y, float nk, float nv) {{
+            y, nk, nv = Attention<is_causal={causal}, q_num_heads=4, kv_num_heads=2>(
+                q, k, v, mask {cache})
+        }}""",
+        opset=23,
+    )
+    layers = check(proto, random_feeds(proto, B=2, L=2, P=past)).layers
+    assert [layer.tactic != "reference" for layer in layers if layer.type == "Attention"] == [True]
+
+
 @pytest.mark.parametrize(
     ("shape", "padding"),
     [("B", [3, 1]), ("B,S", [[1, 0, 1], [0, 0, 1]]), ("B,L,S", [[[1, 0, 1]], [[0, 1, 1]]])],

@@ -19,7 +19,7 @@ UNKNOWN_RANK = ("test_reduce_log_sum_asc_axes", "test_reduce_log_sum_desc_axes")
 
 # For the operators that the page qualifies, the cases that stay on the host.
 EXCEPTIONS = {
-    "Attention": r"past|nonpad|padded_kv|window(?!_default)|softcap|qk_matmul",
+    "Attention": r"nonpad|padded_kv|window(?!_default)|softcap|qk_matmul",
     "BatchNormalization": r"training",
     "Dropout": r"training|mask",
     "Einsum": r"trace",
