@@ -154,5 +154,7 @@ int main(void) {
         FAILING("reports/sequence_in_loop"),
         cmocka_unit_test_teardown(repeat_runs_allocate_nothing_and_survive_failure, stop_failing),
     };
+    /* What the first search for a driver finds is kept until the process ends. */
+    (void)ig_gpu_count();
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
