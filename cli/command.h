@@ -72,4 +72,8 @@ const char *ig_precision_name(ig_dtype dtype);
 
 ig_status ig_verify(ig_arena *arena, const ig_settings *settings);
 
+/* formats.c */
+
+ig_status ig_check_formats(const ig_job *job);
+
 #endif

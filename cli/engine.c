@@ -170,6 +170,7 @@ ig_status ig_open_engine(ig_job *job) {
     IG_TRY(s->load_engine ? load(s, options, engine) : build(s, options, engine));
     job->engine = *engine;
     IG_TRY(ig_check_input_names(job));
+    IG_TRY(ig_check_formats(job));
     if (!s->save_engine) return IG_OK;
     IG_TRY(ig_engine_save(job->engine, s->save_engine));
     print_size("Created engine with size", s->save_engine);

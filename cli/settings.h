@@ -35,6 +35,7 @@ typedef struct ig_settings {
 
     ig_named_list profile[IG_SHAPE_ROLES];
     ig_named_list shapes, inputs;
+    const char *input_formats, *output_formats;
 
     int iterations, streams;
     bool no_transfers, no_graphs;

@@ -394,3 +394,19 @@ def test_verify_reads_sequences_and_optionals(command, tmp_path):
 )
 def test_verify_refuses(command, arguments, message):
     assert_one_error(command("verify", *arguments, status=1), message)
+
+
+@pytest.mark.parametrize(
+    ("flag", "message"),
+    [
+        ("--inputIOFormats=fp32:chw,hwc+chw", None),
+        ("--outputIOFormats=chw", None),
+        ("--inputIOFormats=fp32:chw,fp16:chw", "'b' is fp32 in the model"),
+        ("--outputIOFormats=fp32:chw4", "cannot have the layout 'chw4'"),
+        ("--inputIOFormats=chw,chw,chw", "3 formats are given, expected 1 or 2"),
+    ],
+)
+def test_io_formats_are_held_to_the_model(command, save, flag, message):
+    save(AFFINE)
+    result = command("--onnx=m.onnx", "--skipInference", flag, status=1 if message else 0)
+    assert message in result.stderr if message else not result.stderr
