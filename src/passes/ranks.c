@@ -5,7 +5,6 @@
 static int required_rank(const ig_node *node) {
     if (ig_is_any(node, "Conv ConvTranspose")) return ig_rank_of(node->in[1]);
     if (ig_is_any(node, "LSTM GRU RNN")) return 3;
-    if (ig_is_op(node, "Gemm")) return 2;
     size_t spatial = ig_attr_ints(node, "kernel_shape").count;
     return spatial <= IG_MAX_RANK - 2 ? (int)spatial + 2 : IG_UNKNOWN_RANK;
 }
@@ -25,6 +24,6 @@ static void state_rank(ig_patch *p, ig_node *node) {
 }
 
 const ig_rule ig_rank_rules[] = {
-    {"required-rank", "Conv ConvTranspose MaxPool AveragePool Gemm LSTM GRU RNN", state_rank},
+    {"required-rank", "Conv ConvTranspose MaxPool AveragePool LSTM GRU RNN", state_rank},
     {0},
 };

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from rewriting import agrees_on, graph, rewritten
-from support import build, random, random_feeds
+from support import build, check, model, random, random_feeds
 
 CONV = ["Transpose", "Conv", "Transpose"]
 
@@ -420,3 +420,16 @@ def test_tensorflows_layer_normalization_is_recognised(old, new, matches):
     }"""
     left = rewritten(graph(text.replace(old, new), gamma=(8,), beta=(8,)))
     assert (left == ["LayerNormalization"]) == matches
+
+
+def test_gemm_takes_any_rank_out_of_control_flow():
+    proto = model(
+        """g (float[2,3,4] x, bool c) => (float[] y) {
+            a = If(c) <then_branch = t () => (float[] r) { r = Identity(x) },
+                       else_branch = e () => (float[] r) { r = Flatten<axis = 2>(x) }>
+            y = Gemm(a, w) }""",
+        {"w": random(4, 5)},
+        opset=29,
+    )
+    for taken in (True, False):
+        check(proto, {"x": random(2, 3, 4), "c": np.array(taken)})

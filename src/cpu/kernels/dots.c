@@ -34,9 +34,9 @@ IG_INLINE void dots_from(const ig_product *p, int64_t row, int64_t column, const
     int64_t segments = p->table ? p->segments : 1, run = p->depth / segments;
     int64_t count = ig_min(DOTS, down ? p->rows - row : p->columns - column);
     ig_vec sum[DOTS];
- IG_EACH (i, DOTS) sum[i] = ig_zero();
- for (int64_t segment = 0; segment < segments; segment++) {
- if (p->fetch) ig_fetch_some(p->fetch);
+    IG_EACH (i, DOTS) sum[i] = ig_zero();
+    for (int64_t segment = 0; segment < segments; segment++) {
+        if (p->fetch) ig_fetch_some(p->fetch);
         const float *b = p->b + column * p->depth + segment * run, *many[DOTS];
         IG_EACH (i, DOTS) {
             int64_t step = ig_min(i, count - 1);

@@ -53,6 +53,10 @@ static ig_status run_gather(const ig_launch *launch) {
 }
 
 const ig_tactic IG_ISA(ig_gather_tactics)[] = {
-    {.name = "gather", .op = "Gather", .fits = ig_fits_bytes, .prepare = prepare_gather, .run = run_gather},
+    {.name = "gather",
+     .op = "Gather",
+     .fits = ig_fits_bytes,
+     .prepare = prepare_gather,
+     .run = run_gather},
     {0},
 };

@@ -159,8 +159,10 @@ static void prepare_pad(ig_launch *launch, ig_arena *arena) {
 }
 
 #define MOVEMENT(name_, op_, fits_, prepare_, inputs)                                              \
-    {.name = (name_), .op = (op_), .strided_inputs = (inputs), .strided_outputs = IG_ALL_PORTS,    \
-     .fits = (fits_), .prepare = (prepare_), .run = run_copies}
+    {                                                                                              \
+        .name = (name_), .op = (op_), .strided_inputs = (inputs), .strided_outputs = IG_ALL_PORTS, \
+        .fits = (fits_), .prepare = (prepare_), .run = run_copies                                  \
+    }
 
 const ig_tactic IG_ISA(ig_movement_tactics)[] = {
     MOVEMENT("transpose", "Transpose", ig_fits_bytes, prepare_transpose, IG_INPUT(0)),
@@ -170,7 +172,16 @@ const ig_tactic IG_ISA(ig_movement_tactics)[] = {
     MOVEMENT("split", "Split", ig_fits_bytes, prepare_split, IG_INPUT(0)),
     MOVEMENT("tile", "Tile", fits_tile, prepare_tile, IG_INPUT(0)),
     MOVEMENT("pad", "Pad", fits_pad, prepare_pad, IG_INPUT(0)),
-    {.name = "depth_to_space", .op = "DepthToSpace", .variant = {true}, .fits = ig_fits_bytes, .prepare = prepare_blocks, .run = run_copies},
-    {.name = "space_to_depth", .op = "SpaceToDepth", .fits = ig_fits_bytes, .prepare = prepare_blocks, .run = run_copies},
+    {.name = "depth_to_space",
+     .op = "DepthToSpace",
+     .variant = {true},
+     .fits = ig_fits_bytes,
+     .prepare = prepare_blocks,
+     .run = run_copies},
+    {.name = "space_to_depth",
+     .op = "SpaceToDepth",
+     .fits = ig_fits_bytes,
+     .prepare = prepare_blocks,
+     .run = run_copies},
     {0},
 };

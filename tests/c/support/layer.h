@@ -17,7 +17,7 @@ typedef struct test_layer {
      * element, or 1 if that is smaller. */
     bool per_element;
     double tolerance;          /* if not 0, a stricter one than the tactic's */
-    bool aligned;     /* outputs start on a cache line, and not one element after it */
+    bool aligned;              /* outputs start on a cache line, and not one element after it */
     const char *tactic_prefix; /* if set, GPU tactics whose names start otherwise are left out */
 } test_layer;
 
