@@ -96,19 +96,28 @@ static uint64_t current_key(const ig_frame *frame) {
     return key;
 }
 
-static ig_status capture(ig_frame *frame, const ig_segment *segment, recording *r) {
+static ig_status capture(ig_frame *frame, const ig_segment *segment, void **graph) {
     ig_device *device = frame->runner->device;
     IG_TRY(device->calls->begin_capture(device->stream));
     ig_status status = ig_run_steps(frame, segment->first, segment->end);
-    void *graph = NULL;
-    ig_status ending = device->calls->end_capture(device->stream, &graph);
+    void *captured = NULL;
+    ig_status ending = device->calls->end_capture(device->stream, &captured);
     if (!status) {
-        if (!ending) r->graph = graph;
+        if (!ending) *graph = captured;
         return ending;
     }
-    if (!ending) device->calls->destroy_graph(device->backend, graph);
+    if (!ending) device->calls->destroy_graph(device->backend, captured);
     ig_status_free(ending);
     return status;
+}
+
+/* Any thread of the program spoils a capture by waiting for the whole device. The steps are then
+ * launched one by one, which also reports an error that was their own. */
+static ig_status replay(ig_frame *frame, const ig_segment *segment, recording *r) {
+    ig_device *device = frame->runner->device;
+    if (!r->graph) ig_status_free(capture(frame, segment, &r->graph));
+    return r->graph ? device->calls->replay(device->stream, r->graph)
+                    : ig_run_steps(frame, segment->first, segment->end);
 }
 
 /* The key's own recording, else the one that has gone unused for longest. */
@@ -126,8 +135,7 @@ static ig_status run_segment(ig_frame *frame, ig_segment *segment) {
     uint64_t key = current_key(frame);
     recording *r = find_recording(segment, key);
     if (r->last_use && r->key == key) {
-        if (!r->graph) IG_TRY(capture(frame, segment, r));
-        IG_TRY(device->calls->replay(device->stream, r->graph));
+        IG_TRY(replay(frame, segment, r));
     } else {
         IG_TRY(discard(device, r));
         IG_TRY(ig_run_steps(frame, segment->first, segment->end));

@@ -17,7 +17,7 @@ static struct {
     long calls, failing_call; /* of those that may fail; 0 fails none */
     long live;                /* blocks, streams, events and graphs */
     long allocations, captures, replays, copies;
-    bool corrupt_weights;
+    bool corrupt_weights, spoil_captures;
 } spy;
 
 static ig_status may_fail(void) {
@@ -63,7 +63,9 @@ static void destroy_event(const ig_backend *b, void *event) {
 static ig_status begin_capture(void *stream) {
     IG_TRY(may_fail());
     spy.captures++;
-    return real.begin_capture(stream);
+    IG_TRY(real.begin_capture(stream));
+    if (spy.spoil_captures) assert_fails(real.synchronize(stream, NULL), "CAPTURE");
+    return IG_OK;
 }
 
 static ig_status end_capture(void *stream, void **graph) {
@@ -204,6 +206,19 @@ static void a_shape_is_captured_when_it_repeats(void **state) {
     ig_context_set_graphs(r.context, true);
     for (int i = 0; i < 2; i++) run_and_check(r.context, i, 1);
     assert_int_equal(spy.captures, 2);
+    close_rig(r);
+}
+
+static void a_spoilt_capture_costs_no_run(void **state) {
+    (void)state;
+    rig r = open_rig();
+    spy.spoil_captures = true;
+    for (int i = 0; i < 2; i++) run_and_check(r.context, i, 1);
+    assert_int_equal(spy.captures, 1);
+    assert_int_equal(spy.replays, 0);
+    spy.spoil_captures = false;
+    run_and_check(r.context, 2, 1);
+    assert_int_equal(spy.replays, 1);
     close_rig(r);
 }
 
@@ -398,6 +413,7 @@ static void a_profile_times_the_kernels(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_shape_is_captured_when_it_repeats),
+        cmocka_unit_test(a_spoilt_capture_costs_no_run),
         cmocka_unit_test(graphs_follow_the_callers_pointers),
         cmocka_unit_test(enqueued_runs_keep_their_own_bindings),
         cmocka_unit_test(a_run_takes_its_turn_in_the_callers_stream),
