@@ -54,16 +54,25 @@ ig_status ig_choose_device(ig_engine *engine, int wanted) {
 
 /* ---- Plans ---- */
 
-/* NULL unless the plan's code runs on the back end. A card also runs that of an earlier minor
- * version. */
+static bool is_tegra(int version) {
+    static const int tegras[] = {53, 62, 72, 87, 101, 110};
+    for (size_t i = 0; i < IG_COUNT_OF(tegras); i++)
+        if (version == tegras[i]) return true;
+    return false;
+}
+
+/* Machine code runs on later minor versions, but NVIDIA promises that neither to nor from Tegra. */
+static bool inherits_code(int card, int maker) {
+    return maker / 10 == card / 10 && maker < card && !is_tegra(card) && !is_tegra(maker);
+}
+
+/* NULL unless the plan's code runs on the back end. */
 static const ig_backend *maker_of(const ig_plan_image *plan, const ig_backend *backend) {
     if (strcmp(plan->release, ig_build_id()) != 0) return NULL;
     if (!strcmp(plan->target, backend->target)) return backend;
     const ig_backend *maker = NULL;
     if (backend->place == IG_DEVICE) ig_status_free(ig_cuda_target(plan->target, &maker));
-    bool runs =
-        maker && maker->version / 10 == backend->version / 10 && maker->version < backend->version;
-    return runs ? maker : NULL;
+    return maker && inherits_code(backend->version, maker->version) ? maker : NULL;
 }
 
 static ig_choice best_plan(const ig_engine *engine, const ig_backend *backend) {

@@ -215,6 +215,12 @@ def test_plans_for_absent_cards_are_checked_on_first_load(on, card):
     assert "target 'volta' is unknown" in on({}, "--onnx=wave.onnx", "--target=volta", status=1)
 
 
+def test_a_jetson_shares_no_plan(on, card):
+    for target, version in (("sm_80", 87), ("sm_87", 89)):
+        on(NO_GPU, "--onnx=wave.onnx", f"--target={target}", "--saveEngine=e", "--skipInference")
+        assert f"Plan Target: sm_{version}" in on(card(version), "--loadEngine=e", *ONCE)
+
+
 # ---- The command ----
 
 
