@@ -1,7 +1,8 @@
-/* Compiles tactics for other architectures, and reads the cubins' use of local memory. */
+/* Compiles tactics for other architectures, and looks in the cubins for spills and wrong code. */
 #include "support/gpu_targets.h"
 
 #include <elf.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -67,6 +68,20 @@ static bool is_due(const char *name, const char *source) {
     return true;
 }
 
+/* For cards before sm_70, NVRTC 12 turns `x + (x < 0 ? 3 : 0)` into an unsigned field that starts
+ * at the sign and runs off the end, and so is 1. This reads the PTX that line information keeps. */
+static void refuse_lost_signs(const char *name, ig_bytes cubin) {
+    static const char opcode[] = "bfe.u";
+    const char *end = (const char *)cubin.data + cubin.size;
+    for (const char *at = cubin.data; (at = memmem(at, (size_t)(end - at), opcode, strlen(opcode)));
+         at++) {
+        char width[3], start[3], length[3];
+        if (sscanf(at, "bfe.u%2[0-9] %*s %*s %2[0-9], %2[0-9];", width, start, length) == 3 &&
+            strtol(start, NULL, 10) + strtol(length, NULL, 10) > strtol(width, NULL, 10))
+            fail_msg("%s is miscompiled: %.*s", name, (int)strcspn(at, ";"), at);
+    }
+}
+
 static void compile_tactic(test_layer *layer, const ig_tactic *tactic, const ig_backend *backend) {
     ig_arena *arena = &layer->arena;
     const char *name = ig_format(arena, "%s for %s", tactic->name, backend->target);
@@ -75,6 +90,7 @@ static void compile_tactic(test_layer *layer, const ig_tactic *tactic, const ig_
     ig_compiled compiled;
     ig_status status = backend->calls->compile(backend, &source, 1, 1, arena, &compiled);
     assert_ok(ig_where(status, "%s", name));
+    refuse_lost_signs(name, compiled.module);
     size_t spilled = local_bytes(compiled.module);
     if (tactic->least_version >= FIRST_WITH_TENSOR_CORES && spilled)
         fail_msg("%s spills %zu bytes\n%s", name, spilled,
