@@ -168,7 +168,7 @@ typedef struct conv_family {
 } conv_family;
 
 static int64_t draw(range r) {
-    return r.least ? random_between(r.least, r.most ? r.most : r.least) : 1;
+    return r.least ? random_between(r.least, r.most) : 1;
 }
 
 static void check_conv(const conv_family *f) {
@@ -226,7 +226,7 @@ static void conv_any_geometry(void **state) {
 
 static void conv_many_groups(void **state) {
     (void)state;
-    check_convs(10, (conv_family){.rank = {2},
+    check_convs(10, (conv_family){.rank = {2, 2},
                                   .groups = {3, 24},
                                   .channels = {1, 12},
                                   .filters = {2, 12},
@@ -236,7 +236,7 @@ static void conv_many_groups(void **state) {
 
 static void conv_pointwise(void **state) {
     (void)state;
-    check_convs(20, (conv_family){.rank = {2},
+    check_convs(20, (conv_family){.rank = {2, 2},
                                   .images = {1, 2},
                                   .groups = {1, 2},
                                   .channels = {1, 70},
@@ -246,37 +246,38 @@ static void conv_pointwise(void **state) {
 
 static void conv_few_channels_in_or_out(void **state) {
     (void)state;
-    check_convs(10, (conv_family){.rank = {2},
+    check_convs(10, (conv_family){.rank = {2, 2},
                                   .channels = {1, 4},
                                   .filters = {8, 40},
                                   .size = {3, 36},
                                   .kernel = {3, 7},
                                   .stride = {1, 2}});
-    check_convs(
-        10,
-        (conv_family){
-            .rank = {2}, .channels = {20, 70}, .filters = {1, 3}, .size = {3, 24}, .kernel = {3}});
+    check_convs(10, (conv_family){.rank = {2, 2},
+                                  .channels = {20, 70},
+                                  .filters = {1, 3},
+                                  .size = {3, 24},
+                                  .kernel = {3, 3}});
 }
 
 static void conv_deep_patches(void **state) {
     (void)state;
-    check_convs(6, (conv_family){.rank = {2},
+    check_convs(6, (conv_family){.rank = {2, 2},
                                  .channels = {17, 90},
                                  .filters = {64, 100},
                                  .size = {3, 7},
-                                 .kernel = {2}});
-    check_convs(3, (conv_family){.rank = {2},
+                                 .kernel = {2, 2}});
+    check_convs(3, (conv_family){.rank = {2, 2},
                                  .channels = {50, 170},
                                  .filters = {17, 90},
                                  .size = {8, 12},
-                                 .kernel = {3},
-                                 .stride = {2}});
-    check_convs(2,
-                (conv_family){
-                    .channels = {330, 700}, .filters = {17, 40}, .size = {20, 30}, .kernel = {2}});
+                                 .kernel = {3, 3},
+                                 .stride = {2, 2}});
     check_convs(
         2, (conv_family){
-               .filters = {17, 40}, .size = {900, 1000}, .kernel = {330, 700}, .stride = {20}});
+               .channels = {330, 700}, .filters = {17, 40}, .size = {20, 30}, .kernel = {2, 2}});
+    check_convs(
+        2, (conv_family){
+               .filters = {17, 40}, .size = {900, 1000}, .kernel = {330, 700}, .stride = {20, 20}});
 }
 
 static void conv_depthwise(void **state) {
@@ -286,7 +287,7 @@ static void conv_depthwise(void **state) {
                                       .images = {1, 2},
                                       .groups = {16, 45},
                                       .size = {1, 18},
-                                      .kernel = {kernel},
+                                      .kernel = {kernel, kernel},
                                       .stride = {1, 2}});
     check_convs(20, (conv_family){.rank = {1, 3},
                                   .groups = {2, 35},
@@ -294,25 +295,29 @@ static void conv_depthwise(void **state) {
                                   .kernel = {1, 4},
                                   .stride = {1, 3},
                                   .dilation = {1, 2}});
+    check_convs(4, (conv_family){
+                       .groups = {16, 20}, .size = {230, 500}, .kernel = {3, 3}, .stride = {1, 2}});
     check_convs(
-        4, (conv_family){.groups = {16, 20}, .size = {230, 500}, .kernel = {3}, .stride = {1, 2}});
-    check_convs(4, (conv_family){.rank = {2}, .groups = {200, 300}, .size = {5, 9}, .kernel = {3}});
+        4, (conv_family){.rank = {2, 2}, .groups = {200, 300}, .size = {5, 9}, .kernel = {3, 3}});
 }
 
 static void conv_depthwise_beyond_the_caches(void **state) {
     (void)state;
-    check_convs(
-        1, (conv_family){.rank = {2}, .groups = {16}, .size = {330}, .kernel = {3}, .stride = {2}});
+    check_convs(1, (conv_family){.rank = {2, 2},
+                                 .groups = {16, 16},
+                                 .size = {330, 330},
+                                 .kernel = {3, 3},
+                                 .stride = {2, 2}});
 }
 
 static void conv_winograd(void **state) {
     (void)state;
-    conv_family f = {.rank = {2},
+    conv_family f = {.rank = {2, 2},
                      .images = {1, 2},
                      .channels = {16, 27},
                      .filters = {16, 42},
                      .size = {1, 14},
-                     .kernel = {3}};
+                     .kernel = {3, 3}};
     check_convs(14, f);
     f.dilation = (range){1, 4};
     check_convs(14, f);
@@ -320,39 +325,41 @@ static void conv_winograd(void **state) {
     f.stride = (range){2, 2};
     f.size = (range){1, 28};
     check_convs(14, f);
-    check_convs(
-        2, (conv_family){
-               .rank = {2}, .channels = {16}, .filters = {18}, .size = {40, 45}, .kernel = {3}});
-    check_convs(2, (conv_family){.rank = {2},
+    check_convs(2, (conv_family){.rank = {2, 2},
+                                 .channels = {16, 16},
+                                 .filters = {18, 18},
+                                 .size = {40, 45},
+                                 .kernel = {3, 3}});
+    check_convs(2, (conv_family){.rank = {2, 2},
                                  .channels = {330, 350},
                                  .filters = {70, 140},
                                  .size = {5, 7},
-                                 .kernel = {3}});
-    check_convs(2, (conv_family){.rank = {2},
-                                 .channels = {16},
-                                 .filters = {16},
+                                 .kernel = {3, 3}});
+    check_convs(2, (conv_family){.rank = {2, 2},
+                                 .channels = {16, 16},
+                                 .filters = {16, 16},
                                  .size = {90, 100},
-                                 .kernel = {3},
-                                 .stride = {2}});
-    check_convs(8, (conv_family){.rank = {2},
+                                 .kernel = {3, 3},
+                                 .stride = {2, 2}});
+    check_convs(8, (conv_family){.rank = {2, 2},
                                  .channels = {16, 20},
                                  .filters = {16, 28},
                                  .size = {1, 12},
-                                 .kernel = {5},
+                                 .kernel = {5, 5},
                                  .dilation = {1, 2}});
-    check_convs(4, (conv_family){.rank = {2},
+    check_convs(4, (conv_family){.rank = {2, 2},
                                  .channels = {16, 20},
                                  .filters = {16, 28},
                                  .size = {1, 12},
-                                 .kernel = {4}});
+                                 .kernel = {4, 4}});
     for (int64_t kernel = 5; kernel <= 7; kernel += 2)
-        check_convs(8, (conv_family){.rank = {2},
+        check_convs(8, (conv_family){.rank = {2, 2},
                                      .images = {1, 2},
                                      .channels = {1, 8},
                                      .filters = {16, 20},
                                      .size = {3, 40},
                                      .kernel = {kernel, kernel + 1},
-                                     .stride = {2}});
+                                     .stride = {2, 2}});
     assert_all_tactics_checked(ig_fused_op("Conv"));
 }
 
@@ -370,12 +377,12 @@ static void conv_transpose(void **state) {
                      .dilation = {1, 3}};
     check_convs(60, f);
     check_convs(4, (conv_family){.transposed = true,
-                                 .rank = {2},
+                                 .rank = {2, 2},
                                  .channels = {33, 60},
                                  .filters = {2, 50},
                                  .size = {6, 12},
-                                 .kernel = {4},
-                                 .stride = {2}});
+                                 .kernel = {4, 4},
+                                 .stride = {2, 2}});
     f.late_weights = true;
     check_convs(8, f);
     assert_all_tactics_checked(ig_fused_op("ConvTranspose"));

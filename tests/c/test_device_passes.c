@@ -207,8 +207,8 @@ static void unsafe_products_stay_float32(void **state) {
         PRODUCT "y = Floor p; return y;",
         PRODUCT "t = Transpose p; y = ArgMax t; return y;",
         PRODUCT "y = Cast p to=long; return y;",
-        "i = long 3 8; c = const long of 4099; j = Add i c; x = Cast j to=float;"
-        "w = const float 8 8; y = MatMul x w; return y;",
+        ("i = long 3 8; c = const long of 4099; j = Add i c; x = Cast j to=float;"
+         "w = const float 8 8; y = MatMul x w; return y;"),
     };
     for (size_t i = 0; i < IG_COUNT_OF(texts); i++)
         assert_string_equal(widths(check(texts[i], FP16, FLOAT_TOLERANCE), "MatMul"), "32");

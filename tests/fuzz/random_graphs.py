@@ -45,6 +45,18 @@ def random_graph(seed):
     return b.model(), [b.feeds(index) for index in range(SETS)]
 
 
+def hide_resize_sizes(model):
+    """A copy that picks out each Resize's sizes, which ONNX Runtime can otherwise miscount."""
+    copy = onnx.ModelProto.FromString(model.SerializeToString())
+    copy.graph.initializer.append(onnx.numpy_helper.from_array(np.arange(4), "all_four"))
+    for index, node in reversed(list(enumerate(copy.graph.node))):
+        if node.op_type == "Resize" and len(node.input) == 4:
+            sizes, node.input[3] = node.input[3], f"{node.output[0]}_sizes"
+            pick = onnx.helper.make_node("GatherElements", [sizes, "all_four"], [node.input[3]])
+            copy.graph.node.insert(index, pick)
+    return copy
+
+
 def open_peer(model):
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
@@ -52,7 +64,7 @@ def open_peer(model):
     options.log_severity_level = 4
     # Its plan for reusing buffers trusts that dimensions of one name are equal.
     options.enable_mem_reuse = False
-    return onnxruntime.InferenceSession(model.SerializeToString(), options)
+    return onnxruntime.InferenceSession(hide_resize_sizes(model).SerializeToString(), options)
 
 
 def difference(got, want):

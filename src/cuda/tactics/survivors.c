@@ -87,7 +87,7 @@ static ig_status run_suppression(const ig_launch *launch) {
     IG_TRY(ig_read_box_limits(launch->in, &limits));
     int64_t lists = count_classes(scores), count = scores->dim[2];
     IG_TRY(ig_expect_narrow(count, "boxes"));
-    ig_suppression_arguments a = {.survivors = {lists, launch->scratch},
+    ig_suppression_arguments a = {.survivors = {lists, launch->scratch, NULL},
                                   .boxes = launch->in[BOXES]->data,
                                   .scores = scores->data,
                                   .candidates = (char *)launch->scratch + offset_bytes(lists),
@@ -114,7 +114,7 @@ static void prepare_non_zero(ig_launch *launch, ig_arena *arena) {
 
 static ig_status run_non_zero(const ig_launch *launch) {
     const ig_tensor *x = launch->in[0];
-    ig_non_zero_arguments a = {.survivors = {count_runs(x), launch->scratch},
+    ig_non_zero_arguments a = {.survivors = {count_runs(x), launch->scratch, NULL},
                                .x = x->data,
                                .count = ig_count(x),
                                .list_length = NON_ZERO_LIST_LENGTH,

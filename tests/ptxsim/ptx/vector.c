@@ -12,9 +12,15 @@
     static void name(sim_row *d, const sim_row *a, UNUSED const sim_row *b, UNUSED const sim_row *c)
 
 // A lane reads only its own elements, so the result may be one of the sources.
+#ifdef __clang__
+#define INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
+#else
+#define INDEPENDENT _Pragma("GCC ivdep")
+#endif
+
 #define LANEWISE(name, field, expression)                                                          \
     SIGNATURE(name) {                                                                              \
-        _Pragma("GCC ivdep") for (int i = 0; i < SIM_LANES; i++) d->field[i] = (expression);       \
+        INDEPENDENT for (int i = 0; i < SIM_LANES; i++) d->field[i] = (expression);                \
     }
 
 #define TEST(name, condition)                                                                      \
