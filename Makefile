@@ -103,7 +103,8 @@ gpu-conformance: everything
 
 # These must also work on an offline machine that has a current bundle and cannot build one.
 BUNDLE ?= $(BUILD)-bundle
-GPU_PYTHON ?= $(if $(wildcard $(VENV)/bench),$(PYTHON),python3)
+SYSTEM_PYTHON = $(shell python3 -c 'import numpy, onnx' 2>/dev/null && echo python3)
+GPU_PYTHON ?= $(if $(wildcard $(VENV)/bench),$(PYTHON),$(or $(SYSTEM_PYTHON),$(PYTHON)))
 IN_BUNDLE = $(NVRTC) INGOT_BUILD=$(abspath $(BUNDLE)) PYTHONPATH=$(abspath bench) $(GPU_PYTHON)
 
 gpu-bundle: everything

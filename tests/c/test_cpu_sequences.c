@@ -18,7 +18,8 @@ static void attends_with_any_mask(void **state) {
     (void)state;
     for (int round = 0; round < 48; round++) {
         int64_t dims[] = {random_between(1, 2), random_between(1, 3),
-                          random_between(1, round % 2 ? 5 : 110), random_between(1, 70)};
+                          random_between(1, round % 2 ? 5 : 110),
+                          random_between(1, round % 4 ? 70 : 400)};
         test_layer *layer = attention_layer(dims[0], dims[1], dims[2], dims[3]);
         if (round % 3) {
             for (int i = 0; i < 4; i++)

@@ -69,3 +69,17 @@ def test_the_mean_of_ones_is_one(op, channels, count):
     text = f"g (float[1,{channels},{count}] x) => (y) {{ y = {op.format(count)}(x) }}"
     ones = np.ones((1, channels, count), np.float32)
     check(model(text), {"x": ones}, [ones[..., :1]], tolerance=0)
+
+
+def test_long_sums_of_like_terms_do_not_drift():
+    keys = 6000
+    proto = model(
+        """g (float[1,32,16] q, float[1,16,K] k, float[1,K,16] v) => (float[1,32,16] y) {
+            s = MatMul(q, k)  a = Softmax(s)  y = MatMul(a, v) }"""
+    )
+    v = np.full((1, keys, 16), 0.1, np.float32)
+    feeds = {"q": np.zeros((1, 32, 16), np.float32), "k": v.transpose(0, 2, 1), "v": v}
+    check(proto, feeds, [v[:, :32]], tolerance=3e-6)
+    product = model("g (float[8,K] a, float[K,16] b) => (float[8,16] y) { y = MatMul(a, b) }")
+    feeds = {"a": np.ones((8, keys), np.float32), "b": v[0]}
+    check(product, feeds, [keys * v[0, :8]], tolerance=1e-5)

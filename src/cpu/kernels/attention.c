@@ -185,6 +185,36 @@ static void multiply(matrix c, matrix a, const float *packed, int64_t rows, int6
                           .c_stride = c.stride});
 }
 
+/* Values are summed a run of keys at a time. In one long sum, the roundings of many like terms,
+ * such as those of silence or padding, all fall the same way. */
+static int64_t keys_in_run(const attention *a) {
+    enum { RUN = 128 };
+    return ig_max(RUN, a->value_size);
+}
+
+static void pack_values(const attention *a, float *packed, matrix v) {
+    for (int64_t key = 0, run = keys_in_run(a); key < a->keys; key += run)
+        ig_pack(packed + ig_packed_floats(key, a->value_size), v.data + key * v.stride, v.stride,
+                ig_min(run, a->keys - key), a->value_size);
+}
+
+/* A later run's sums take the place of the first run's weights, which are spent by then. */
+static void mix_block(const attention *a, matrix out, matrix weights, const float *packed,
+                      int64_t rows) {
+    for (int64_t key = 0, run = keys_in_run(a); key < a->keys; key += run) {
+        multiply(key ? weights : out, (matrix){weights.data + key, weights.stride},
+                 packed + ig_packed_floats(key, a->value_size), rows, a->value_size,
+                 ig_min(run, a->keys - key));
+        for (int64_t r = 0; key && r < rows; r++) {
+            float *total = out.data + r * out.stride;
+            const float *part = weights.data + r * weights.stride;
+            for (int64_t i = 0, left = a->value_size; left > 0; i += IG_LANES, left -= IG_LANES)
+                ig_store_upto(total + i,
+                              ig_load_upto(total + i, left) + ig_load_upto(part + i, left), left);
+        }
+    }
+}
+
 static void attend_block(const ig_launch *launch, workspace *w, int64_t head, int64_t first) {
     const attention *a = launch->state;
     int64_t rows = ig_min(a->block_rows, a->queries - first);
@@ -203,12 +233,12 @@ static void attend_block(const ig_launch *launch, workspace *w, int64_t head, in
     } else {
         if (w->packed_head != head) {
             ig_pack_transposed(packed_keys, k.data, k.stride, a->size, a->keys);
-            ig_pack(packed_values, v.data, v.stride, a->keys, a->value_size);
+            pack_values(a, packed_values, v);
             w->packed_head = head;
         }
         multiply(scores, q, packed_keys, rows, a->keys, a->size);
         weigh_scores(launch, head, first, rows, scores.data, factors);
-        multiply(out, scores, packed_values, rows, a->value_size, a->keys);
+        mix_block(a, out, scores, packed_values, rows);
     }
     for (int64_t r = 0; r < rows; r++) {
         float *row = out.data + r * out.stride;

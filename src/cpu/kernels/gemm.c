@@ -23,13 +23,16 @@ typedef struct strip {
     uintptr_t ahead, ahead_step;
 } strip;
 
-IG_INLINE void start_tile(const strip *s, ig_sums sum, const int height, const int vectors,
-                          int last_lanes) {
+/* Each block of the depth is summed from zero and then added on, which rounds less than one long
+ * sum does. */
+IG_INLINE void finish_tile(strip *s, ig_sums sum, const int height, const int vectors,
+                           int last_lanes) {
     const float *row = s->target.start;
     IG_EACH (i, height) {
-        IG_EACH (j, vectors) sum[i][j] = ig_load_column(row, j, vectors, last_lanes);
+        IG_EACH (j, vectors) sum[i][j] += ig_load_column(row, j, vectors, last_lanes);
         row += s->target.start_stride;
     }
+    ig_store_tile(&s->target, sum, height, vectors, last_lanes);
 }
 
 /* Adds column k of A times one row of B, whose `vectors` come from panels `across` wide. */
@@ -63,10 +66,8 @@ IG_INLINE const float *multiply_run(strip *s, ig_sums sum, const float *const *a
 IG_INLINE void tile(strip *s, const int height, const int vectors) {
     ig_prefetch_for_tile(&s->target, height);
     ig_sums sum;
-    if (s->last_lanes == IG_LANES)
-        start_tile(s, sum, height, vectors, IG_LANES);
-    else
-        start_tile(s, sum, height, vectors, s->last_lanes);
+    IG_EACH (i, height)
+        IG_EACH (j, vectors) sum[i][j] = ig_zero();
 
     const float *a[IG_TILE_ROWS], *b = s->b;
     if (s->table) {
@@ -83,9 +84,9 @@ IG_INLINE void tile(strip *s, const int height, const int vectors) {
     }
 
     if (s->last_lanes == IG_LANES)
-        ig_store_tile(&s->target, sum, height, vectors, IG_LANES);
+        finish_tile(s, sum, height, vectors, IG_LANES);
     else
-        ig_store_tile(&s->target, sum, height, vectors, s->last_lanes);
+        finish_tile(s, sum, height, vectors, s->last_lanes);
 }
 
 /* Computes the strip's next rows: a whole number of tiles. */
@@ -173,7 +174,7 @@ void ig_gemm(const ig_product *p) {
     s.offset = p->table_offset;
     s.run = p->table ? p->depth / p->segments : p->depth;
     s.panel_floats = p->depth * IG_PANEL;
-    if (p->depth <= IG_BLOCK_DEPTH || p->rows <= IG_TILE_ROWS)
+    if (p->depth <= IG_BLOCK_DEPTH)
         run_block(&s, p, 0, 0);
     else
         run_blocks(&s, p);

@@ -4,7 +4,7 @@
  * what remains, padded to whole vectors, and may be one vector wider than the rest. So the columns
  * from a panel's first on are themselves a packed matrix, at `packed + column * depth`.
  *
- * Each element of C is summed in the order of the depth, so its bits do not depend on how a
+ * Each element of C is summed in fixed blocks of the depth, so its bits do not depend on how a
  * caller divides rows and columns among calls. */
 #ifndef IG_CPU_KERNELS_GEMM_H
 #define IG_CPU_KERNELS_GEMM_H
