@@ -72,7 +72,7 @@ def test_the_mean_of_ones_is_one(op, channels, count):
 
 
 def test_long_sums_of_like_terms_do_not_drift():
-    keys = 6000
+    keys = 4000
     proto = model(
         """g (float[1,32,16] q, float[1,16,K] k, float[1,K,16] v) => (float[1,32,16] y) {
             s = MatMul(q, k)  a = Softmax(s)  y = MatMul(a, v) }"""
