@@ -2,6 +2,8 @@
 #ifndef IG_API_OPTIONS_H
 #define IG_API_OPTIONS_H
 
+#include <ingot/ingot.h>
+
 #include "builder/builder.h"
 
 struct ig_options {

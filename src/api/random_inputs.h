@@ -2,6 +2,8 @@
 #ifndef IG_API_RANDOM_INPUTS_H
 #define IG_API_RANDOM_INPUTS_H
 
+#include <ingot/ingot.h>
+
 #include "base/tensor.h"
 
 typedef IG_LIST(ig_tensor *) ig_tensor_list;

@@ -2,6 +2,8 @@
 #ifndef IG_API_SAMPLE_H
 #define IG_API_SAMPLE_H
 
+#include <ingot/ingot.h>
+
 #include "api/random_inputs.h"
 #include "runtime/engine.h"
 

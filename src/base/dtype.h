@@ -2,7 +2,7 @@
 #ifndef IG_BASE_DTYPE_H
 #define IG_BASE_DTYPE_H
 
-#include <ingot/ingot.h>
+#include <ingot/types.h>
 
 enum { IG_DTYPE_COUNT = IG_FLOAT6E3M2 + 1 };
 

@@ -2,7 +2,7 @@
 #ifndef IG_BASE_STATUS_H
 #define IG_BASE_STATUS_H
 
-#include <ingot/ingot.h>
+#include <ingot/types.h>
 
 #define IG_PRINTF(string, first) __attribute__((format(printf, string, first)))
 #define IG_COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))

@@ -1,7 +1,7 @@
 /* The release and the digest of the sources, which the build generates. */
 #include "base/version.h"
 
-#include <ingot/ingot.h>
+#include <ingot/types.h>
 
 #include "build_id.h"
 

@@ -2,6 +2,8 @@
 #ifndef IG_RUNTIME_ENGINE_H
 #define IG_RUNTIME_ENGINE_H
 
+#include <ingot/ingot.h>
+
 #include "base/threads.h"
 #include "runtime/engine_file.h"
 #include "runtime/plan.h"

@@ -3,6 +3,8 @@
 #ifndef IG_TOOLS_HANDLES_H
 #define IG_TOOLS_HANDLES_H
 
+#include <ingot/ingot.h>
+
 #include "tools/common.h"
 
 ig_options **ig_options_slot(ig_arena *arena);

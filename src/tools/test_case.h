@@ -2,6 +2,8 @@
 #ifndef IG_TOOLS_TEST_CASE_H
 #define IG_TOOLS_TEST_CASE_H
 
+#include <ingot/ingot.h>
+
 #include "tools/compare.h"
 
 typedef IG_LIST(const char *) ig_paths;

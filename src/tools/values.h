@@ -2,6 +2,8 @@
 #ifndef IG_TOOLS_VALUES_H
 #define IG_TOOLS_VALUES_H
 
+#include <ingot/ingot.h>
+
 #include "tools/common.h"
 
 typedef struct ig_shape {
