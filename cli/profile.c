@@ -5,6 +5,7 @@
 
 #include "tools/statistics.h"
 
+#include <ingot/profile.h>
 #include <string.h>
 
 typedef struct profile {
@@ -12,6 +13,7 @@ typedef struct profile {
     size_t layers, runs;
     ig_number_list *samples; /* for each layer, and then for their sum */
     ig_summary *summaries;   /* likewise */
+    double reference_ms;
 } profile;
 
 static void record_layers(const ig_job *job, void *records, const ig_lap *lap) {
@@ -22,38 +24,90 @@ static void record_layers(const ig_job *job, void *records, const ig_lap *lap) {
         double ms = ig_context_layer_ms(job->context, i);
         IG_PUSH(job->arena, p->samples[i], ms);
         sum += ms;
+        p->reference_ms += ig_context_layer_reference_ms(job->context, i);
     }
     IG_PUSH(job->arena, p->samples[p->layers], sum);
     p->runs++;
 }
 
+static double share_of(double part, double whole) {
+    return whole > 0 ? 100 * part / whole : 0;
+}
+
 static double percentage(const profile *p, size_t row) {
-    double total = p->summaries[p->layers].total;
-    return total > 0 ? 100 * p->summaries[row].total / total : 0;
+    return share_of(p->summaries[row].total, p->summaries[p->layers].total);
 }
 
-static void print_row(const profile *p, size_t row, const char *label) {
-    const ig_summary *s = &p->summaries[row];
-    ig_info("%11.2f%13.4f%13.4f%10.1f   %s", s->total, s->mean, s->median, percentage(p, row),
-            label);
+/* ---- The table ---- */
+
+/* Amounts for one run, or for one second. */
+typedef struct work {
+    double operations, bytes;
+} work;
+
+/* Two columns: billions a second, and their share of the peak. */
+static const char *rate_text(ig_arena *arena, double amount, double ms, double peak) {
+    if (amount <= 0 || ms <= 0) return ig_format(arena, "%10s%9s", "-", "-");
+    double rate = amount / ms * 1e3;
+    if (peak <= 0) return ig_format(arena, "%10.1f%9s", rate * 1e-9, "-");
+    return ig_format(arena, "%10.1f%9.0f", rate * 1e-9, share_of(rate, peak));
 }
 
-static const char *label_of(const ig_job *job, const ig_layer *layer) {
-    const char *name = ig_layer_name(layer), *tactic = ig_layer_tactic(layer);
-    if (job->settings->verbose)
-        return ig_format(job->arena, "%s (%s, %s)", name, ig_layer_type(layer), tactic);
-    if (strcmp(tactic, "reference") != 0) return name;
-    return ig_format(job->arena, "%s (reference kernel)", name);
+typedef struct table {
+    const ig_job *job;
+    const profile *profile;
+    work peaks; /* zeros if they are not known */
+    int tactic_width;
+} table;
+
+static void print_row(const table *t, size_t row, work done, const char *tactic, const char *name) {
+    const ig_summary *s = &t->profile->summaries[row];
+    ig_arena *arena = t->job->arena;
+    ig_info("%11.2f%13.4f%13.4f%10.1f%s%s   %-*s   %s", s->total, s->mean, s->median,
+            percentage(t->profile, row),
+            rate_text(arena, done.operations, s->median, t->peaks.operations),
+            rate_text(arena, done.bytes, s->median, t->peaks.bytes), t->tactic_width, tactic, name);
 }
 
-static void print_profile(const ig_job *job, const profile *p) {
+static void print_rows(const table *t) {
+    const ig_job *job = t->job;
+    work all = {0};
+    for (size_t i = 0; i < t->profile->layers; i++) {
+        if (t->profile->summaries[i].total <= 0) continue;
+        const ig_layer *layer = ig_engine_layer(job->engine, i);
+        work done = {ig_context_layer_operations(job->context, i),
+                     ig_context_layer_bytes(job->context, i)};
+        const char *name = ig_layer_name(layer);
+        if (job->settings->verbose)
+            name = ig_format(job->arena, "%s (%s)", name, ig_layer_type(layer));
+        print_row(t, i, done, ig_layer_tactic(layer), name);
+        all.operations += done.operations;
+        all.bytes += done.bytes;
+    }
+    print_row(t, t->profile->layers, all, "", "Total");
+}
+
+static ig_status print_profile(const ig_job *job, const profile *p) {
+    table t = {.job = job, .profile = p, .tactic_width = (int)strlen("Tactic")};
+    if (!ig_is_on_gpu(job->engine))
+        IG_TRY(ig_engine_measure_peaks(job->engine, &t.peaks.operations, &t.peaks.bytes));
+    for (size_t i = 0; i < p->layers; i++) {
+        const char *tactic = ig_layer_tactic(ig_engine_layer(job->engine, i));
+        t.tactic_width = (int)ig_max(t.tactic_width, (int64_t)strlen(tactic));
+    }
     ig_info("=== Profile (%zu iterations ) ===", p->runs);
-    ig_info("%11s%13s%13s%10s   %s", "Time(ms)", "Avg.(ms)", "Median(ms)", "Time(%)", "Layer");
-    for (size_t i = 0; i < p->layers; i++)
-        if (p->summaries[i].total > 0)
-            print_row(p, i, label_of(job, ig_engine_layer(p->engine, i)));
-    print_row(p, p->layers, "Total");
+    ig_info("%11s%13s%13s%10s%10s%9s%10s%9s   %-*s   %s", "Time(ms)", "Avg.(ms)", "Median(ms)",
+            "Time(%)", "GFLOP/s", "Peak(%)", "GB/s", "Peak(%)", t.tactic_width, "Tactic", "Layer");
+    print_rows(&t);
+    ig_info("Time in reference kernels: %.1f%%",
+            share_of(p->reference_ms, p->summaries[p->layers].total));
+    if (t.peaks.operations > 0)
+        ig_info("Measured peaks: %.1f GFLOP/s in float32, %.1f GB/s from memory",
+                t.peaks.operations * 1e-9, t.peaks.bytes * 1e-9);
+    return IG_OK;
 }
+
+/* ---- The file ---- */
 
 /* The count of runs, and then the layers. */
 static json_t *record_json(const void *source, size_t index) {
@@ -81,7 +135,7 @@ ig_status ig_report_profile(const ig_job *job) {
     for (size_t i = 0; i <= p.layers; i++)
         p.summaries[i] = ig_summarise(p.samples[i].items, p.runs);
 
-    if (s->dump_profile) print_profile(job, &p);
+    if (s->dump_profile) IG_TRY(print_profile(job, &p));
     if (!s->export_profile) return IG_OK;
     return ig_write_json_array(s->export_profile, &p, p.layers + 1, record_json, IG_FLOAT32_DIGITS);
 }

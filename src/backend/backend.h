@@ -87,6 +87,9 @@ static inline bool ig_has_port(uint32_t ports, int index) {
     return ports >> (index < 31 ? index : 31) & 1;
 }
 
+/* Measures the float32 operations and the bytes from memory that `threads` manage in a second. */
+typedef ig_status ig_peaks_fn(int threads, double *operations, double *bytes);
+
 struct ig_backend {
     const char *device; /* "cpu" */
     const char *target; /* "cpu-avx2": a plan runs only on the target that it was made for */
@@ -96,6 +99,7 @@ struct ig_backend {
 
     /* Drops memory from the caches, so that a tactic can be timed on cold weights. Optional. */
     void (*evict)(const void *memory, size_t size);
+    ig_peaks_fn *measure_peaks; /* optional */
 
     /* The rest is for a back end whose place is IG_DEVICE. */
     const struct ig_device_calls *calls; /* backend/device.h */

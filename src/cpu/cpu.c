@@ -20,11 +20,13 @@ static void evict(const void *memory, size_t size) {
 #define BACKEND(isa)                                                                               \
     {                                                                                              \
         .device = "cpu", .target = "cpu-" #isa, .place = IG_HOST,                                  \
-        .families = ig_cpu_families_##isa, .evict = evict                                          \
+        .families = ig_cpu_families_##isa, .evict = evict, .measure_peaks = ig_measure_peaks_##isa \
     }
 
 extern const ig_tactic *const ig_cpu_families_scalar[],
     *const ig_cpu_families_avx2[], *const ig_cpu_families_avx512[], *const ig_cpu_families_neon[];
+ig_peaks_fn ig_measure_peaks_scalar, ig_measure_peaks_avx2, ig_measure_peaks_avx512,
+    ig_measure_peaks_neon;
 
 /* Widest first: a CPU that can run one can run those after it. */
 static const ig_backend backends[] = {

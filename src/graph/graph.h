@@ -128,6 +128,7 @@ struct ig_node {
     IG_LIST(ig_attr) attrs;
     IG_LIST(const char *) origins; /* the names of the model's nodes that this one stands for */
     const char *tactic;            /* chosen by the builder; NULL is the reference kernel */
+    int threads;                   /* the most that the tactic gains from; 0 is no limit */
     ig_bytes packed;               /* the tactic's weights */
     ig_bytes code;                 /* the compiled module that holds the tactic's kernels */
     int entry;                     /* which of that module's sources is the node's */

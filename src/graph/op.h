@@ -110,6 +110,9 @@ struct ig_op {
 
     ig_status (*shape)(const ig_shape_call *s);
     ig_status (*reference)(const ig_call *c);
+    /* Optional, for profiles: the operations in its products (ops/arithmetic.h). The call has only
+     * its node and the shapes of its tensors. */
+    double (*arithmetic)(const ig_call *c);
     /* Optional, at build time, after the rule, if out[0] is small enough to track: sets
      * out[i].elements. */
     void (*elements)(const ig_shape_call *s);

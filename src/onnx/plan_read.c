@@ -125,6 +125,7 @@ static ig_status read_node_field(graph_reader *reader, const ig_field *field, ig
     case IG_NODE_ATTRIBUTE: return read_attribute(r, bytes, node);
     case IG_NODE_NAME: node->name = ig_text(r->arena, bytes.data, bytes.size); break;
     case IG_NODE_TACTIC: node->tactic = ig_text(r->arena, bytes.data, bytes.size); break;
+    case IG_NODE_THREADS: node->threads = (int)(field->value & INT32_MAX); break;
     case IG_NODE_ORIGIN:
         IG_PUSH(r->arena, node->origins, ig_text(r->arena, bytes.data, bytes.size));
         break;

@@ -169,6 +169,7 @@ static void write_node(plan_writer *w, numbering *numbers, const ig_node *node) 
     ig_write_text(&w->out, IG_NODE_DOMAIN, node->op->domain);
     for (size_t i = 0; i < node->attrs.count; i++) write_attribute(w, &node->attrs.items[i]);
     ig_write_text(&w->out, IG_NODE_TACTIC, node->tactic);
+    if (node->threads) ig_write_int(&w->out, IG_NODE_THREADS, node->threads);
     if (node->packed.data)
         ig_write_int(&w->out, IG_NODE_PACKED, (int64_t)add_blob(w, node->packed));
     if (node->code.data) {

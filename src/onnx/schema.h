@@ -58,7 +58,8 @@ enum {
     IG_NODE_ORIGIN = 102,
     IG_NODE_CAPTURES = 103,
     IG_NODE_CODE = 104, /* the index of a blob */
-    IG_NODE_ENTRY = 105
+    IG_NODE_ENTRY = 105,
+    IG_NODE_THREADS = 106
 };
 
 enum {

@@ -29,7 +29,7 @@ static ig_status set_up(void *argument) {
     context->outputs = IG_NEW(arena, ig_output_binding, engine->outputs.count);
     context->input_tensors = IG_NEW(arena, const ig_tensor *, engine->inputs.count);
     context->targets = IG_NEW(arena, void *, engine->outputs.count);
-    context->step_seconds = IG_NEW(arena, double, engine->plan->step_count);
+    context->tallies = IG_NEW(arena, ig_tally, engine->plan->step_count);
     for (size_t i = 0; i < engine->inputs.count; i++) {
         context->inputs[i].tensor.kind = IG_NONE;
         context->input_tensors[i] = &context->inputs[i].tensor;
@@ -168,6 +168,7 @@ ig_status ig_deliver(ig_context *context, size_t index) {
 static ig_status start_run(ig_context *context, bool enqueue) {
     atomic_store_explicit(&context->runner.cancelled, false, memory_order_relaxed);
     context->runner.bodies_run = 0;
+    context->runner.tally = NULL;
     size_t output_count = context->engine->outputs.count;
     IG_TRY(prepare(context));
     for (size_t i = 0; i < output_count; i++) {
@@ -177,10 +178,9 @@ static ig_status start_run(ig_context *context, bool enqueue) {
         context->targets[i] = direct ? output->target : NULL;
     }
     /* The fallback's steps are not the engine's layers. */
-    if (context->usual)
-        context->usual->step_seconds = context->profiling ? context->step_seconds : NULL;
+    if (context->usual) context->usual->tallies = context->profiling ? context->tallies : NULL;
     for (int i = 0; context->profiling && i < context->engine->plan->step_count; i++)
-        context->step_seconds[i] = 0;
+        context->tallies[i] = (ig_tally){0};
     if (context->transfers) return ig_run_with_transfers(context, enqueue);
     IG_TRY(ig_run_frame(context->frame, context->input_tensors, context->targets));
     context->runner.current = NULL;
@@ -260,6 +260,6 @@ void ig_context_set_profiling(ig_context *context, bool on) {
 }
 
 double ig_context_layer_ms(const ig_context *context, size_t layer) {
-    return layer < (size_t)context->engine->plan->step_count ? 1e3 * context->step_seconds[layer]
+    return layer < (size_t)context->engine->plan->step_count ? 1e3 * context->tallies[layer].seconds
                                                              : 0;
 }

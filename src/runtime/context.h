@@ -34,7 +34,7 @@ struct ig_context {
     void **targets;
     ig_transfers *transfers; /* NULL on the CPU */
     bool profiling;
-    double *step_seconds;
+    ig_tally *tallies;
 };
 
 /* context.c */

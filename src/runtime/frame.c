@@ -1,6 +1,8 @@
 /* Making frames, and preparing them for new shapes. */
 #include "runtime/frame.h"
 
+#include <limits.h>
+
 #include "graph/infer.h"
 #include "runtime/device.h"
 
@@ -37,18 +39,19 @@ static void make_job(ig_frame *frame, const ig_step *step, ig_job *job) {
     for (int i = 0; i < node->in_count; i++) in[i] = tensor_of(frame, node->in[i]);
     for (int i = 0; i < node->out_count; i++) out[i] = tensor_of(frame, node->out[i]);
     *job = (ig_job){.step = step, .frame = frame, .state.budget = &runner->budget};
-    job->launch = (ig_launch){.node = node,
-                              .in = in,
-                              .out = out,
-                              .in_count = node->in_count,
-                              .out_count = node->out_count,
-                              .packed = step->packed,
-                              .threads = runner->threads,
-                              .backend = frame->plan->backend,
-                              .stream = runner->device ? runner->device->stream : NULL,
-                              .code = step->code,
-                              .allocate = allocate_output,
-                              .owner = job};
+    job->launch = (ig_launch){
+        .node = node,
+        .in = in,
+        .out = out,
+        .in_count = node->in_count,
+        .out_count = node->out_count,
+        .packed = step->packed,
+        .threads = (int)ig_min(runner->threads, node->threads ? node->threads : INT_MAX),
+        .backend = frame->plan->backend,
+        .stream = runner->device ? runner->device->stream : NULL,
+        .code = step->code,
+        .allocate = allocate_output,
+        .owner = job};
     job->bodies = IG_NEW(&runner->arena, ig_frame *, step->body_count);
 }
 

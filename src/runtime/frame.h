@@ -17,6 +17,12 @@ typedef struct ig_frame ig_frame;
 typedef struct ig_device ig_device; /* runtime/device.h */
 typedef struct ig_device_frame ig_device_frame;
 
+/* What a profiled run learns of one layer. */
+typedef struct ig_tally {
+    double seconds, reference_seconds;
+    double body_operations, body_bytes;
+} ig_tally;
+
 /* What the frames of one context share. */
 typedef struct ig_runner {
     ig_device *device; /* NULL on the CPU */
@@ -27,6 +33,7 @@ typedef struct ig_runner {
     ig_buffer scratch;        /* for tactics, which never nest */
     ig_arena *thread_scratch; /* for reference kernels, one for each thread */
     const ig_node *current;   /* to name, should memory run out */
+    ig_tally *tally;          /* of the layer that is running, in a profiled run */
     atomic_bool cancelled;
     int64_t bodies_run, most_bodies; /* in one run; 0 is no limit */
 } ig_runner;
@@ -73,7 +80,7 @@ struct ig_frame {
     ig_pool pool;
     ig_device_frame *device;    /* NULL if the plan is the CPU's */
     IG_LIST(ig_slot *) movable; /* views of inputs and outputs, whose addresses change */
-    double *step_seconds;       /* if it is set, runs time their steps into it */
+    ig_tally *tallies;          /* by step; if it is set, runs are profiled */
 };
 
 static inline ig_slot *ig_slot_of(const ig_frame *frame, const ig_value *value) {

@@ -146,7 +146,7 @@ static ig_status run_segment(ig_frame *frame, ig_segment *segment) {
 }
 
 ig_status ig_run_segments(ig_frame *frame) {
-    bool use_graphs = frame->runner->device->use_graphs && !frame->step_seconds;
+    bool use_graphs = frame->runner->device->use_graphs && !frame->tallies;
     int done = 0;
     for (size_t i = 0; use_graphs && i < frame->device->segments.count; i++) {
         ig_segment *segment = &frame->device->segments.items[i];

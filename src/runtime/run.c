@@ -3,6 +3,7 @@
 
 #include "base/os.h"
 #include "runtime/device.h"
+#include "runtime/work.h"
 
 ig_status ig_run_kernel(ig_job *job) {
     ig_launch *launch = &job->launch;
@@ -111,11 +112,13 @@ ig_status ig_run_job(ig_job *job) {
     return job->timing == IG_LATE ? run_late(job) : ig_run_kernel(job);
 }
 
-static ig_status time_job(ig_job *job, double *seconds) {
-    if (job->frame->device && !job->step->body_count) return ig_time_on_device(job, seconds);
+static ig_status time_job(ig_job *job, ig_tally *tally) {
+    job->frame->runner->tally = tally;
+    if (job->frame->device && job->step->kind != IG_HOST_STEP)
+        return ig_time_on_device(job, &tally->seconds);
     double start = ig_seconds();
-    IG_TRY(ig_run_job(job));
-    *seconds = ig_seconds() - start;
+    IG_TRY(ig_run_tallied(job));
+    tally->seconds = ig_seconds() - start;
     return IG_OK;
 }
 
@@ -129,7 +132,10 @@ ig_status ig_run_steps(ig_frame *frame, int first, int end) {
         ig_job *job = &frame->jobs[i];
         if (!ig_job_has_work(job)) continue;
         IG_TRY(check_cancelled(frame->runner));
-        IG_TRY(frame->step_seconds ? time_job(job, &frame->step_seconds[i]) : ig_run_job(job));
+        if (frame->tallies)
+            IG_TRY(time_job(job, &frame->tallies[i]));
+        else
+            IG_TRY(frame->runner->tally ? ig_run_tallied(job) : ig_run_job(job));
     }
     return check_cancelled(frame->runner);
 }

@@ -1,5 +1,6 @@
 /* MatMulNBits: a product with weights of 2, 4 or 8 bits, each block of which has its own scale.
  * Columns are unpacked one at a time, so the weights never exist as floats. */
+#include "ops/arithmetic.h"
 #include "ops/nn/checks.h"
 #include "ops/nn/product.h"
 
@@ -160,6 +161,7 @@ const ig_op ig_contrib_nbits_ops[] = {
                        IG_INT("accuracy_level", 0), IG_INT("bits", 4),
                        IG_REQUIRED("block_size", IG_ATTR_INT), IG_INT("weight_prepacked", 0)),
      .flags = IG_OP_RANGED,
+     .arithmetic = ig_matmul_arithmetic,
      .shape = nbits_shape,
      .reference = nbits_reference},
     {0},

@@ -76,6 +76,12 @@ static ig_status attention_reference(const ig_call *c) {
     return IG_OK;
 }
 
+static double attention_arithmetic(const ig_call *c) {
+    const ig_tensor *y = c->out[0];
+    int64_t width = ig_attention_columns(c->node, Q, c->in[Q]->dim[2]).count + y->dim[2];
+    return 2 * (double)(y->dim[0] * y->dim[1]) * (double)c->in[K]->dim[1] * (double)width;
+}
+
 const ig_op ig_fused_attention_ops[] = {
     {.name = "Attention",
      .domain = IG_INGOT_DOMAIN,
@@ -85,6 +91,7 @@ const ig_op ig_fused_attention_ops[] = {
      .U = IG_LAYER_TYPES,
      .attrs = IG_ATTRS(IG_REQUIRED("heads", IG_ATTR_INT), IG_FLOAT("scale", 1),
                        IG_INT("zero_nan_rows", 0), IG_INTS("columns")),
+     .arithmetic = attention_arithmetic,
      .shape = attention_shape,
      .reference = attention_reference},
     {0},

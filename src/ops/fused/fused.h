@@ -1,5 +1,6 @@
 /* The operators of the `ingot` domain. Passes write them, tactics run them, and each has a shape
- * rule and a reference kernel like any other. A model file may not use them.
+ * rule and a reference kernel like any other. A model file may not use them. One that holds a
+ * product also states its `arithmetic`, for profiles: see ops/arithmetic.h.
  *
  * A layer's tensors are all float32 or, on a device, all float16, except where this says otherwise.
  * Either way it computes in float32 or better, and rounds once, as it stores its output.

@@ -1,5 +1,6 @@
 /* The fused convolutions and matrix product, with their epilogues. */
 #include "graph/program.h"
+#include "ops/arithmetic.h"
 #include "ops/fused/fused.h"
 #include "ops/nn/checks.h"
 #include "ops/nn/conv.h"
@@ -107,6 +108,7 @@ const ig_op ig_fused_layer_ops[] = {
      .attrs = IG_ATTRS(IG_CONV_ATTRS, IG_INTS("program")),
      .flags = IG_OP_RANGED,
      .variant = IG_CONV_CHANNELS_LAST,
+     .arithmetic = ig_conv_arithmetic,
      .shape = conv_shape,
      .reference = conv_reference},
     {.name = "ConvTranspose",
@@ -117,6 +119,7 @@ const ig_op ig_fused_layer_ops[] = {
      .attrs = IG_ATTRS(IG_CONV_TRANSPOSE_ATTRS, IG_INTS("program")),
      .flags = IG_OP_RANGED,
      .variant = IG_CONV_CHANNELS_LAST | IG_CONV_TRANSPOSED,
+     .arithmetic = ig_conv_transpose_arithmetic,
      .shape = conv_shape,
      .reference = conv_reference},
     {.name = "MatMul",
@@ -126,6 +129,7 @@ const ig_op ig_fused_layer_ops[] = {
      .T = IG_LAYER_TYPES,
      .attrs = IG_ATTRS(IG_INT("transB", 0), IG_INTS("program")),
      .flags = IG_OP_RANGED,
+     .arithmetic = ig_matmul_arithmetic,
      .shape = matmul_shape,
      .reference = matmul_reference},
     {0},

@@ -1,6 +1,7 @@
 /* Conv and ConvTranspose: for each group, the product of input patches and filters. */
 #include "ops/nn/conv.h"
 
+#include "ops/arithmetic.h"
 #include "ops/nn/checks.h"
 
 #include <string.h>
@@ -151,6 +152,7 @@ const ig_op ig_conv_ops[] = {
      .T = IG_FLOATS,
      .attrs = IG_ATTRS(IG_CONV_ATTRS),
      .flags = IG_OP_RANGED,
+     .arithmetic = ig_conv_arithmetic,
      .shape = conv_shape,
      .reference = conv_reference},
     {.name = "ConvTranspose",
@@ -160,6 +162,7 @@ const ig_op ig_conv_ops[] = {
      .attrs = IG_ATTRS(IG_CONV_TRANSPOSE_ATTRS),
      .flags = IG_OP_RANGED,
      .variant = IG_CONV_TRANSPOSED,
+     .arithmetic = ig_conv_transpose_arithmetic,
      .shape = conv_shape,
      .reference = conv_reference},
     {0},

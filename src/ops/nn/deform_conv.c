@@ -1,4 +1,5 @@
 /* DeformConv: a convolution whose taps are each moved by a fractional offset. */
+#include "ops/arithmetic.h"
 #include "ops/nn/checks.h"
 #include "ops/nn/conv.h"
 #include "ops/nn/stencil.h"
@@ -113,6 +114,7 @@ const ig_op ig_deform_conv_ops[] = {
      .T = IG_FLOATS,
      .attrs = IG_ATTRS(IG_INTS("dilations"), IG_INT("group", 1), IG_INTS("kernel_shape"),
                        IG_INT("offset_group", 1), IG_INTS("pads"), IG_INTS("strides")),
+     .arithmetic = ig_conv_arithmetic,
      .shape = deform_shape,
      .reference = deform_reference},
     {0},

@@ -1,6 +1,7 @@
 /* MatMul, Gemm and GroupedMatMul. */
 #include "ops/nn/matmul.h"
 
+#include "ops/arithmetic.h"
 #include "ops/nn/checks.h"
 
 #include <inttypes.h>
@@ -204,6 +205,7 @@ const ig_op ig_matmul_ops[] = {
      .inputs = "T T",
      .T = PRODUCT_TYPES,
      .flags = IG_OP_RANGED,
+     .arithmetic = ig_matmul_arithmetic,
      .shape = matmul_shape,
      .reference = matmul_reference},
     {.name = "Gemm",
@@ -212,6 +214,7 @@ const ig_op ig_matmul_ops[] = {
      .T = PRODUCT_TYPES,
      .attrs = IG_ATTRS(IG_FLOAT("alpha", 1), IG_FLOAT("beta", 1), IG_INT("transA", 0),
                        IG_INT("transB", 0)),
+     .arithmetic = ig_gemm_arithmetic,
      .shape = gemm_shape,
      .reference = gemm_reference},
     {.name = "GroupedMatMul",

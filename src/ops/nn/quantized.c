@@ -1,4 +1,5 @@
 /* Convolutions and products of 8-bit operands: zero points off, the plain kernel, then scales. */
+#include "ops/arithmetic.h"
 #include "ops/nn/checks.h"
 #include "ops/nn/conv.h"
 #include "ops/nn/matmul.h"
@@ -201,6 +202,10 @@ static ig_status linear_matmul_reference(const ig_call *c) {
     return IG_OK;
 }
 
+static double linear_conv_arithmetic(const ig_call *c) {
+    return ig_filter_operations(c->out[0], c->in[3]);
+}
+
 const ig_op ig_quantized_product_ops[] = {
     {.name = "ConvInteger",
      .since = 10,
@@ -208,6 +213,7 @@ const ig_op ig_quantized_product_ops[] = {
      .T = IG_BYTE_INTEGERS,
      .U = IG_BYTE_INTEGERS,
      .attrs = IG_ATTRS(IG_CONV_ATTRS),
+     .arithmetic = ig_conv_arithmetic,
      .shape = conv_integer_shape,
      .reference = conv_integer_reference},
     {.name = "QLinearConv",
@@ -217,6 +223,7 @@ const ig_op ig_quantized_product_ops[] = {
      .U = IG_BYTE_INTEGERS,
      .V = IG_BYTE_INTEGERS,
      .attrs = IG_ATTRS(IG_CONV_ATTRS),
+     .arithmetic = linear_conv_arithmetic,
      .shape = linear_conv_shape,
      .reference = linear_conv_reference},
     {.name = "MatMulInteger",
@@ -224,6 +231,7 @@ const ig_op ig_quantized_product_ops[] = {
      .inputs = "T U T? U?",
      .T = IG_BYTE_INTEGERS,
      .U = IG_BYTE_INTEGERS,
+     .arithmetic = ig_matmul_arithmetic,
      .shape = matmul_integer_shape,
      .reference = matmul_integer_reference},
     {.name = "QLinearMatMul",
@@ -232,6 +240,7 @@ const ig_op ig_quantized_product_ops[] = {
      .T = IG_BYTE_INTEGERS | IG_FLOAT8S,
      .U = IG_BYTE_INTEGERS | IG_FLOAT8S,
      .V = IG_BYTE_INTEGERS | IG_FLOAT8S,
+     .arithmetic = ig_matmul_arithmetic,
      .shape = linear_matmul_shape,
      .reference = linear_matmul_reference},
     {0},

@@ -1,4 +1,5 @@
 /* RNN, GRU and LSTM: one walk over directions, sequences and time, with a cell for each. */
+#include "ops/arithmetic.h"
 #include "ops/nn/checks.h"
 #include "ops/nn/numbers.h"
 
@@ -328,6 +329,7 @@ const ig_op ig_recurrent_ops[] = {
      .max_outputs = 2,
      .attrs = IG_ATTRS(RECURRENT_ATTRS),
      .variant = RNN,
+     .arithmetic = ig_recurrent_arithmetic,
      .shape = recurrent_shape,
      .reference = recurrent_reference},
     {.name = "GRU",
@@ -338,6 +340,7 @@ const ig_op ig_recurrent_ops[] = {
      .max_outputs = 2,
      .attrs = IG_ATTRS(RECURRENT_ATTRS, IG_INT("linear_before_reset", 0)),
      .variant = GRU,
+     .arithmetic = ig_recurrent_arithmetic,
      .shape = recurrent_shape,
      .reference = recurrent_reference},
     {.name = "LSTM",
@@ -348,6 +351,7 @@ const ig_op ig_recurrent_ops[] = {
      .max_outputs = 3,
      .attrs = IG_ATTRS(RECURRENT_ATTRS, IG_INT("input_forget", 0)),
      .variant = LSTM,
+     .arithmetic = ig_recurrent_arithmetic,
      .shape = recurrent_shape,
      .reference = recurrent_reference},
     {0},
