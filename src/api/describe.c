@@ -1,6 +1,7 @@
 /* Describing an engine: its properties, inputs, outputs and layers. */
 #include <string.h>
 
+#include "ops/fused/quantized.h"
 #include "runtime/engine.h"
 
 size_t ig_engine_metadata_count(const ig_engine *engine) {
@@ -112,6 +113,7 @@ const char *ig_layer_device(const ig_layer *layer) {
 }
 
 ig_dtype ig_layer_precision(const ig_layer *layer) {
+    if (ig_is_quantized_layer(layer->step->node)) return IG_INT8;
     return layer->outputs.count ? layer->outputs.items[0].type.dtype : IG_UNDEFINED;
 }
 

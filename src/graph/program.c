@@ -37,6 +37,8 @@ static const char *const opcode_names[IG_P_COUNT] = {
     [IG_P_GELU_TANH] = "GeluTanh",
     [IG_P_SOFTPLUS] = "Softplus",
     [IG_P_ELU] = "Elu",
+    [IG_P_QUANTIZE] = "Quantize",
+    [IG_P_DEQUANTIZE] = "Dequantize",
     [IG_P_ADD] = "Add",
     [IG_P_SUB] = "Sub",
     [IG_P_MUL] = "Mul",
@@ -165,6 +167,8 @@ static double apply_unary(const ig_instruction *step, double a) {
     case IG_P_GELU: return ig_real_gelu(a);
     case IG_P_GELU_TANH: return ig_real_gelu_tanh(a);
     case IG_P_SOFTPLUS: return ig_real_softplus(a);
+    case IG_P_QUANTIZE: return fmin(fmax(rint((float)(a / alpha)) + beta, 0), UINT8_MAX);
+    case IG_P_DEQUANTIZE: return (a - beta) * alpha;
     default: return ig_real_elu(a, alpha);
     }
 }

@@ -39,7 +39,9 @@ typedef enum ig_opcode {
     IG_P_GELU,
     IG_P_GELU_TANH,
     IG_P_SOFTPLUS,
-    IG_P_ELU, /* a < 0 ? alpha * (exp(a) - 1) : a */
+    IG_P_ELU,        /* a < 0 ? alpha * (exp(a) - 1) : a */
+    IG_P_QUANTIZE,   /* clip(round(a / alpha) + beta, 0, 255), and 0 for NaN */
+    IG_P_DEQUANTIZE, /* (a - beta) * alpha */
     /* Of a and b: */
     IG_P_ADD,
     IG_P_SUB,

@@ -2,12 +2,18 @@
 #ifndef IG_PASSES_PASSES_H
 #define IG_PASSES_PASSES_H
 
-#include "graph/graph.h"
+#include "passes/quantize.h"
 
 typedef struct ig_pass_options {
     bool for_device; /* rewrite for a device's tactics, which also take float16 */
     bool fp16;       /* with for_device: store float32 tensors as float16 where that is safe */
     const ig_arena *mapped_by; /* if set, a weight's pages are given back once it is converted */
+    /* The seconds that the back end's cheapest tactic is expected to take over a node, or INFINITY
+     * if none fits. The 8-bit operators are written only where it is finite, and never if this is
+     * NULL. */
+    double (*layer_cost)(const void *context, const ig_node *node);
+    const void *cost_context;
+    ig_int8_layers int8; /* the float32 layers that may become INT8; sets their `taken` */
 } ig_pass_options;
 
 /* Infers, folds and fuses `g` and its subgraphs, leaving every value with its type. The graph's

@@ -49,6 +49,9 @@ IG_INLINE ig_vec compute(const ig_opcode op, ig_vec a, ig_vec b, ig_vec c, float
     case IG_P_NOT: return truth(a == 0);
     case IG_P_SOFTPLUS: return ig_vsoftplus(a);
     case IG_P_ELU: return ig_select(a < 0, ig_vexpm1_negative(a) * alpha, a);
+    case IG_P_QUANTIZE:
+        return ig_vmin(ig_vmax(ig_vround(a / alpha) + beta, ig_zero()), ig_splat(UINT8_MAX));
+    case IG_P_DEQUANTIZE: return (a - beta) * alpha;
     case IG_P_ADD: return a + b;
     case IG_P_SUB: return a - b;
     case IG_P_MUL: return a * b;
@@ -100,6 +103,8 @@ run_instruction(const ig_instruction *step, const float *const *values, float *o
         SWEEP(IG_P_NOT)
         SWEEP(IG_P_SOFTPLUS)
         SWEEP(IG_P_ELU)
+        SWEEP(IG_P_QUANTIZE)
+        SWEEP(IG_P_DEQUANTIZE)
         SWEEP(IG_P_ADD)
         SWEEP(IG_P_SUB)
         SWEEP(IG_P_MUL)
@@ -206,6 +211,14 @@ static void store_bools(uint8_t *restrict to, const float *restrict from, int64_
     for (; i < count; i++) to[i * stride] = from[i] != 0;
 }
 
+static void store_codes(uint8_t *restrict to, const float *restrict from, int64_t stride,
+                        int64_t count) {
+    int64_t i = 0;
+    for (; stride == 1 && i + BYTE_RUN <= count; i += BYTE_RUN)
+        for (int j = 0; j < BYTE_RUN; j++) to[i + j] = (uint8_t)(int32_t)from[i + j];
+    for (; i < count; i++) to[i * stride] = (uint8_t)from[i];
+}
+
 IG_INLINE void store_chunk(const ig_operand *operand, const float *from, chunk at) {
     int64_t offset = chunk_offset(operand, at);
     int64_t row_stride = operand->row_stride;
@@ -218,8 +231,12 @@ IG_INLINE void store_chunk(const ig_operand *operand, const float *from, chunk a
         return;
     }
     uint8_t *to = (uint8_t *)operand->data + offset;
-    for (int64_t r = 0; r < at.rows; r++)
-        store_bools(to + r * row_stride, from + r * at.columns, stride, at.columns);
+    for (int64_t r = 0; r < at.rows; r++, to += row_stride, from += at.columns) {
+        if (operand->dtype == IG_BOOL)
+            store_bools(to, from, stride, at.columns);
+        else
+            store_codes(to, from, stride, at.columns);
+    }
 }
 
 /* ---- Programs ---- */

@@ -41,7 +41,8 @@ typedef struct ig_operand {
     ig_dtype dtype; /* float32, bool, uint8 or int8 */
 } ig_operand;
 
-/* Runs a program that is not empty. The result is float32 or bool, and may be one of the inputs. */
+/* Runs a program that is not empty. The result is float32, bool or, after IG_P_QUANTIZE, uint8,
+ * and may be one of the inputs. */
 #define ig_evaluate IG_ISA(ig_evaluate)
 void ig_evaluate(const ig_program *program, const ig_operand *inputs, const ig_operand *result,
                  int64_t rows, int64_t columns);

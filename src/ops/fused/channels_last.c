@@ -71,7 +71,11 @@ static ig_status channels_last_reference(const ig_call *c) {
     .reference = channels_last_reference
 
 const ig_op ig_channels_last_ops[] = {
-    {.name = "MaxPool", .inputs = "T", .attrs = IG_ATTRS(IG_MAX_POOL_ATTRS), CHANNELS_LAST},
+    {.name = "MaxPool",
+     .inputs = "U",
+     .U = IG_LAYER_TYPES | IG_ONLY(IG_UINT8),
+     .attrs = IG_ATTRS(IG_MAX_POOL_ATTRS),
+     CHANNELS_LAST},
     {.name = "AveragePool", .inputs = "T", .attrs = IG_ATTRS(IG_AVERAGE_POOL_ATTRS), CHANNELS_LAST},
     {.name = "InstanceNormalization",
      .inputs = "T T T",

@@ -1,7 +1,7 @@
 /* ingot.Elementwise: an expression program over broadcast operands. */
 #include "graph/op.h"
 #include "graph/program.h"
-#include "ops/fused/fused.h"
+#include "ops/fused/quantized.h"
 #include "ops/math/stream.h"
 
 #define OPERAND_TYPES (IG_LAYER_TYPES | IG_ONLY(IG_BOOL) | IG_BYTE_INTEGERS)
@@ -11,9 +11,11 @@ static ig_status elementwise_shape(const ig_shape_call *s) {
         return IG_INVALID("has %d operands, expected at most %d", s->in_count, IG_MAX_OPERANDS);
     IG_TRY(ig_check_program(s->node, s->in_count));
     int64_t to = ig_attr_int(s->node, "to");
-    if (to != IG_FLOAT32 && to != IG_FLOAT16 && to != IG_BOOL)
-        return IG_INVALID("attribute 'to' is %lld, expected float32, float16 or bool",
+    if (to != IG_FLOAT32 && to != IG_FLOAT16 && to != IG_BOOL && to != IG_UINT8)
+        return IG_INVALID("attribute 'to' is %lld, expected float32, float16, bool or uint8",
                           (long long)to);
+    if (to == IG_UINT8 && !ig_gives_codes(s->node))
+        return IG_INVALID("the output is uint8, but the program does not end in Quantize");
 
     ig_type type = ig_tensor_type((ig_dtype)to, 0, NULL);
     for (int i = 0; i < s->in_count; i++) {

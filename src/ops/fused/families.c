@@ -9,8 +9,17 @@ extern const ig_op ig_dims_ops[];
 extern const ig_op ig_fused_elementwise_ops[];
 extern const ig_op ig_guard_ops[];
 extern const ig_op ig_fused_layer_ops[];
+extern const ig_op ig_quantized_layer_ops[];
 
 const ig_op *const ig_fused_families[] = {
-    ig_fused_attention_ops,   ig_chain_ops, ig_channels_last_ops, ig_copy_ops, ig_dims_ops,
-    ig_fused_elementwise_ops, ig_guard_ops, ig_fused_layer_ops,   NULL,
+    ig_fused_attention_ops,
+    ig_chain_ops,
+    ig_channels_last_ops,
+    ig_copy_ops,
+    ig_dims_ops,
+    ig_fused_elementwise_ops,
+    ig_guard_ops,
+    ig_fused_layer_ops,
+    ig_quantized_layer_ops,
+    NULL,
 };

@@ -7,7 +7,7 @@
  *
  * Elementwise(operands...) {program, to}
  *     Runs the program over its broadcast operands, each float32, float16, bool, uint8 or int8.
- *     `to` is float32, the default, float16 or bool.
+ *     `to` is float32, the default, float16, bool or uint8 (see quantized.h).
  *
  * An epilogue is an optional "program" attribute. Its input 0 is the layer's result, bias
  * included, and its input k is the node's input IG_FIRST_EXTRA + k - 1. Each such extra

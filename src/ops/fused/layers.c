@@ -1,4 +1,6 @@
 /* The fused convolutions and matrix product, with their epilogues. */
+#include "ops/fused/layers.h"
+
 #include "graph/program.h"
 #include "ops/arithmetic.h"
 #include "ops/fused/fused.h"
@@ -34,13 +36,12 @@ static ig_status check_epilogue(const ig_shape_call *s) {
     return ig_find_attr(s->node, "program") ? ig_check_program(s->node, extras + 1) : IG_OK;
 }
 
-/* Where the layer puts the result that its epilogue reads, which is not yet rounded to float16. */
-static ig_tensor *layer_result(const ig_call *c) {
+ig_tensor *ig_layer_result(const ig_call *c) {
     bool is_final = c->out[0]->dtype == IG_FLOAT32 || !ig_find_attr(c->node, "program");
     return is_final ? c->out[0] : ig_tensor_like(c->scratch, IG_FLOAT32, c->out[0]);
 }
 
-static void run_epilogue(const ig_call *c, const ig_tensor *result) {
+void ig_run_epilogue(const ig_call *c, const ig_tensor *result) {
     ig_program program;
     ig_get_program(c->node, &program);
     if (!program.count || c->first >= c->end) return;
@@ -62,20 +63,20 @@ static void run_epilogue(const ig_call *c, const ig_tensor *result) {
     }
 }
 
-static ig_status conv_shape(const ig_shape_call *s) {
+ig_status ig_fused_conv_shape(const ig_shape_call *s) {
     IG_TRY(ig_conv_shape(s->node, s->in[0], s->in[1], s->in[2], &s->out[0].type));
     return check_epilogue(s);
 }
 
 static ig_status conv_reference(const ig_call *c) {
-    ig_tensor *result = layer_result(c);
+    ig_tensor *result = ig_layer_result(c);
     ig_convolve(c->node, c->in[0], c->in[1], c->in[2], result, (ig_span){c->first, c->end},
                 c->scratch);
-    run_epilogue(c, result);
+    ig_run_epilogue(c, result);
     return IG_OK;
 }
 
-static ig_status matmul_shape(const ig_shape_call *s) {
+ig_status ig_fused_matmul_shape(const ig_shape_call *s) {
     ig_type *y = &s->out[0].type;
     IG_TRY(ig_expect_rank(s->in[0], "input A", 2, IG_MAX_RANK));
     IG_TRY(ig_expect_rank(s->in[1], "input B", 2, IG_MAX_RANK));
@@ -92,10 +93,10 @@ static ig_status matmul_reference(const ig_call *c) {
     ig_matmul m = {.a = c->in[0],
                    .b = c->in[1],
                    .bias = c->in[2],
-                   .y = layer_result(c),
+                   .y = ig_layer_result(c),
                    .transpose_b = ig_attr_int(c->node, "transB")};
     ig_multiply_range(&m, (ig_span){c->first, c->end}, c->scratch);
-    run_epilogue(c, m.y);
+    ig_run_epilogue(c, m.y);
     return IG_OK;
 }
 
@@ -109,7 +110,7 @@ const ig_op ig_fused_layer_ops[] = {
      .flags = IG_OP_RANGED,
      .variant = IG_CONV_CHANNELS_LAST,
      .arithmetic = ig_conv_arithmetic,
-     .shape = conv_shape,
+     .shape = ig_fused_conv_shape,
      .reference = conv_reference},
     {.name = "ConvTranspose",
      .domain = IG_INGOT_DOMAIN,
@@ -120,7 +121,7 @@ const ig_op ig_fused_layer_ops[] = {
      .flags = IG_OP_RANGED,
      .variant = IG_CONV_CHANNELS_LAST | IG_CONV_TRANSPOSED,
      .arithmetic = ig_conv_transpose_arithmetic,
-     .shape = conv_shape,
+     .shape = ig_fused_conv_shape,
      .reference = conv_reference},
     {.name = "MatMul",
      .domain = IG_INGOT_DOMAIN,
@@ -130,7 +131,7 @@ const ig_op ig_fused_layer_ops[] = {
      .attrs = IG_ATTRS(IG_INT("transB", 0), IG_INTS("program")),
      .flags = IG_OP_RANGED,
      .arithmetic = ig_matmul_arithmetic,
-     .shape = matmul_shape,
+     .shape = ig_fused_matmul_shape,
      .reference = matmul_reference},
     {0},
 };
