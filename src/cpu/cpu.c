@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cpu/peaks.h"
+
 static void evict(const void *memory, size_t size) {
     enum { CACHE_LINE = 64 };
     for (size_t at = 0; at < size; at += CACHE_LINE) {
@@ -20,13 +22,11 @@ static void evict(const void *memory, size_t size) {
 #define BACKEND(isa)                                                                               \
     {                                                                                              \
         .device = "cpu", .target = "cpu-" #isa, .place = IG_HOST,                                  \
-        .families = ig_cpu_families_##isa, .evict = evict, .measure_peaks = ig_measure_peaks_##isa \
+        .families = ig_cpu_families_##isa, .evict = evict, .measure_peaks = ig_measure_cpu_peaks   \
     }
 
 extern const ig_tactic *const ig_cpu_families_scalar[],
     *const ig_cpu_families_avx2[], *const ig_cpu_families_avx512[], *const ig_cpu_families_neon[];
-ig_peaks_fn ig_measure_peaks_scalar, ig_measure_peaks_avx2, ig_measure_peaks_avx512,
-    ig_measure_peaks_neon;
 
 /* Widest first: a CPU that can run one can run those after it. */
 static const ig_backend backends[] = {
