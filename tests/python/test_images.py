@@ -1,9 +1,11 @@
 """ImageDecoder, on streams written here."""
 
+import io
 import struct
 
 import numpy as np
 import pytest
+from PIL import Image
 from support import assert_close, build, check, model, node_model, refuses
 
 BLACK, WHITE, RED, BLUE = (0, 0, 0), (255, 255, 255), (255, 0, 0), (0, 0, 255)
@@ -46,5 +48,47 @@ def test_pixel_formats(pixel_format, pixels):
     check(*case, [np.array(pixels, np.uint8)])
 
 
-def test_compressed_formats_are_refused_by_name():
-    refuses(*decoder(b"\x89PNG\r\n\x1a\n"), "PNG images are not supported")
+def saved(picture, **options):
+    file = io.BytesIO()
+    picture.save(file, **options)
+    return file.getvalue()
+
+
+FORMATS = [
+    {"format": "JPEG"},
+    {"format": "JPEG", "progressive": True, "subsampling": 0},
+    {"format": "PNG"},
+    {"format": "WEBP"},
+    {"format": "WEBP", "lossless": True},
+    {"format": "TIFF"},
+    {"format": "TIFF", "compression": "tiff_lzw"},
+    {"format": "JPEG2000"},
+    {"format": "JPEG2000", "no_jp2": True},
+]
+
+
+@pytest.mark.parametrize("mode", ["RGB", "L"])
+@pytest.mark.parametrize("options", FORMATS, ids=str)
+def test_compressed_images_decode_as_in_pillow(options, mode, capfd):
+    pixels = np.random.default_rng(0).integers(0, 256, (21, 34, 3), np.uint8)
+    stream = saved(Image.fromarray(pixels).convert(mode), **options)
+    engine = build(model("g (uint8[N] x) => (uint8[H,W,3] y) { y = ImageDecoder(x) }"))
+    expected = np.array(Image.open(io.BytesIO(stream)).convert("RGB"))
+    assert_close(engine.run({"x": np.frombuffer(stream, np.uint8)}), [expected])
+    for size in (8, 40, len(stream) // 2):
+        cut = np.frombuffer(stream[:size], np.uint8)
+        assert_close(engine.run({"x": cut}), [np.zeros((0, 0, 3), np.uint8)])
+    assert capfd.readouterr().err == ""
+
+
+@pytest.mark.parametrize("mode", ["RGBA", "P"])
+def test_alpha_is_dropped_and_palettes_are_looked_up(mode):
+    pixels = np.random.default_rng(0).integers(0, 256, (5, 7, 4), np.uint8)
+    picture = Image.fromarray(pixels).convert("RGB" if mode == "P" else mode).convert(mode)
+    check(*decoder(saved(picture, format="PNG")), [np.array(picture.convert("RGB"))])
+
+
+def test_a_huge_size_in_a_header_is_refused():
+    stream = bytearray(saved(Image.new("RGB", (8, 8)), format="JPEG"))
+    struct.pack_into(">HH", stream, stream.index(b"\xff\xc0") + 5, 60000, 50000)
+    refuses(*decoder(bytes(stream)), "50000 x 60000 pixels")

@@ -1,8 +1,10 @@
-/* ImageDecoder, for the formats without compression: BMP, and the portable anymaps P1 to P6. A
+/* ImageDecoder, and the formats without compression: BMP, and the portable anymaps P1 to P6. A
  * damaged or unrecognised stream gives an empty image, as the operator specifies. */
 #include "ops/tensor/rules.h"
 
 #include <string.h>
+
+#include "ops/tensor/codecs.h"
 
 enum { RGB, BGR, GRAYSCALE };
 static const char *const pixel_formats[] = {"RGB", "BGR", "Grayscale", NULL};
@@ -12,14 +14,8 @@ typedef struct stream {
     int64_t size, at;
 } stream;
 
-/* A decoder leaves it zeroed if the stream is damaged. */
-typedef struct image {
-    int64_t height, width;
-    uint8_t *rgb;
-} image;
-
-static image new_image(ig_arena *arena, int64_t height, int64_t width) {
-    return (image){height, width, IG_NEW(arena, uint8_t, 3 * height * width)};
+static ig_image new_image(ig_arena *arena, int64_t height, int64_t width) {
+    return (ig_image){height, width, IG_NEW(arena, uint8_t, 3 * height * width)};
 }
 
 /* ---- Portable anymaps ---- */
@@ -62,7 +58,7 @@ static int64_t read_sample(stream *s, const anymap *map, int64_t column) {
     return map->white > UINT8_MAX ? first << 8 | s->bytes[s->at++] : first;
 }
 
-static image decode_anymap(ig_arena *arena, stream s) {
+static ig_image decode_anymap(ig_arena *arena, stream s) {
     int variant = s.bytes[1] - '1';
     anymap map = {.is_text = variant < 3, .is_bitmap = variant % 3 == 0, .white = 1};
     map.channels = variant % 3 == 2 ? 3 : 1;
@@ -73,14 +69,14 @@ static image decode_anymap(ig_arena *arena, stream s) {
     s.at++;
     if (map.width < 1 || map.height < 1 || map.white < 1 || map.white > UINT16_MAX ||
         map.width * map.height > 8 * s.size)
-        return (image){0};
-    image result = new_image(arena, map.height, map.width);
+        return (ig_image){0};
+    ig_image result = new_image(arena, map.height, map.width);
     uint8_t *pixel = result.rgb;
     for (int64_t row = 0; row < map.height; row++) {
         for (int64_t column = 0; column < map.width; column++, pixel += 3) {
             for (int i = 0; i < map.channels; i++) {
                 int64_t sample = read_sample(&s, &map, column);
-                if (sample < 0 || sample > map.white) return (image){0};
+                if (sample < 0 || sample > map.white) return (ig_image){0};
                 if (map.is_bitmap) sample = !sample;
                 pixel[i] = (uint8_t)((sample * UINT8_MAX + map.white / 2) / map.white);
             }
@@ -110,7 +106,7 @@ static int64_t little_endian(stream s, int64_t at, int size) {
 }
 
 /* Rows are padded to four bytes, and run upward unless the height is negative. */
-static ig_status decode_bmp(ig_arena *arena, stream s, image *result) {
+static ig_status decode_bmp(ig_arena *arena, stream s, ig_image *result) {
     if (s.size < BMP_END) return IG_OK;
     int64_t pixels = little_endian(s, BMP_PIXELS, 4), bits = little_endian(s, BMP_BITS, 2);
     int64_t palette = BMP_INFO + little_endian(s, BMP_INFO, 4);
@@ -125,7 +121,7 @@ static ig_status decode_bmp(ig_arena *arena, stream s, image *result) {
     if (width < 1 || height < 1) return IG_OK;
     int64_t row_size = ig_round_up(width * bits, 32) / 8;
     if (ig_saturating_mul(row_size, height) > s.size - pixels) return IG_OK;
-    image decoded = new_image(arena, height, width);
+    ig_image decoded = new_image(arena, height, width);
     uint8_t *pixel = decoded.rgb;
     for (int64_t row = 0; row < height; row++) {
         int64_t start = pixels + (signed_height < 0 ? row : height - 1 - row) * row_size;
@@ -148,20 +144,11 @@ static bool starts_with(stream s, const char *signature) {
     return (size_t)s.size >= strlen(signature) && !memcmp(s.bytes, signature, strlen(signature));
 }
 
-static ig_status decode(ig_arena *arena, stream s, image *result) {
-    static const struct {
-        const char *signature, *name;
-    } compressed[] = {{"\xFF\xD8\xFF", "JPEG"}, {"\x89PNG", "PNG"},
-                      {"RIFF", "WebP"},         {"II*", "TIFF"},
-                      {"MM", "TIFF"},           {"\xFF\x4F\xFF\x51", "JPEG 2000"}};
-    static const char jp2[] = "\0\0\0\x0CjP";
-    const char *name = s.size >= 6 && !memcmp(s.bytes, jp2, 6) ? "JPEG 2000" : NULL;
-    for (size_t i = 0; i < IG_COUNT_OF(compressed); i++)
-        if (starts_with(s, compressed[i].signature)) name = compressed[i].name;
-    if (name) return ig_fail(IG_UNSUPPORTED, "%s images are not supported, only BMP and PNM", name);
+static ig_status decode(ig_arena *arena, stream s, ig_image *result) {
     if (starts_with(s, "BM")) return decode_bmp(arena, s, result);
-    if (s.size > 2 && s.bytes[0] == 'P' && s.bytes[1] >= '1' && s.bytes[1] <= '6')
-        *result = decode_anymap(arena, s);
+    if (s.size <= 2 || s.bytes[0] != 'P' || s.bytes[1] < '1' || s.bytes[1] > '6')
+        return ig_decompress_image(arena, (ig_bytes){s.bytes, (size_t)s.size}, result);
+    *result = decode_anymap(arena, s);
     return IG_OK;
 }
 
@@ -175,7 +162,7 @@ static ig_status image_shape(const ig_shape_call *s) {
 
 static ig_status image_reference(const ig_call *c) {
     int format;
-    image decoded = {0};
+    ig_image decoded = {0};
     IG_TRY(ig_read_choice(c->node, "pixel_format", pixel_formats, &format));
     IG_TRY(decode(c->scratch, (stream){c->in[0]->data, ig_count(c->in[0]), 0}, &decoded));
     int channels = format == GRAYSCALE ? 1 : 3;
