@@ -301,6 +301,7 @@ static ig_status set_up(void *argument) {
     ig_engine *engine = r->engine;
     int threads = r->options->threads;
     engine->threads = threads ? threads : (int)ig_min(ig_usable_cpus(), IG_MAX_THREADS);
+    engine->host = ig_cpu_backend(0);
     engine->log = r->options->log;
     engine->fallback = IG_NEW(&engine->arena, ig_fallback, 1);
     engine->fallback->build = build_fallback;

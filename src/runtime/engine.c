@@ -11,6 +11,7 @@ static ig_status read_plan(const ig_engine *engine, ig_arena *arena, const ig_pl
     IG_TRY(ig_onnx_read_plan(arena, image->skeleton, &image->blobs, model));
     IG_TRY(ig_make_plan(arena, (*model)->graph, built_for, plan));
     if (built_for->place == IG_HOST) return IG_OK;
+    ig_lend_host_tactics(*plan, engine->host);
     IG_TRY(ig_upload_plan(arena, engine->backend, *plan));
     for (size_t i = 0; i < image->blobs.count; i++)
         ig_release_mapped_pages(&engine->arena, image->blobs.items[i]);
@@ -81,9 +82,10 @@ static void describe_layers(ig_engine *engine) {
         const ig_node *node = step->node;
         const char *tactic =
             step->tactic ? step->tactic->name : ig_clerical_work(node, engine->backend);
+        bool falls_to_host = !tactic || (step->tactic && step->kind == IG_HOST_STEP);
         engine->layers[i] = (ig_layer){.name = unique_name(arena, &taken, node->name),
                                        .tactic = tactic ? tactic : "reference",
-                                       .device = tactic ? engine->backend->device : "cpu",
+                                       .device = falls_to_host ? "cpu" : engine->backend->device,
                                        .step = step,
                                        .inputs = layer_ports(arena, node->in, node->in_count),
                                        .outputs = layer_ports(arena, node->out, node->out_count)};

@@ -41,7 +41,8 @@ struct ig_engine {
     bool maps_model; /* the source's blobs lie in the model's own files */
     ig_settings settings;
     const ig_backend *backend;
-    int gpu; /* the number of the back end's device, if it has one */
+    const ig_backend *host; /* the CPU's, whatever the device */
+    int gpu;                /* the number of the back end's device, if it has one */
     int threads;
     ig_logger log;
     ig_fallback *fallback;

@@ -5,6 +5,7 @@
 #include "base/threads.h"
 #include "onnx/schema.h"
 
+#include <ingot/ingot.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>

@@ -99,3 +99,18 @@ ig_status ig_make_plan(ig_arena *arena, const ig_graph *graph, const ig_backend 
     find_last_uses(p);
     return IG_OK;
 }
+
+static const ig_tactic *plain_tactic(const ig_backend *host, const ig_node *node) {
+    for (const ig_tactic *const *family = host->families; *family; family++)
+        for (const ig_tactic *t = *family; t->name; t++)
+            if (!t->pack && !t->cost && ig_tactic_fits(t, node)) return t;
+    return NULL;
+}
+
+void ig_lend_host_tactics(ig_plan *plan, const ig_backend *host) {
+    for (ig_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
+        for (int i = 0; i < step->body_count; i++) ig_lend_host_tactics(step->bodies[i], host);
+        if (step->kind == IG_HOST_STEP && !ig_clerical_work(step->node, plan->backend))
+            step->tactic = plain_tactic(host, step->node);
+    }
+}

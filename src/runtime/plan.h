@@ -46,5 +46,8 @@ const char *ig_clerical_work(const ig_node *node, const ig_backend *backend);
 
 ig_status ig_make_plan(ig_arena *arena, const ig_graph *graph, const ig_backend *backend,
                        ig_plan **plan);
+/* Gives the layers that a device's plan leaves to the host those of the host's tactics that need
+ * nothing stored and have no rival. So the plan does not depend on the host's instruction set. */
+void ig_lend_host_tactics(ig_plan *plan, const ig_backend *host);
 
 #endif

@@ -12,9 +12,7 @@ LEFT_OUT = [
     (r"test_(adagrad|adam|momentum|nesterov_momentum)(_multiple)?", "refused", "training operator"),
     (r"test_gradient_of_add(_and_mul)?", "refused", "training operator"),
     (r"test_bernoulli(_double|_seed)?(_expanded)?", "wrong", "expects NumPy's random numbers"),
-    (r"test_dft_inverse(_opset19)?", "wrong", "expects NumPy 2's rounding error, 2e-7, for 0"),
     (r"test_attention_4d_causal_fp16_expanded", "wrong", "expects a Softmax summed in float16"),
-    (r"test_image_decoder_decode_(jpeg|png|tiff|webp).*", "refused", "needs an image codec"),
 ]
 
 

@@ -17,6 +17,12 @@ static ig_complex turn(int64_t part, int64_t whole) {
     return (ig_complex){cos(angle), sin(angle)};
 }
 
+ig_complex *ig_roots_of_unity(ig_arena *arena, int64_t count, int64_t whole) {
+    ig_complex *roots = IG_NEW(arena, ig_complex, count);
+    for (int64_t k = 0; k < count; k++) roots[k] = turn(k, whole);
+    return roots;
+}
+
 static void reverse_index_bits(ig_complex *values, int64_t size) {
     for (int64_t i = 1, mirror = 0; i < size; i++) {
         int64_t bit = size / 2;
@@ -60,8 +66,7 @@ ig_fft ig_plan_fft(ig_arena *arena, int64_t length) {
     ig_fft fft = {.length = length, .size = 1};
     while (fft.size < (direct ? length : 2 * length - 1)) fft.size *= 2;
     fft.values = IG_NEW(arena, ig_complex, fft.size);
-    fft.roots = IG_NEW(arena, ig_complex, fft.size / 2);
-    for (int64_t k = 0; k < fft.size / 2; k++) fft.roots[k] = turn(k, fft.size);
+    fft.roots = ig_roots_of_unity(arena, fft.size / 2, fft.size);
     if (!direct) plan_convolution(arena, &fft);
     return fft;
 }

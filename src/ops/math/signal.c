@@ -23,10 +23,9 @@ static ig_complex sample_at(const double *signal, int64_t parts, int64_t i) {
 
 /* ---- DFT ---- */
 
-enum { DFT_LENGTH = 1, DFT_AXIS, DEFAULT_DFT_AXIS = -2 };
-
 static ig_status dft_length(const ig_shape_call *s, ig_dim given, bool to_real, ig_dim *length) {
-    if (s->in[DFT_LENGTH]) return ig_read_single(s->in[DFT_LENGTH], "input dft_length", 1, length);
+    if (s->in[IG_DFT_LENGTH])
+        return ig_read_single(s->in[IG_DFT_LENGTH], "input dft_length", 1, length);
     *length = to_real ? ig_dim_mul(ig_dim_sub(given, ig_dim_of(1)), ig_dim_of(2)) : given;
     if (ig_dim_at_most(*length, 0))
         return IG_INVALID("a signal of %s samples is too short to transform",
@@ -45,9 +44,9 @@ static ig_status dft_shape(const ig_shape_call *s) {
         return IG_INVALID("the signal is complex, but a one-sided transform needs a real one");
     type->dim[last] = ig_dim_of(onesided && inverse ? 1 : 2);
 
-    ig_dim given_axis = ig_dim_of(DEFAULT_DFT_AXIS), length;
-    if (s->in[DFT_AXIS])
-        IG_TRY(ig_read_single(s->in[DFT_AXIS], "input axis", INT64_MIN, &given_axis));
+    ig_dim given_axis = ig_dim_of(IG_DEFAULT_DFT_AXIS), length;
+    if (s->in[IG_DFT_AXIS])
+        IG_TRY(ig_read_single(s->in[IG_DFT_AXIS], "input axis", INT64_MIN, &given_axis));
     if (!ig_dim_is_const(given_axis)) {
         for (int i = 0; i < last; i++) type->dim[i] = IG_DIM_UNKNOWN;
         return IG_OK;
@@ -87,10 +86,10 @@ static ig_status dft_reference(const ig_call *c) {
     if (ig_count(y) == 0) return IG_OK;
     bool inverse = ig_attr_int(c->node, "inverse"), onesided = ig_attr_int(c->node, "onesided");
     int last = x->rank - 1;
-    int axis =
-        ig_axis(c->in[DFT_AXIS] ? ig_get_int(c->in[DFT_AXIS], 0) : DEFAULT_DFT_AXIS, x->rank);
+    int axis = ig_axis(c->in[IG_DFT_AXIS] ? ig_get_int(c->in[IG_DFT_AXIS], 0) : IG_DEFAULT_DFT_AXIS,
+                       x->rank);
     int64_t given = x->dim[axis], parts = x->dim[last], length = inverse ? y->dim[axis] : given;
-    if (c->in[DFT_LENGTH]) length = ig_get_int(c->in[DFT_LENGTH], 0);
+    if (c->in[IG_DFT_LENGTH]) length = ig_get_int(c->in[IG_DFT_LENGTH], 0);
 
     ig_fft fft = ig_plan_fft(c->scratch, length);
     double *line = IG_NEW(c->scratch, double, given *parts);
@@ -112,15 +111,13 @@ static ig_status dft_reference(const ig_call *c) {
 
 /* ---- STFT ---- */
 
-enum { FRAME_STEP = 1, WINDOW, FRAME_LENGTH };
-
 static ig_status frame_length(const ig_shape_call *s, ig_dim *length) {
-    const ig_fact *window = s->in[WINDOW];
+    const ig_fact *window = s->in[IG_STFT_WINDOW];
     if (window) IG_TRY(ig_expect_rank(window, "input window", 1, 1));
     ig_dim samples = s->in[0]->type.dim[1];
     *length = window ? window->type.dim[0] : samples;
-    if (s->in[FRAME_LENGTH]) {
-        IG_TRY(ig_read_single(s->in[FRAME_LENGTH], "input frame_length", 1, length));
+    if (s->in[IG_STFT_LENGTH]) {
+        IG_TRY(ig_read_single(s->in[IG_STFT_LENGTH], "input frame_length", 1, length));
         if (window)
             IG_TRY(ig_expect_dim(length, window->type.dim[0], "frame_length and the window"));
     }
@@ -136,7 +133,7 @@ static ig_status stft_shape(const ig_shape_call *s) {
     IG_TRY(ig_expect_rank(s->in[0], "the signal", 2, 3));
     if (signal->rank == 3) IG_TRY(expect_parts(signal));
     ig_dim step, length;
-    IG_TRY(ig_read_single(s->in[FRAME_STEP], "input frame_step", 1, &step));
+    IG_TRY(ig_read_single(s->in[IG_STFT_STEP], "input frame_step", 1, &step));
     IG_TRY(frame_length(s, &length));
     ig_dim frames = ig_dim_add(ig_dim_div(ig_dim_sub(signal->dim[1], length), step), ig_dim_of(1));
     ig_dim bins = ig_attr_int(s->node, "onesided") ? unique_bins(length) : length;
@@ -148,11 +145,12 @@ static ig_status stft_shape(const ig_shape_call *s) {
 static ig_status stft_reference(const ig_call *c) {
     const ig_tensor *x = c->in[0], *y = c->out[0];
     if (ig_count(y) == 0) return IG_OK;
-    int64_t step = ig_get_int(c->in[FRAME_STEP], 0), parts = ig_count_from(x, 2);
-    int64_t length = c->in[WINDOW] ? c->in[WINDOW]->dim[0] : x->dim[1];
-    if (c->in[FRAME_LENGTH]) length = ig_get_int(c->in[FRAME_LENGTH], 0);
+    int64_t step = ig_get_int(c->in[IG_STFT_STEP], 0), parts = ig_count_from(x, 2);
+    int64_t length = c->in[IG_STFT_WINDOW] ? c->in[IG_STFT_WINDOW]->dim[0] : x->dim[1];
+    if (c->in[IG_STFT_LENGTH]) length = ig_get_int(c->in[IG_STFT_LENGTH], 0);
     const double *signal = ig_all_reals(c->scratch, x);
-    const double *window = c->in[WINDOW] ? ig_all_reals(c->scratch, c->in[WINDOW]) : NULL;
+    const double *window =
+        c->in[IG_STFT_WINDOW] ? ig_all_reals(c->scratch, c->in[IG_STFT_WINDOW]) : NULL;
     ig_fft fft = ig_plan_fft(c->scratch, length);
     ig_stream out = ig_flat_stream(y);
     for (int64_t batch = 0; batch < y->dim[0]; batch++) {
@@ -253,7 +251,7 @@ const ig_op ig_signal_ops[] = {
      .since = 17,
      .inputs = "f i? l?",
      .attrs = IG_ATTRS(IG_INT("inverse", 0), IG_INT("onesided", 0)),
-     .value_inputs = IG_INPUT(DFT_LENGTH) | IG_INPUT(DFT_AXIS),
+     .value_inputs = IG_INPUT(IG_DFT_LENGTH) | IG_INPUT(IG_DFT_AXIS),
      .shape = dft_shape,
      .reference = dft_reference},
     {.name = "STFT",
@@ -261,7 +259,7 @@ const ig_op ig_signal_ops[] = {
      .inputs = "T i T? i?",
      .T = IG_FLOATS,
      .attrs = IG_ATTRS(IG_INT("onesided", 1)),
-     .value_inputs = IG_INPUT(FRAME_STEP) | IG_INPUT(FRAME_LENGTH),
+     .value_inputs = IG_INPUT(IG_STFT_STEP) | IG_INPUT(IG_STFT_LENGTH),
      .shape = stft_shape,
      .reference = stft_reference},
     {WINDOW_ROW("BlackmanWindow", BLACKMAN), .attrs = IG_ATTRS(WINDOW_ATTRS)},
