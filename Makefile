@@ -16,6 +16,7 @@ export OPENVINO_TELEMETRY_OPTOUT = 1
 MAKEFLAGS += --no-print-directory
 
 .PHONY: all everything install demo test test-sanitized lint format operators bench trained fuzz clean
+.PHONY: bench-others
 .PHONY: gpu-models gpu-conformance gpu-compile gpu-bundle current-bundle gpu-check gpu-bench
 
 all:
@@ -78,6 +79,10 @@ operators: everything
 bench: everything $(VENV)/bench
 	$(PYTHON) bench/zoo.py $(ZOO)
 	$(IN_TREE) $(PYTHON) bench/race.py $(ZOO) --ingot $(BUILD)/ingot $(BENCH_FLAGS)
+
+bench-others: everything $(VENV)/bench
+	$(PYTHON) bench/others.py $(BUILD)/others
+	$(IN_TREE) $(PYTHON) bench/race.py $(BUILD)/others --ingot $(BUILD)/ingot $(BENCH_FLAGS)
 
 trained: everything $(VENV)/bench
 	$(IN_TREE) $(PYTHON) tests/trained/published.py $(BUILD)/published
