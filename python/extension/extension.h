@@ -42,6 +42,10 @@ bool ig_py_add_engine_type(PyObject *module);
 /* Takes the engine over, even on failure. */
 PyObject *ig_py_wrap_engine(ig_engine *engine);
 
+/* precision.c */
+
+bool ig_py_set_precision(ig_options *options, PyObject *settings);
+
 /* run.c */
 
 bool ig_py_set_up_interrupts(void);

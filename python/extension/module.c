@@ -93,7 +93,7 @@ typedef struct request {
     int is_path, is_engine;
     const char *device;
     int threads, level, reference, strict, fp16, tf32;
-    PyObject *shapes, *targets, *progress;
+    PyObject *shapes, *targets, *progress, *precision;
 } request;
 
 static bool configure(ig_options *options, const request *r) {
@@ -106,6 +106,7 @@ static bool configure(ig_options *options, const request *r) {
     return (!r->device || ig_py_check(ig_options_set_device(options, r->device))) &&
            ig_py_check(ig_options_set_threads(options, r->threads)) &&
            ig_py_check(ig_options_set_optimization_level(options, r->level)) &&
+           (!r->precision || ig_py_set_precision(options, r->precision)) &&
            (!r->targets || add_targets(options, r->targets)) &&
            (!r->shapes || set_shapes(options, r->shapes));
 }
@@ -121,14 +122,15 @@ static ig_status make_engine(const request *r, const ig_options *options, ig_eng
 
 static PyObject *open_engine(PyObject *module, PyObject *arguments, PyObject *keywords) {
     (void)module;
-    static char *names[] = {"source", "is_path",   "is_engine", "device", "threads",
-                            "level",  "reference", "strict",    "shapes", "progress",
-                            "fp16",   "tf32",      "targets",   NULL};
+    static char *names[] = {"source", "is_path",   "is_engine", "device",    "threads",
+                            "level",  "reference", "strict",    "shapes",    "progress",
+                            "fp16",   "tf32",      "targets",   "precision", NULL};
     request r = {.progress = Py_None, .tf32 = true};
-    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "y#pp|$ziippO!OppO!", names, &r.source,
+    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "y#pp|$ziippO!OppO!O!", names, &r.source,
                                      &r.size, &r.is_path, &r.is_engine, &r.device, &r.threads,
                                      &r.level, &r.reference, &r.strict, &PyList_Type, &r.shapes,
-                                     &r.progress, &r.fp16, &r.tf32, &PyList_Type, &r.targets))
+                                     &r.progress, &r.fp16, &r.tf32, &PyList_Type, &r.targets,
+                                     &PyTuple_Type, &r.precision))
         return NULL;
     ig_options *options = NULL;
     ig_engine *engine = NULL;

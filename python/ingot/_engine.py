@@ -154,6 +154,8 @@ def build(
     reference: bool = False,
     fp16: bool = False,
     tf32: bool = True,
+    marked_tensors: Sequence[str] = (),
+    mark_unfused_tensors: bool = False,
     targets: Sequence[str] = (),
     min_shapes: Shapes | None = None,
     opt_shapes: Shapes | None = None,
@@ -169,6 +171,8 @@ def build(
         reference: Runs the model as written, on the plain reference kernels.
         fp16: Lets a GPU keep weights and activations as float16.
         tf32: Lets a GPU round the operands of float32 products to 10 bits.
+        marked_tensors: ONNX tensors to add to the outputs.
+        mark_unfused_tensors: Adds all those that outlast fusion, which stays as it is.
         targets: GPUs such as "sm_87" to add plans for, which need not be here.
         min_shapes, opt_shapes, max_shapes: Input shapes that steer tuning. Others still run.
         progress: Called with (phase, done, total). An exception from it ends the build.
@@ -190,6 +194,7 @@ def build(
         fp16=fp16,
         tf32=tf32,
         targets=[targets] if isinstance(targets, str) else list(targets),
+        precision=(list(marked_tensors), mark_unfused_tensors),
         shapes=shapes,
         progress=progress,
     )

@@ -83,9 +83,13 @@ static const nature *survey_graph(survey *s, const ig_graph *g, nature of_inputs
     return natures;
 }
 
+static bool allows_float16(const ig_engine *gpu) {
+    return ig_dtype_in(IG_FLOAT16, ig_types_in_play(&gpu->settings.precision.policy));
+}
+
 static double tolerance_for(const ig_engine *gpu, ig_dtypes types) {
     if (ig_dtype_in(IG_BFLOAT16, types)) return BFLOAT16_TOLERANCE;
-    bool ten_bits = ig_dtype_in(IG_FLOAT16, types) || gpu->settings.fp16 || gpu->settings.tf32;
+    bool ten_bits = ig_dtype_in(IG_FLOAT16, types) || allows_float16(gpu) || gpu->settings.tf32;
     return ten_bits ? TEN_BIT_TOLERANCE : FLOAT32_TOLERANCE;
 }
 
@@ -170,7 +174,7 @@ static ig_status announce(const ig_engine *gpu, const verdict *verdicts) {
             return ig_fail(IG_UNSUPPORTED,
                            "on made-up inputs, the GPU gets output '%s' wrong: %s%s", name,
                            verdicts[i].difference,
-                           gpu->settings.fp16 ? "; float16 may be too narrow for this model" : "");
+                           allows_float16(gpu) ? "; float16 may be too narrow for this model" : "");
         ig_log(&gpu->log, IG_LOG_INFO,
                "Output '%s' is too sensitive to rounding to be checked against the CPU: %s", name,
                verdicts[i].difference);
@@ -181,7 +185,7 @@ static ig_status announce(const ig_engine *gpu, const verdict *verdicts) {
 
 static ig_status judge(const ig_sample *sample, const ig_engine *gpu, const ig_graph *g) {
     survey s = {.arena = sample->arena};
-    const nature *natures = survey_graph(&s, g, gpu->settings.fp16 ? ROUNDED : EXACT);
+    const nature *natures = survey_graph(&s, g, allows_float16(gpu) ? ROUNDED : EXACT);
     double tolerance = tolerance_for(gpu, s.types);
     verdict *verdicts = IG_NEW(s.arena, verdict, g->outputs.count);
     bool doubt = false;

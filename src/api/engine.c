@@ -45,6 +45,14 @@ static ig_status check_source(const ig_engine *engine) {
     return ig_verify_source(&engine->image, engine->threads);
 }
 
+/* Other tensors may survive in another plan, and it must have the same outputs. */
+static void keep_outputs(const ig_engine *engine, ig_arena *arena, ig_precision *precision) {
+    precision->marks_survivors = false;
+    precision->marked = (ig_name_list){0};
+    for (size_t i = 0; i < engine->outputs.count; i++)
+        IG_PUSH(arena, precision->marked, engine->outputs.items[i].name);
+}
+
 /* An engine that was loaded with the driver alone runs such shapes on the CPU. */
 static ig_status build_fallback(const ig_engine *engine, ig_arena *arena, ig_plan_image *plan,
                                 const ig_backend **backend) {
@@ -58,6 +66,7 @@ static ig_status build_fallback(const ig_engine *engine, ig_arena *arena, ig_pla
     }
     ig_build build = build_of(engine, *backend, 0);
     build.may_assume = false;
+    keep_outputs(engine, arena, &build.settings.precision);
     IG_TRY(check_source(engine));
     return ig_build_plan(&build, arena, plan);
 }
@@ -104,6 +113,8 @@ static ig_status make_twin(request *r, int level, ig_arena *arena, ig_engine **m
     *twin->fallback = (ig_fallback){.build = refuse_fallback, .lock = ig_new_lock(&r->scratch)};
     ig_arena_defer(&r->scratch, free_twin, twin);
     ig_build build = build_of(engine, twin->backend, level);
+    if (engine->settings.precision.marks_survivors)
+        keep_outputs(engine, &r->scratch, &build.settings.precision);
     build.log = twin->log;
     build.progress = r->options->progress;
     ig_plan_image *plan = IG_NEW(arena, ig_plan_image, 1);

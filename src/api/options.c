@@ -57,10 +57,6 @@ ig_status ig_options_add_target(ig_options *options, const char *target) {
     return ig_protect(add_target, &t);
 }
 
-void ig_options_set_fp16(ig_options *options, bool fp16) {
-    options->settings.fp16 = fp16;
-}
-
 void ig_options_set_tf32(ig_options *options, bool tf32) {
     options->settings.tf32 = tf32;
 }

@@ -22,6 +22,23 @@ ig_status ig_report_progress(const ig_build *build, const char *phase, size_t do
     return ig_fail(IG_CANCELLED, "the build was cancelled");
 }
 
+static ig_status rewrite(const ig_build *build, ig_graph *g) {
+    const ig_precision *precision = &build->settings.precision;
+    ig_names names = {0};
+    ig_pass_options options = {.for_device = build->backend->place == IG_DEVICE,
+                               .policy = &precision->policy,
+                               .names = precision->marks_survivors ? &names : NULL,
+                               .mapped_by = build->mapped_by};
+    IG_TRY(ig_mark_tensors(g, precision->marked.items, precision->marked.count));
+    if (build->settings.reference) {
+        IG_TRY(ig_infer_graph(g));
+        if (options.names) ig_record_names(&names, g);
+    } else {
+        IG_TRY(ig_optimize(g, &options, &build->log));
+    }
+    return precision->marks_survivors ? ig_mark_survivors(&names, g) : IG_OK;
+}
+
 static ig_status make_graph(session *s, bool may_assume, ig_model **model) {
     const ig_build *build = s->build;
     IG_TRY(ig_report_progress(build, "import", 0, 1));
@@ -29,11 +46,7 @@ static ig_status make_graph(session *s, bool may_assume, ig_model **model) {
     ig_graph *g = (*model)->graph;
     IG_TRY(ig_estimate_inputs(&build->settings, g));
     IG_TRY(ig_report_progress(build, "optimize", 0, 1));
-    bool for_device = build->backend->place == IG_DEVICE;
-    ig_pass_options options = {.for_device = for_device,
-                               .fp16 = for_device && build->settings.fp16,
-                               .mapped_by = build->mapped_by};
-    IG_TRY(build->settings.reference ? ig_infer_graph(g) : ig_optimize(g, &options, &build->log));
+    IG_TRY(rewrite(build, g));
     if (!may_assume || ig_add_guard(g)) return IG_OK;
     ig_arena_reset(&s->scratch);
     return make_graph(s, false, model);

@@ -63,7 +63,8 @@ static bool is_listed(const char *list, const char *name) {
 static bool may_round(const ig_build *build, const ig_node *node) {
     const ig_value *result = node->out_count ? node->out[0] : NULL;
     return build->settings.tf32 ||
-           (build->settings.fp16 && result && result->fact.type.dtype == IG_FLOAT16);
+           (ig_may_use(&build->settings.precision.policy, node, IG_FLOAT16) && result &&
+            result->fact.type.dtype == IG_FLOAT16);
 }
 
 static bool is_allowed(const chooser *c, const ig_tactic *tactic, const ig_node *node) {

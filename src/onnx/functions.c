@@ -69,8 +69,9 @@ static ig_status pass_inputs(ig_scope *callee, ig_bytes function, const ig_value
     return IG_INVALID("it has %zu inputs, but the function takes %zu", inputs->count, count);
 }
 
+/* The values that the call made, which start at `first_id`, take the caller's names. */
 static ig_status return_outputs(ig_scope *caller, const ig_scope *callee, ig_bytes function,
-                                const ig_protos *outputs) {
+                                const ig_protos *outputs, int first_id) {
     ig_field result = ig_fields(function, IG_FUNCTION_OUTPUT);
     for (size_t i = 0; i < outputs->count; i++) {
         if (!ig_next_field(&result))
@@ -78,7 +79,10 @@ static ig_status return_outputs(ig_scope *caller, const ig_scope *callee, ig_byt
         if (!outputs->items[i].size) continue;
         ig_value *value;
         IG_TRY(ig_resolve(callee, result.bytes, &value));
-        ig_bind(caller, outputs->items[i], value);
+        ig_bytes name = outputs->items[i];
+        if (value && value->id >= first_id)
+            value->name = ig_text(caller->importer->arena, name.data, name.size);
+        ig_bind(caller, name, value);
     }
     return IG_OK;
 }
@@ -96,9 +100,10 @@ ig_status ig_inline_call(ig_scope *caller, ig_function *function, const ig_sourc
     pass_attributes(caller, &callee, function->proto, node->proto, &call);
     IG_TRY(pass_inputs(&callee, function->proto, &node->inputs));
     IG_TRY(ig_descend(importer));
+    int first_id = caller->frame->graph->value_count;
     importer->inlining++;
     IG_TRY(ig_import_nodes(&callee, &function->nodes));
     importer->inlining--;
     importer->depth--;
-    return return_outputs(caller, &callee, function->proto, &node->outputs);
+    return return_outputs(caller, &callee, function->proto, &node->outputs, first_id);
 }

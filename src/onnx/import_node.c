@@ -135,7 +135,9 @@ static ig_status import_operator(ig_scope *scope, const ig_source_node *source, 
     for (int i = 0; i < count; i++) {
         ig_bytes name = source->outputs.items[i];
         if (results[i]) {
-            results[i]->name = ig_text(g->arena, name.data, name.size);
+            const char *text = ig_text(g->arena, name.data, name.size);
+            results[i]->name =
+                scope->call ? ig_format(g->arena, "%s/%s", scope->call->name, text) : text;
             ig_bind(scope, name, results[i]);
         } else {
             ig_bind_missing(scope, name);

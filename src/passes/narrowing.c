@@ -239,8 +239,8 @@ static void choose(const planner *p, const ig_node *node, const ig_pass_options 
     t->huge = holds_huge && !bounded;
     t->counts =
         !bounded && (starts_counting(node) || program.rounds || (in.counts && passes_counts));
-    bool wanted =
-        t->was_half ? !in.tiny : options->fp16 && !program.fragile && suits_half(node, t, &in);
+    bool allowed = ig_may_use(options->policy, node, IG_FLOAT16);
+    bool wanted = t->was_half ? !in.tiny : allowed && !program.fragile && suits_half(node, t, &in);
     p->half[ig_node_index(node)] = wanted && !holds_huge;
 }
 
@@ -255,7 +255,7 @@ void ig_narrow_regions(ig_graph *g, const ig_pass_options *options) {
         for (size_t i = 0; i < node->attrs.count; i++)
             if (node->attrs.items[i].kind == IG_ATTR_GRAPH)
                 ig_narrow_regions(node->attrs.items[i].graph, options);
-    if (!options->fp16 && !has_region(g)) return;
+    if (!ig_dtype_in(IG_FLOAT16, ig_types_in_play(options->policy)) && !has_region(g)) return;
     planner p = {IG_NEW(g->arena, traits, g->value_count), IG_NEW(g->arena, bool, g->value_count)};
     find_regions(&p, g);
     for (const ig_node *node = g->last; node; node = node->previous) note_readers(&p, node);

@@ -52,15 +52,21 @@ static const stage device_stages[] = {
  * graph is right wherever it ends. Folding only shrinks, so the first stage needs none. */
 enum { MAX_REWRITES_PER_VALUE = 64 };
 
+/* Who is told of the rewrites. */
+typedef struct audience {
+    const ig_logger *log;
+    ig_names *names; /* may be NULL */
+} audience;
+
 typedef struct sweep {
     const stage *stage;
-    const ig_logger *log;
+    audience told;
     bool in_body;
     ig_patch patch;
     ig_map seen;
 } sweep;
 
-static ig_status run_stage(ig_graph *g, const stage *current, const ig_logger *log, bool in_body);
+static ig_status run_stage(ig_graph *g, const stage *current, audience told, bool in_body);
 
 /* A body may never run, so a node of it that is refused is left to fail if it does. */
 static ig_status infer(const sweep *s, ig_node *node) {
@@ -81,7 +87,9 @@ static bool is_typed(const ig_node *node) {
 
 static bool finish(sweep *s, const char *rule, const ig_node *root) {
     if (!ig_finish_patch(&s->patch)) return false;
-    ig_log(s->log, IG_LOG_VERBOSE, "rule %s rewrote node '%s' (%s)", rule, root->name,
+    for (size_t i = 0; s->told.names && !s->in_body && i < s->patch.replacements.count; i++)
+        ig_trace_name(s->told.names, s->patch.replacements.items[i].with);
+    ig_log(s->told.log, IG_LOG_VERBOSE, "rule %s rewrote node '%s' (%s)", rule, root->name,
            root->op->name);
     return true;
 }
@@ -111,7 +119,7 @@ static ig_status sweep_bodies(const sweep *s, ig_node *node) {
     if (!ig_has_bodies(node)) return IG_OK;
     for (size_t i = 0; i < node->attrs.count; i++) {
         const ig_attr *attr = &node->attrs.items[i];
-        if (attr->kind == IG_ATTR_GRAPH) IG_TRY(run_stage(attr->graph, s->stage, s->log, true));
+        if (attr->kind == IG_ATTR_GRAPH) IG_TRY(run_stage(attr->graph, s->stage, s->told, true));
     }
     ig_drop_unused_captures(node);
     /* Folding may have told more of the results. */
@@ -134,8 +142,8 @@ static ig_node *resume(const sweep *s, ig_node *root) {
     return step(root, s->stage->backward);
 }
 
-static ig_status run_stage(ig_graph *g, const stage *current, const ig_logger *log, bool in_body) {
-    sweep s = {.stage = current, .log = log, .in_body = in_body};
+static ig_status run_stage(ig_graph *g, const stage *current, audience told, bool in_body) {
+    sweep s = {.stage = current, .told = told, .in_body = in_body};
     ig_remove_dead_nodes(g);
     ig_node *node = current->backward ? g->last : g->first;
     int64_t rewrites_left = MAX_REWRITES_PER_VALUE * (int64_t)g->value_count;
@@ -154,18 +162,20 @@ static ig_status run_stage(ig_graph *g, const stage *current, const ig_logger *l
     return IG_OK;
 }
 
-static ig_status run_stages(ig_graph *g, const stage *list, size_t count, const ig_logger *log) {
-    for (size_t i = 0; i < count; i++) IG_TRY(run_stage(g, &list[i], log, false));
+static ig_status run_stages(ig_graph *g, const stage *list, size_t count, audience told) {
+    for (size_t i = 0; i < count; i++) IG_TRY(run_stage(g, &list[i], told, false));
     return IG_OK;
 }
 
 ig_status ig_optimize(ig_graph *g, const ig_pass_options *options, const ig_logger *log) {
-    IG_TRY(run_stage(g, &inference, log, false));
-    if (!options->for_device) return run_stages(g, stages, IG_COUNT_OF(stages), log);
-    IG_TRY(run_stage(g, &conversions, log, false));
+    audience told = {log, options->names};
+    IG_TRY(run_stage(g, &inference, told, false));
+    if (options->names) ig_record_names(options->names, g);
+    if (!options->for_device) return run_stages(g, stages, IG_COUNT_OF(stages), told);
+    IG_TRY(run_stage(g, &conversions, told, false));
     ig_widen_regions(g);
-    IG_TRY(run_stages(g, stages, IG_COUNT_OF(stages), log));
+    IG_TRY(run_stages(g, stages, IG_COUNT_OF(stages), told));
     ig_narrow_regions(g, options);
-    IG_TRY(run_stage(g, &conversions, log, false));
-    return run_stages(g, device_stages, IG_COUNT_OF(device_stages), log);
+    IG_TRY(run_stage(g, &conversions, told, false));
+    return run_stages(g, device_stages, IG_COUNT_OF(device_stages), told);
 }

@@ -2,11 +2,14 @@
 #ifndef IG_PASSES_PASSES_H
 #define IG_PASSES_PASSES_H
 
+#include "passes/names.h"
+#include "passes/policy.h"
 #include "passes/quantize.h"
 
 typedef struct ig_pass_options {
-    bool for_device; /* rewrite for a device's tactics, which also take float16 */
-    bool fp16;       /* with for_device: store float32 tensors as float16 where that is safe */
+    bool for_device;         /* rewrite for a device's tactics, which also take float16 */
+    const ig_policy *policy; /* the narrower types that float32 layers may use; NULL allows none */
+    ig_names *names;         /* if set, learns which of the model's tensors each value holds */
     const ig_arena *mapped_by; /* if set, a weight's pages are given back once it is converted */
     /* The seconds that the back end's cheapest tactic is expected to take over a node, or INFINITY
      * if none fits. The 8-bit operators are written only where it is finite, and never if this is

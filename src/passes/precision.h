@@ -42,7 +42,7 @@ static inline int ig_node_index(const ig_node *node) {
 
 /* ---- narrowing.c ---- */
 
-/* Narrows the regions that were widened and, with options->fp16, what else is safe to. */
+/* Narrows the regions that were widened and, where the policy allows, what else is safe to. */
 void ig_narrow_regions(ig_graph *g, const ig_pass_options *options);
 
 #endif

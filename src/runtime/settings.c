@@ -9,19 +9,10 @@ enum {
     TAG_REFERENCE = 2,
     TAG_SHAPE = 3, /* role, rank, the dimensions, then the name, padded with zeros */
     TAG_DEVICE = 4,
-    TAG_FP16 = 5,
+    TAG_PRECISION = 5, /* a size in bytes, and a message of that size */
     TAG_TF32 = 6,
     TAG_TARGET = 7 /* its name, padded with zeros */
 };
-
-bool ig_pattern_matches(ig_string pattern, const char *name) {
-    const char *star = memchr(pattern.data, '*', pattern.size);
-    size_t length = strlen(name);
-    if (!star) return length == pattern.size && !memcmp(pattern.data, name, length);
-    size_t head = (size_t)(star - pattern.data), tail = pattern.size - head - 1;
-    return length >= head + tail && !memcmp(pattern.data, name, head) &&
-           !memcmp(star + 1, name + length - tail, tail);
-}
 
 bool ig_hint_matches(const ig_shape_hint *hint, const char *input) {
     return ig_pattern_matches((ig_string){hint->input, strlen(hint->input)}, input);
@@ -59,12 +50,18 @@ static int64_t *add_record(ig_arena *arena, word_list *words, int64_t tag, size_
     return words->items + words->count - count;
 }
 
+static void add_message(ig_arena *arena, word_list *words, int64_t tag, ig_bytes message) {
+    int64_t *record = add_record(arena, words, tag, 1 + (message.size + 7) / 8);
+    record[0] = (int64_t)message.size;
+    memcpy(record + 1, message.data, message.size);
+}
+
 ig_bytes ig_encode_settings(ig_arena *arena, const ig_settings *settings) {
     word_list words = {0};
     *add_record(arena, &words, TAG_LEVEL, 1) = settings->level;
     *add_record(arena, &words, TAG_REFERENCE, 1) = settings->reference;
     *add_record(arena, &words, TAG_DEVICE, 1) = settings->device;
-    *add_record(arena, &words, TAG_FP16, 1) = settings->fp16;
+    add_message(arena, &words, TAG_PRECISION, ig_encode_precision(arena, &settings->precision));
     *add_record(arena, &words, TAG_TF32, 1) = settings->tf32;
     for (size_t i = 0; i < settings->targets.count; i++) {
         const char *target = settings->targets.items[i];
@@ -115,7 +112,10 @@ static bool decode_record(ig_arena *arena, int64_t tag, const int64_t *record, i
     case TAG_SHAPE: return decode_shape(arena, record, count, settings);
     case TAG_DEVICE:
         return decode_number(record, count, IG_FASTEST_DEVICE, INT32_MAX, &settings->device);
-    case TAG_FP16: return decode_flag(record, count, &settings->fp16);
+    case TAG_PRECISION:
+        return count > 0 && record[0] >= 0 && record[0] <= 8 * (count - 1) &&
+               ig_decode_precision(arena, (ig_bytes){record + 1, (size_t)record[0]},
+                                   &settings->precision);
     case TAG_TF32: return decode_flag(record, count, &settings->tf32);
     case TAG_TARGET:
         IG_PUSH(arena, settings->targets, ig_text(arena, record, (size_t)count * sizeof *record));

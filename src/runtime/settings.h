@@ -2,7 +2,8 @@
 #ifndef IG_RUNTIME_SETTINGS_H
 #define IG_RUNTIME_SETTINGS_H
 
-#include "base/tensor.h"
+#include "base/pattern.h"
+#include "runtime/precision.h"
 
 enum { IG_SHAPE_ROLES = IG_SHAPE_MAX + 1, IG_HIGHEST_LEVEL = 5 };
 
@@ -20,13 +21,12 @@ typedef struct ig_settings {
     int level;
     bool reference;
     int device;
-    bool fp16, tf32;
+    bool tf32;
+    ig_precision precision;
     IG_LIST(const char *) targets; /* to make more plans for */
     IG_LIST(ig_shape_hint) shapes;
 } ig_settings;
 
-/* The first `*` in a pattern matches any run of characters. */
-bool ig_pattern_matches(ig_string pattern, const char *name);
 bool ig_hint_matches(const ig_shape_hint *hint, const char *input);
 /* The shape for an input in a role, or NULL if it has none in any. A role that was not given
  * borrows from its neighbours: min and max from opt first, and opt from max first. */

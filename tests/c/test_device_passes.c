@@ -22,8 +22,9 @@ static int free_arena(void **state) {
 }
 
 static ig_graph *optimized(ig_graph *g, bool fp16) {
-    assert_ok(
-        ig_optimize(g, &(ig_pass_options){.for_device = true, .fp16 = fp16}, &(ig_logger){0}));
+    ig_policy policy = {.allowed = fp16 ? IG_ONLY(IG_FLOAT16) : 0};
+    ig_pass_options options = {.for_device = true, .policy = &policy};
+    assert_ok(ig_optimize(g, &options, &(ig_logger){0}));
     return g;
 }
 
