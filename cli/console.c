@@ -1,5 +1,6 @@
 /* Writes console lines. */
 #include "console.h"
+#include "progress.h"
 
 #include <stdarg.h>
 #include <stdlib.h>
@@ -8,6 +9,7 @@
 
 FILE *ig_start_line(char level) {
     FILE *stream = level == 'I' || level == 'V' ? stdout : stderr;
+    ig_erase_progress();
     time_t now = time(NULL);
     struct tm local;
     char stamp[32];

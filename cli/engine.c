@@ -1,9 +1,11 @@
 /* Builds, saves or loads the engine, and says with which options. */
 #include "command.h"
 #include "console.h"
+#include "progress.h"
 
 #include "tools/handles.h"
 
+#include <ingot/tuning.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -31,6 +33,7 @@ static void print_options(ig_arena *arena, const ig_settings *s) {
     ig_info("Precision: FP32%s%s", s->no_tf32 ? "" : "+TF32", s->fp16 ? "+FP16" : "");
     for (size_t i = 0; i < s->targets.count; i++) ig_info("Target: %s", s->targets.items[i]);
     ig_info("BuilderOptimizationLevel: %d", s->optimization_level);
+    ig_info("timingCacheFile: %s", or_else(s->timing_cache, ""));
     for (int role = 0; role < IG_SHAPE_ROLES; role++)
         print_shapes(arena, ig_format(arena, "Input build shape (%s)", role_names[role]),
                      &s->profile[role]);
@@ -77,6 +80,17 @@ static void print_device(const ig_engine *engine) {
     ig_info("%s", "");
 }
 
+static ig_status set_timings(const ig_settings *s, ig_options *options) {
+    if (s->ignore_timings && s->require_timings)
+        return ig_fail(IG_BAD_ARGUMENT,
+                       "--noBuilderCache and --errorOnTimingCacheMiss cannot be used together");
+    if (s->ignore_timings && s->timing_cache)
+        ig_warn("--timingCacheFile is not used, since --noBuilderCache is given");
+    if (s->ignore_timings) IG_TRY(ig_options_set_timing_policy(options, IG_IGNORE_TIMINGS));
+    if (s->require_timings) IG_TRY(ig_options_set_timing_policy(options, IG_REQUIRE_TIMINGS));
+    return ig_options_set_timing_cache(options, s->timing_cache);
+}
+
 ig_status ig_make_options(ig_arena *arena, const ig_settings *settings, ig_options **options) {
     ig_options **slot = ig_options_slot(arena);
     IG_TRY(ig_options_create(slot));
@@ -90,6 +104,7 @@ ig_status ig_make_options(ig_arena *arena, const ig_settings *settings, ig_optio
     for (size_t i = 0; i < settings->targets.count; i++)
         IG_TRY(ig_where(ig_options_add_target(*options, settings->targets.items[i]), "--target"));
     IG_TRY(ig_where(ig_options_set_threads(*options, settings->threads), "--cpuThreads"));
+    IG_TRY(set_timings(settings, *options));
     return ig_options_set_optimization_level(*options, settings->optimization_level);
 }
 
@@ -138,6 +153,10 @@ static ig_status check_sources(const ig_settings *s) {
         return ig_fail(IG_BAD_ARGUMENT, "--loadEngine and --saveEngine cannot be used together");
     if (s->save_engine && is_same_file(s->onnx, s->save_engine))
         return ig_fail(IG_BAD_ARGUMENT, "--saveEngine would overwrite the model %s", s->onnx);
+    if (s->save_engine && s->timing_cache &&
+        (!strcmp(s->save_engine, s->timing_cache) || is_same_file(s->save_engine, s->timing_cache)))
+        return ig_fail(IG_BAD_ARGUMENT, "--saveEngine would overwrite the timing cache %s",
+                       s->timing_cache);
     if (s->load_engine && s->onnx) ig_warn("--onnx is not used, since --loadEngine is given");
     return IG_OK;
 }
@@ -166,6 +185,7 @@ ig_status ig_open_engine(ig_job *job) {
     ig_options *options;
     IG_TRY(ig_make_options(job->arena, s, &options));
     print_options(job->arena, s);
+    ig_show_progress(options);
     ig_engine **engine = ig_engine_slot(job->arena);
     IG_TRY(s->load_engine ? load(s, options, engine) : build(s, options, engine));
     job->engine = *engine;

@@ -27,6 +27,8 @@ typedef struct ig_settings {
 
     const char *onnx, *load_engine, *save_engine;
     int optimization_level;
+    const char *timing_cache;
+    bool ignore_timings, require_timings;
     bool reference, skip_inference;
     bool fp16, no_tf32;
     ig_text_list targets;

@@ -2,6 +2,8 @@
 #define IG_PY_IMPORTS_NUMPY
 #include "extension.h"
 
+#include <ingot/tuning.h>
+
 PyObject *ig_py_bridge;
 
 PyObject *ig_py_text(const char *text) {
@@ -94,6 +96,8 @@ typedef struct request {
     const char *device;
     int threads, level, reference, strict, fp16, tf32;
     PyObject *shapes, *targets, *progress, *precision;
+    const char *timing_cache; /* empty for none */
+    int timing_policy;
 } request;
 
 static bool configure(ig_options *options, const request *r) {
@@ -107,6 +111,9 @@ static bool configure(ig_options *options, const request *r) {
            ig_py_check(ig_options_set_threads(options, r->threads)) &&
            ig_py_check(ig_options_set_optimization_level(options, r->level)) &&
            (!r->precision || ig_py_set_precision(options, r->precision)) &&
+           (!*r->timing_cache ||
+            ig_py_check(ig_options_set_timing_cache(options, r->timing_cache))) &&
+           ig_py_check(ig_options_set_timing_policy(options, r->timing_policy)) &&
            (!r->targets || add_targets(options, r->targets)) &&
            (!r->shapes || set_shapes(options, r->shapes));
 }
@@ -122,15 +129,16 @@ static ig_status make_engine(const request *r, const ig_options *options, ig_eng
 
 static PyObject *open_engine(PyObject *module, PyObject *arguments, PyObject *keywords) {
     (void)module;
-    static char *names[] = {"source", "is_path",   "is_engine", "device",    "threads",
-                            "level",  "reference", "strict",    "shapes",    "progress",
-                            "fp16",   "tf32",      "targets",   "precision", NULL};
-    request r = {.progress = Py_None, .tf32 = true};
-    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "y#pp|$ziippO!OppO!O!", names, &r.source,
-                                     &r.size, &r.is_path, &r.is_engine, &r.device, &r.threads,
-                                     &r.level, &r.reference, &r.strict, &PyList_Type, &r.shapes,
-                                     &r.progress, &r.fp16, &r.tf32, &PyList_Type, &r.targets,
-                                     &PyTuple_Type, &r.precision))
+    static char *names[] = {"source",        "is_path",   "is_engine", "device",    "threads",
+                            "level",         "reference", "strict",    "shapes",    "progress",
+                            "fp16",          "tf32",      "targets",   "precision", "timing_cache",
+                            "timing_policy", NULL};
+    request r = {.progress = Py_None, .tf32 = true, .timing_cache = ""};
+    if (!PyArg_ParseTupleAndKeywords(
+            arguments, keywords, "y#pp|$ziippO!OppO!O!yi", names, &r.source, &r.size, &r.is_path,
+            &r.is_engine, &r.device, &r.threads, &r.level, &r.reference, &r.strict, &PyList_Type,
+            &r.shapes, &r.progress, &r.fp16, &r.tf32, &PyList_Type, &r.targets, &PyTuple_Type,
+            &r.precision, &r.timing_cache, &r.timing_policy))
         return NULL;
     ig_options *options = NULL;
     ig_engine *engine = NULL;

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 import numpy as np
 
@@ -23,6 +23,7 @@ Path = str | os.PathLike[str]
 Source = Path | bytes | bytearray | memoryview | ModelProto
 Device = str | int | None
 Shapes = Mapping[str, Sequence[int]]
+_TIMING_POLICIES = ("reuse", "ignore", "require")  # by ig_timing_policy
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,7 @@ class Engine:
 
     def save(self, path: Path) -> None:
         """Writes an engine file, which replaces `path` whole or not at all."""
-        self._native.save(_encode_path(path))
+        self._native.save(encode_path(path))
 
     def run(self, inputs: Mapping[str, Any]) -> list[Any]:
         """Returns the outputs in order, as new arrays.
@@ -151,6 +152,8 @@ def build(
     device: Device = None,
     threads: int = 0,
     optimization_level: int = 3,
+    timing_cache: Path | None = None,
+    timings: Literal["reuse", "ignore", "require"] = "reuse",
     reference: bool = False,
     fp16: bool = False,
     tf32: bool = True,
@@ -168,6 +171,8 @@ def build(
         device: "cpu", a GPU's number, or "fastest". The default is the first GPU, else the CPU.
         threads: The most that one run uses; 0 means all that the process may use.
         optimization_level: 0 picks tactics by a cost model; 1 to 5 time more and more of them.
+        timing_cache: A file of timings to reuse, and to add new ones to. Builds may share it.
+        timings: "ignore" times every layer, and "require" fails rather than time any.
         reference: Runs the model as written, on the plain reference kernels.
         fp16: Lets a GPU keep weights and activations as float16.
         tf32: Lets a GPU round the operands of float32 products to 10 bits.
@@ -177,6 +182,8 @@ def build(
         min_shapes, opt_shapes, max_shapes: Input shapes that steer tuning. Others still run.
         progress: Called with (phase, done, total). An exception from it ends the build.
     """
+    if timings not in _TIMING_POLICIES:
+        raise ArgumentError(f"timings is {timings!r}, expected one of {_TIMING_POLICIES}")
     source, is_path = encode_source(model)
     shapes = [
         (name, role, np.array([operator.index(size) for size in shape], np.int64))
@@ -190,6 +197,8 @@ def build(
         device=_text(device),
         threads=threads,
         level=optimization_level,
+        timing_cache=encode_path(timing_cache or ""),
+        timing_policy=_TIMING_POLICIES.index(timings),
         reference=reference,
         fp16=fp16,
         tf32=tf32,
@@ -204,7 +213,7 @@ def build(
 def encode_source(source: Source) -> tuple[bytes, bool]:
     """Returns a path or a file's contents, and whether it is a path."""
     if isinstance(source, (str, os.PathLike)):
-        return _encode_path(source), True
+        return encode_path(source), True
     if isinstance(source, (bytes, bytearray, memoryview)):
         return bytes(source), False
     if not hasattr(source, "SerializeToString"):
@@ -217,7 +226,7 @@ def _text(device: Device) -> str | None:
     return None if device is None else str(device).removeprefix("cuda:")
 
 
-def _encode_path(path: Path) -> bytes:
+def encode_path(path: Path) -> bytes:
     encoded = os.fsencode(path)
     if b"\0" in encoded:
         raise ArgumentError("the path holds a null character")

@@ -7,7 +7,7 @@ from typing import Any
 
 from . import _native
 from ._bridge import logger
-from ._engine import Engine, Port, Source, encode_source
+from ._engine import Engine, Path, Port, Source, encode_path, encode_source
 from ._errors import ArgumentError
 
 _CPU = "CPUExecutionProvider"
@@ -30,10 +30,12 @@ class GraphOptimizationLevel(enum.IntEnum):
 
 @dataclass
 class SessionOptions:
-    """The first two take effect. Any other of ONNX Runtime's attributes may be set."""
+    """The first three take effect. Any other of ONNX Runtime's attributes may be set."""
 
     intra_op_num_threads: int = 0
     graph_optimization_level: GraphOptimizationLevel = GraphOptimizationLevel.ORT_ENABLE_ALL
+    timing_cache: Path | None = None
+    """ingot's own: a file that `build` has filled, whose tactics the session then uses."""
     inter_op_num_threads: int = 0
     enable_cpu_mem_arena: bool = True
     log_severity_level: int = -1
@@ -98,6 +100,7 @@ class InferenceSession:
             device=device if self._provider else None,
             threads=options.intra_op_num_threads,
             level=0,
+            timing_cache=encode_path(getattr(options, "timing_cache", None) or ""),
             reference=int(options.graph_optimization_level) == 0,
             fp16=_is_on(tuning.get("trt_fp16_enable", False)),
             tf32=_is_on(tuning.get("use_tf32", True)),

@@ -8,6 +8,7 @@
 #include "api/devices.h"
 #include "api/options.h"
 #include "api/sample.h"
+#include "api/timings.h"
 #include "base/os.h"
 #include "base/version.h"
 #include "cpu/cpu.h"
@@ -22,6 +23,7 @@ typedef struct request {
     const char *folder;
     ig_engine *engine;
     ig_arena scratch;
+    ig_timings *timings;
 } request;
 
 /* ---- Building plans ---- */
@@ -71,10 +73,17 @@ static ig_status build_fallback(const ig_engine *engine, ig_arena *arena, ig_pla
     return ig_build_plan(&build, arena, plan);
 }
 
+/* Lets a build report to the caller, and use the caller's timings. */
+static void involve_caller(const request *r, ig_build *build) {
+    build->progress = r->options->progress;
+    build->timings = &r->timings->cache;
+    build->timing_policy = r->options->timing_policy;
+}
+
 static ig_status build_plan(const request *r, const ig_backend *backend, int level,
                             ig_plan_image *plan) {
     ig_build build = build_of(r->engine, backend, level);
-    build.progress = r->options->progress;
+    involve_caller(r, &build);
     return ig_build_plan(&build, &r->engine->arena, plan);
 }
 
@@ -116,7 +125,7 @@ static ig_status make_twin(request *r, int level, ig_arena *arena, ig_engine **m
     if (engine->settings.precision.marks_survivors)
         keep_outputs(engine, &r->scratch, &build.settings.precision);
     build.log = twin->log;
-    build.progress = r->options->progress;
+    involve_caller(r, &build);
     ig_plan_image *plan = IG_NEW(arena, ig_plan_image, 1);
     IG_TRY(ig_build_plan(&build, arena, plan));
     return adopt_plan(twin, plan);
@@ -317,9 +326,11 @@ static ig_status set_up(void *argument) {
     engine->fallback = IG_NEW(&engine->arena, ig_fallback, 1);
     engine->fallback->build = build_fallback;
     engine->fallback->lock = ig_new_lock(&engine->arena);
-    if (!r->path) return r->fill(r);
-    IG_TRY(ig_map_file(&engine->arena, r->path, &r->memory));
-    return ig_where(r->fill(r), "%s", r->path);
+    if (r->path) IG_TRY(ig_map_file(&engine->arena, r->path, &r->memory));
+    IG_TRY(ig_open_timings(r->timings, r->options));
+    IG_TRY(r->path ? ig_where(r->fill(r), "%s", r->path) : r->fill(r));
+    ig_save_timings(r->timings, r->options);
+    return IG_OK;
 }
 
 static ig_status make_engine(request r, ig_engine **engine) {
@@ -328,7 +339,9 @@ static ig_status make_engine(request r, ig_engine **engine) {
     if (!r.options) r.options = &ig_default_options;
     r.engine = calloc(1, sizeof *r.engine);
     if (!r.engine) return ig_no_memory();
+    r.timings = &(ig_timings){0};
     ig_status status = ig_protect(set_up, &r);
+    ig_arena_free(&r.timings->arena);
     ig_arena_free(&r.scratch);
     if (status)
         ig_engine_free(r.engine);

@@ -13,6 +13,8 @@ struct ig_options {
     bool strict;
     ig_logger log;
     ig_progress progress;
+    const char *timing_cache; /* its path, or NULL */
+    ig_timing_policy timing_policy;
 };
 
 extern const ig_options ig_default_options;

@@ -11,6 +11,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <time.h>
@@ -146,6 +147,35 @@ ig_status ig_write_file(const char *path, const ig_bytes *parts, size_t count) {
     return status;
 }
 
+bool ig_is_missing(const char *path) {
+    return access(path, F_OK) && errno == ENOENT;
+}
+
+static void unlock(void *file) {
+    if (*(int *)file >= 0) close(*(int *)file);
+    *(int *)file = -1;
+}
+
+static bool is_still_at(int file, const char *path) {
+    struct stat opened, now;
+    return !fstat(file, &opened) && !stat(path, &now) && opened.st_dev == now.st_dev &&
+           opened.st_ino == now.st_ino;
+}
+
+ig_status ig_lock_file(ig_arena *arena, const char *path) {
+    int *file = ig_duplicate(arena, &(int){-1}, sizeof *file);
+    ig_arena_defer(arena, unlock, file);
+    /* The last holder may have replaced the file that this waited for. */
+    do {
+        unlock(file);
+        *file = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+        if (*file < 0) return file_error("write", path);
+        while (flock(*file, LOCK_EX))
+            if (errno != EINTR) return file_error("lock", path);
+    } while (!is_still_at(*file, path));
+    return IG_OK;
+}
+
 void ig_make_folders(ig_arena *arena, const char *path) {
     if (!mkdir(path, 0700) || errno != ENOENT) return;
     const char *parent = ig_folder_of(arena, path);
@@ -190,14 +220,18 @@ double ig_seconds(void) {
     return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
 }
 
+/* The start of one of the kernel's files, terminated; empty if it cannot be read. */
+static void read_start(const char *path, char *text, size_t capacity) {
+    int file = open(path, O_RDONLY | O_CLOEXEC);
+    ssize_t size = file < 0 ? 0 : read(file, text, capacity - 1);
+    text[ig_max(size, 0)] = '\0';
+    if (file >= 0) close(file);
+}
+
 /* Reads up to two numbers; those that are missing, or "max", are 0. */
 static void read_numbers(const char *path, int64_t numbers[2]) {
-    char text[64] = "", *rest = text;
-    int file = open(path, O_RDONLY | O_CLOEXEC);
-    if (file >= 0) {
-        if (read(file, text, sizeof text - 1) < 0) text[0] = '\0';
-        close(file);
-    }
+    char text[64], *rest = text;
+    read_start(path, text, sizeof text);
     for (int i = 0; i < 2; i++) numbers[i] = strtoll(rest, &rest, 10);
 }
 
@@ -215,4 +249,20 @@ int ig_usable_cpus(void) {
     int64_t cpus = sched_getaffinity(0, sizeof allowed, &allowed) ? sysconf(_SC_NPROCESSORS_ONLN)
                                                                   : CPU_COUNT(&allowed);
     return (int)ig_max(1, ig_min(cpus, cpu_quota()));
+}
+
+const char *ig_processor_name(ig_arena *arena) {
+    static const char *const fields[] = {"\nmodel name", "\ncpu family", "\nmodel\t",
+                                         "\nCPU implementer", "\nCPU part"};
+    char text[2048];
+    read_start("/proc/cpuinfo", text, sizeof text);
+    const char *name = "";
+    for (size_t i = 0; i < IG_COUNT_OF(fields); i++) {
+        const char *line = strstr(text, fields[i]), *value = line ? strstr(line, ": ") : NULL;
+        if (!value) continue;
+        value += strlen(": ");
+        name =
+            ig_format(arena, "%s%s%.*s", name, *name ? " " : "", (int)strcspn(value, "\n"), value);
+    }
+    return name;
 }

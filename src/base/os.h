@@ -18,6 +18,12 @@ const char *ig_folder_of(ig_arena *arena, const char *path);
  * whole or not at all. */
 ig_status ig_write_file(const char *path, const ig_bytes *parts, size_t count);
 
+/* Whether nothing has this path. */
+bool ig_is_missing(const char *path);
+/* Waits for the sole right to replace a file, which it makes if need be, and holds that for the
+ * life of the arena. */
+ig_status ig_lock_file(ig_arena *arena, const char *path);
+
 /* Makes a folder and those above it, for this user alone. Using it shows whether that worked. */
 void ig_make_folders(ig_arena *arena, const char *path);
 
@@ -40,5 +46,7 @@ void ig_os_free(void *block);
 double ig_seconds(void);
 /* The CPUs that this process may use, given its affinity and its control group's quota. */
 int ig_usable_cpus(void);
+/* Tells one model of processor from another. */
+const char *ig_processor_name(ig_arena *arena);
 
 #endif

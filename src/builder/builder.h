@@ -2,7 +2,10 @@
 #ifndef IG_BUILDER_BUILDER_H
 #define IG_BUILDER_BUILDER_H
 
+#include <ingot/tuning.h>
+
 #include "backend/device.h"
+#include "builder/timing_cache.h"
 #include "runtime/engine_file.h"
 #include "runtime/settings.h"
 
@@ -23,6 +26,8 @@ typedef struct ig_build {
     int threads;
     ig_logger log;
     ig_progress progress;
+    ig_timing_cache *timings; /* may be NULL at level 0 */
+    ig_timing_policy timing_policy;
 } ig_build;
 
 /* The plan lives in `arena`, and may borrow the source's blobs. */
@@ -44,7 +49,7 @@ ig_status ig_estimate_inputs(const ig_settings *settings, ig_graph *g);
 bool ig_add_guard(ig_graph *g);
 /* For a device: keeps on the host the nodes that only work out sizes, by setting their `tactic`. */
 void ig_mark_shape_work(ig_graph *g);
-/* Sets each other node's `tactic`. */
+/* Sets each other node's `tactic` and `threads`. */
 ig_status ig_choose_tactics(const ig_build *build, ig_arena *scratch, const ig_nodes *nodes);
 /* For a device: gives each value its place, adds the copies, and warns of layers left on the host.
  */
@@ -74,7 +79,7 @@ ig_status ig_compile_kernels(const ig_build *build, ig_arena *scratch, ig_kernel
 /* Padded as for a call, aligned, and NULL where an input is no constant. */
 const ig_tensor **ig_constant_inputs(ig_arena *arena, const ig_node *node);
 /* Equal for nodes that a tactic cannot tell apart: with `weights`, by what they hold, and
- * otherwise by their types and estimated shapes. */
+ * otherwise by their types and estimated shapes, in a form that holds in any process. */
 ig_bytes ig_layer_signature(ig_arena *arena, const ig_node *node, bool weights);
 
 #endif

@@ -6,6 +6,7 @@
 typedef struct key {
     ig_arena *arena;
     IG_LIST(int64_t) words;
+    bool weights;
 } key;
 
 static void add(key *k, int64_t word) {
@@ -18,6 +19,25 @@ static void add_bytes(key *k, const void *data, size_t size) {
 
 static void add_text(key *k, const char *text) {
     add_bytes(k, text, text ? strlen(text) : 0);
+}
+
+static void add_node(key *k, const ig_node *node);
+
+static void add_tensor(key *k, const ig_tensor *tensor) {
+    add(k, tensor->dtype);
+    add_bytes(k, tensor->dim, (size_t)tensor->rank * sizeof *tensor->dim);
+    if (tensor->dtype != IG_STRING) add_bytes(k, tensor->data, ig_tensor_bytes(tensor));
+}
+
+/* Weights are shared only where such an attribute is the very same. A rough likeness will do for
+ * timing, whose keys must hold no address. */
+static void add_nested_attr(key *k, const ig_attr *attr) {
+    if (k->weights)
+        add(k, (int64_t)(intptr_t)attr->tensor);
+    else if (attr->kind == IG_ATTR_TENSOR)
+        add_tensor(k, attr->tensor);
+    else if (attr->kind == IG_ATTR_GRAPH)
+        for (const ig_node *node = attr->graph->first; node; node = node->next) add_node(k, node);
 }
 
 static void add_attr(key *k, const ig_attr *attr) {
@@ -33,14 +53,14 @@ static void add_attr(key *k, const ig_attr *attr) {
     case IG_ATTR_STRINGS:
         for (size_t i = 0; i < attr->strings.count; i++) add_text(k, attr->strings.items[i].data);
         break;
-    default: add(k, (int64_t)(intptr_t)attr->tensor); /* alike only if it is the very same */
+    default: add_nested_attr(k, attr);
     }
 }
 
-static void add_value(key *k, const ig_value *value, bool weights) {
+static void add_value(key *k, const ig_value *value) {
     const ig_tensor *constant = value ? value->fact.constant : NULL;
     add(k, !value ? 0 : constant ? 1 : 2);
-    if (!value || (weights && !constant)) return;
+    if (!value || (k->weights && !constant)) return;
     const ig_type *type = &value->fact.type;
     add(k, type->dtype);
     add(k, type->rank);
@@ -48,18 +68,22 @@ static void add_value(key *k, const ig_value *value, bool weights) {
         add(k, ig_dim_is_const(type->dim[i]));
         add(k, ig_dim_estimate(type->dim[i]));
     }
-    if (weights) add(k, (int64_t)(intptr_t)constant->data);
+    if (k->weights) add(k, (int64_t)(intptr_t)constant->data);
+}
+
+static void add_node(key *k, const ig_node *node) {
+    add_text(k, node->op->domain);
+    add_text(k, node->op->name);
+    add_text(k, node->tactic);
+    add(k, node->in_count);
+    add(k, node->out_count);
+    for (int i = 0; i < node->in_count; i++) add_value(k, node->in[i]);
+    for (int i = 0; i < node->out_count; i++) add_value(k, node->out[i]);
+    for (size_t i = 0; i < node->attrs.count; i++) add_attr(k, &node->attrs.items[i]);
 }
 
 ig_bytes ig_layer_signature(ig_arena *arena, const ig_node *node, bool weights) {
-    key k = {.arena = arena};
-    add_text(&k, node->op->domain);
-    add_text(&k, node->op->name);
-    add_text(&k, node->tactic);
-    add(&k, node->in_count);
-    add(&k, node->out_count);
-    for (int i = 0; i < node->in_count; i++) add_value(&k, node->in[i], weights);
-    for (int i = 0; i < node->out_count; i++) add_value(&k, node->out[i], weights);
-    for (size_t i = 0; i < node->attrs.count; i++) add_attr(&k, &node->attrs.items[i]);
+    key k = {.arena = arena, .weights = weights};
+    add_node(&k, node);
     return (ig_bytes){k.words.items, k.words.count * sizeof(int64_t)};
 }

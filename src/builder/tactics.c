@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/os.h"
 #include "builder/trial.h"
 
 /* Weights beyond this do not stay in cache from one run to the next. */
@@ -16,8 +17,10 @@ static const struct {
     double cost_ratio; /* to the cheapest, up to which a tactic is timed */
     size_t contenders;
     int rounds;
+    bool tunes_threads;
 } effort[IG_HIGHEST_LEVEL + 1] = {
-    {1, 1, 0}, {1.15, 2, 3}, {1.3, 3, 4}, {1.7, 5, 6}, {3, 10, 10}, {INFINITY, SIZE_MAX, 20},
+    {1, 1, 0, false},  {1.15, 2, 3, false}, {1.3, 3, 4, false},
+    {1.7, 5, 6, true}, {3, 10, 10, true},   {INFINITY, SIZE_MAX, 20, true},
 };
 
 typedef struct chooser {
@@ -29,7 +32,7 @@ typedef struct chooser {
     ig_arena bench_arena;
     ig_bench *bench;             /* opened for a device's first trial */
     const char *denied, *forced; /* lists of patterns, or NULL */
-    ig_map winners;              /* by signature */
+    const char *machine;         /* as the timing cache knows it; set when first needed */
     IG_LIST(ig_contender) field;
 } chooser;
 
@@ -72,9 +75,13 @@ static bool is_allowed(const chooser *c, const ig_tactic *tactic, const ig_node 
            (!tactic->uses_tf32 || may_round(c->build, node)) && !is_listed(c->denied, tactic->name);
 }
 
+static int units_of(const ig_build *build) {
+    return build->backend->place == IG_DEVICE ? build->backend->units : build->threads;
+}
+
 static void add_contenders(chooser *c, const ig_node *node, bool only_forced) {
     const ig_backend *backend = c->build->backend;
-    int units = backend->place == IG_DEVICE ? backend->units : c->build->threads;
+    int units = units_of(c->build);
     for (const ig_tactic *const *family = backend->families; *family; family++)
         for (const ig_tactic *t = *family; t->name; t++)
             if (ig_tactic_fits(t, node) && is_allowed(c, t, node) &&
@@ -122,14 +129,14 @@ static ig_status race(const ig_trial *trial, ig_contender *field, size_t count) 
 
 /* The fastest that is accurate; the untimed ones come last, by cost. NULL if none is. */
 static ig_status pick_accurate(chooser *c, ig_trial *trial, size_t timed,
-                               const ig_tactic **winner) {
+                               const ig_contender **winner) {
     ig_contender *field = c->field.items;
     for (size_t tried = 0; tried < c->field.count; tried++) {
         ig_contender *next = tried < timed ? leader(field, timed) : &field[tried];
         if (tried >= timed) IG_TRY(ig_enter_trial(trial, next, 1));
         bool agrees;
         IG_TRY(ig_check_contender(trial, next, &agrees));
-        *winner = next->tactic;
+        *winner = next;
         if (agrees) return IG_OK;
         ig_log(&c->build->log, IG_LOG_VERBOSE, "%s: %s is not accurate enough", trial->node->name,
                next->tactic->name);
@@ -142,7 +149,13 @@ static ig_status pick_accurate(chooser *c, ig_trial *trial, size_t timed,
     return IG_OK;
 }
 
-static ig_status hold_trial(chooser *c, const ig_node *node, const ig_tactic **winner) {
+static bool tunes_threads(const chooser *c, const ig_node *node) {
+    return effort[c->build->settings.level].tunes_threads &&
+           ig_may_want_fewer_threads(c->build, node);
+}
+
+/* Leaves the verdict as it is if the layer cannot be tried. */
+static ig_status hold_trial(chooser *c, const ig_node *node, ig_verdict *verdict) {
     ig_arena_reset(&c->trial_arena);
     ig_trial trial = {.build = c->build,
                       .arena = &c->trial_arena,
@@ -158,13 +171,68 @@ static ig_status hold_trial(chooser *c, const ig_node *node, const ig_tactic **w
     IG_TRY(ig_enter_trial(&trial, c->field.items, count));
     if (count > 1) IG_TRY(race(&trial, c->field.items, count));
     if (count == 1) c->field.items[0].seconds = 0;
-    return pick_accurate(c, &trial, count, winner);
+    const ig_contender *winner = c->field.items;
+    if (c->field.count > 1) IG_TRY(pick_accurate(c, &trial, count, &winner));
+    verdict->tactic = winner ? winner->tactic->name : "";
+    if (winner && tunes_threads(c, node)) verdict->threads = ig_tune_threads(&trial, winner);
+    return IG_OK;
 }
 
-static bool is_contender(const chooser *c, const ig_tactic *tactic) {
+/* ---- Verdicts ---- */
+
+static const char *machine_name(ig_arena *arena, const ig_backend *backend) {
+    const char *model = backend->place == IG_DEVICE ? backend->calls->describe(backend).name
+                                                    : ig_processor_name(arena);
+    return ig_format(arena, "%s on %s", backend->target, model ? model : "no card");
+}
+
+/* The rivals are part of it, so a layer is timed again when settings or a release change them. */
+static ig_bytes key_of(chooser *c, const ig_node *node) {
+    if (!c->machine) c->machine = machine_name(c->scratch, c->build->backend);
+    ig_bytes signature = ig_layer_signature(c->scratch, node, false);
+    uint64_t parts[] = {ig_hash(signature.data, signature.size), c->cold_weights, 0};
+    for (size_t i = 0; i < c->field.count; i++) {
+        const char *name = c->field.items[i].tactic->name;
+        parts[2] += ig_hash(name, strlen(name));
+    }
+    return ig_trial_key(c->scratch, c->machine, units_of(c->build), ig_hash(parts, sizeof parts));
+}
+
+/* NULL if no contender has the name. */
+static const ig_tactic *contender_named(const chooser *c, const char *name) {
     for (size_t i = 0; i < c->field.count; i++)
-        if (c->field.items[i].tactic == tactic) return true;
-    return false;
+        if (!strcmp(c->field.items[i].tactic->name, name)) return c->field.items[i].tactic;
+    return NULL;
+}
+
+/* From the timing cache, or else from a trial if the level holds any. */
+static ig_status reach_verdict(chooser *c, const ig_node *node, ig_verdict *verdict) {
+    const ig_build *build = c->build;
+    if (build->timing_policy == IG_IGNORE_TIMINGS)
+        return verdict->level ? hold_trial(c, node, verdict) : IG_OK;
+    ig_bytes key = key_of(c, node);
+    const ig_verdict *earlier = ig_find_verdict(build->timings, key);
+    bool is_known = earlier && earlier->level >= verdict->level;
+    /* That no tactic was accurate says more of one layer's weights than of the next's. */
+    if (is_known && contender_named(c, earlier->tactic)) {
+        *verdict = *earlier;
+        return IG_OK;
+    }
+    if (!verdict->level) return IG_OK;
+    if (!is_known && build->timing_policy == IG_REQUIRE_TIMINGS)
+        return ig_fail(IG_BAD_ARGUMENT,
+                       "the timing cache has no timing of it from level %d or higher, for %s with "
+                       "%d threads",
+                       verdict->level, c->machine, units_of(build));
+    IG_TRY(hold_trial(c, node, verdict));
+    ig_record_verdict(build->timings, key, *verdict);
+    return IG_OK;
+}
+
+static bool has_a_choice(const chooser *c, const ig_node *node) {
+    const ig_build *build = c->build;
+    if (!build->settings.level) return build->timings && build->timings->trials.count;
+    return c->field.count > 1 || tunes_threads(c, node);
 }
 
 static ig_status choose(chooser *c, ig_node *node) {
@@ -172,19 +240,16 @@ static ig_status choose(chooser *c, ig_node *node) {
     if (node->tactic || (for_device && !ig_suits_device(node))) return IG_OK;
     find_contenders(c, node);
     if (!c->field.count) return IG_OK;
-    const ig_tactic *winner = c->field.items[0].tactic;
-    if (c->field.count > 1 && c->build->settings.level > 0) {
+    ig_verdict verdict = {.level = c->build->settings.level,
+                          .tactic = c->field.items[0].tactic->name};
+    if (has_a_choice(c, node)) {
         /* An epilogue would have to be compiled into each rival, and hardly changes their order. */
         const ig_node *tried = for_device ? ig_without_epilogue(c->scratch, node) : node;
-        ig_bytes key = ig_layer_signature(c->scratch, tried, false);
-        const ig_tactic *earlier = ig_map_get(&c->winners, key.data, key.size);
-        if (is_contender(c, earlier))
-            winner = earlier;
-        else
-            IG_TRY(ig_at_node(hold_trial(c, tried, &winner), node));
-        ig_map_put(c->scratch, &c->winners, key.data, key.size, (void *)winner);
+        IG_TRY(ig_at_node(reach_verdict(c, tried, &verdict), node));
     }
+    const ig_tactic *winner = contender_named(c, verdict.tactic);
     node->tactic = winner ? winner->name : NULL;
+    node->threads = verdict.threads;
     return IG_OK;
 }
 

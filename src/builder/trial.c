@@ -108,6 +108,11 @@ ig_status ig_enter_trial(ig_trial *trial, ig_contender *field, size_t count) {
     return IG_OK;
 }
 
+void ig_limit_threads(const ig_trial *trial, ig_contender *contender, int threads) {
+    contender->launch.threads = threads;
+    prepare(trial, &contender->launch);
+}
+
 static ig_status run(const ig_trial *trial, ig_launch *launch) {
     launch->scratch = trial->scratch->data;
     return launch->tactic->run(launch);

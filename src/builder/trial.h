@@ -40,6 +40,15 @@ ig_status ig_time_contender(const ig_trial *trial, ig_contender *contender);
 /* Whether it agrees with the reference kernel at sampled positions of the output. */
 ig_status ig_check_contender(ig_trial *trial, const ig_contender *contender, bool *agrees);
 
+/* Prepares it again, for fewer threads. */
+void ig_limit_threads(const ig_trial *trial, ig_contender *contender, int threads);
+
+/* ---- threads.c ---- */
+
+bool ig_may_want_fewer_threads(const ig_build *build, const ig_node *node);
+/* The most threads that a contender on the CPU gains from, or 0 for all. */
+int ig_tune_threads(const ig_trial *trial, const ig_contender *winner);
+
 /* ---- bench.c: what those do on a device ---- */
 
 ig_status ig_open_bench(const ig_backend *backend, ig_arena *arena, bool cold_weights,
