@@ -129,6 +129,28 @@ static void matmul_by_a_band_keeps_small_results(void **state) {
     check_tactics(o.layer);
 }
 
+/* Rows 1 and 4 have outliers, which every third column ignores or all but ignores. */
+static void matmul_keeps_outliers_from_other_columns(void **state) {
+    (void)state;
+    static const int positions[] = {4, 7, 13, 90};
+    for (size_t count = 1; count <= IG_COUNT_OF(positions); count++) {
+        operands o = positive_operands();
+        for (size_t i = 0; i < count; i++) {
+            o.a[DEPTH + positions[i]] = 1e7F;
+            o.a[4 * DEPTH + positions[i]] = 1e13F;
+            for (int j = 0; j < COLUMNS; j += 3) o.b[positions[i] * COLUMNS + j] = j % 2 * 1e-12F;
+        }
+        check_tactics(o.layer);
+    }
+}
+
+static void matmul_keeps_infinity(void **state) {
+    (void)state;
+    operands o = positive_operands();
+    for (int row = 0; row < 4; row++) o.a[row * DEPTH + 8 + row] = row % 2 ? INFINITY : -INFINITY;
+    check_tactics(o.layer);
+}
+
 static void matmul_keeps_nan_to_its_row_and_column(void **state) {
     (void)state;
     operands o = positive_operands();
@@ -395,6 +417,8 @@ int main(void) {
         cmocka_unit_test(matmul_paired_terms),
         cmocka_unit_test(matmul_of_unequal_scales),
         cmocka_unit_test(matmul_by_a_band_keeps_small_results),
+        cmocka_unit_test(matmul_keeps_outliers_from_other_columns),
+        cmocka_unit_test(matmul_keeps_infinity),
         cmocka_unit_test(matmul_keeps_nan_to_its_row_and_column),
         cmocka_unit_test(matmul_broadcasts_batches),
         cmocka_unit_test(relu_lets_nan_through),

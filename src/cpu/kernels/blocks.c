@@ -73,12 +73,14 @@ ig_block ig_block_at(const ig_blocks *b, int64_t task) {
     bool by_rows = b->split == IG_SPLIT_ROWS;
     int64_t down = by_rows ? within / b->column_blocks : within % b->row_blocks;
     int64_t across = by_rows ? within % b->column_blocks : within / b->row_blocks;
-    int64_t tiles = ig_ceil_div(e->rows, IG_TILE_ROWS), panels = ig_panel_count(e->columns);
+    /* Whole tiles would give one thread more rows than another, and leave none to make up for it.
+     */
+    int64_t unit = b->row_blocks <= b->threads ? 1 : IG_TILE_ROWS;
+    int64_t units = ig_ceil_div(e->rows, unit), panels = ig_panel_count(e->columns);
 
     ig_block block = {.batch = task / per_batch};
-    block.row = part_start(tiles, b->row_blocks, down) * IG_TILE_ROWS;
-    block.rows =
-        ig_min(e->rows, part_start(tiles, b->row_blocks, down + 1) * IG_TILE_ROWS) - block.row;
+    block.row = part_start(units, b->row_blocks, down) * unit;
+    block.rows = ig_min(e->rows, part_start(units, b->row_blocks, down + 1) * unit) - block.row;
     block.column = part_start(panels, b->column_blocks, across) * IG_PANEL;
     block.columns =
         ig_panel_start(e->columns, part_start(panels, b->column_blocks, across + 1)) - block.column;

@@ -5,6 +5,11 @@
 
 enum { TILE_ROWS = 5, VECTORS = IG_PANEL_VECTORS, ROWS_AHEAD = 3 };
 
+/* An element is lost among the others if it is below this share of their root mean square. A row is
+ * paired unless such elements outnumber the rest, with a zero counting for this much of one. */
+#define LOST_SHARE 0x1p-7F
+#define ZERO_VOTE 0x1p-4F
+
 /* Copies `count` floats times their factors, and adds their squares to a sum. Prefetches as many
  * from `later`. */
 IG_INLINE ig_vec copy_run(float *to, const float *from, const float *factors, int64_t count,
@@ -47,42 +52,56 @@ IG_INLINE float gather_row(const ig_product *p, const float *factors, int64_t ro
     return ig_sum_lanes(squares);
 }
 
-/* For a row whose squares leave float32's range. */
-static float extreme_scale(const float *data, int64_t count) {
-    ig_vec largest = ig_zero();
-    ig_ivec not_zero = {0};
-    for (int64_t k = 0; k < count; k += IG_LANES) {
-        ig_vec size = ig_vabs(ig_load_upto(data + k, count - k));
-        largest = ig_vmax(size, largest);
-        not_zero |= size != 0;
-    }
-    return ig_any(not_zero) ? ig_nearest_power_of_two(ig_max_lanes(largest) / 4) : 0;
-}
+/* One block of one row of A, times the scales of B's rows. */
+typedef struct gathered_row {
+    _Alignas(IG_CACHE_LINE) float data[IG_PAIRED_DEPTH];
+    float scale; /* near its root mean square; 0 if that is out of range or not a number */
+} gathered_row;
 
-IG_INLINE void scale_row(ig_scaled_row *row, int64_t count) {
-    float factor = row->scale == 0 ? 0 : 1 / row->scale;
-    ig_vec pairs = ig_zero();
+/* False if the row must not be paired, and `to` is then spoilt. */
+IG_INLINE bool scale_row(ig_scaled_row *to, const gathered_row *from, int64_t count) {
+    if (from->scale == 0) return false;
+    float factor = 1 / from->scale;
+    ig_vec pairs = ig_zero(), votes = ig_zero();
     for (int64_t k = 0; k < count; k += IG_LANES) {
-        ig_vec v = ig_load_upto(row->data + k, count - k) * factor;
-        ig_store(row->data + k, v);
+        ig_vec v = ig_load_upto(from->data + k, count - k) * factor;
+        ig_store(to->data + k, v);
         pairs += v * ig_swap_lanes(v, 1);
+        ig_vec against = ig_select(v == 0, ig_splat(-ZERO_VOTE), ig_splat(-1));
+        votes += ig_select(ig_vabs(v) >= LOST_SHARE, ig_splat(1), against);
     }
-    float sum = 0;
-    IG_EACH (i, IG_LANES / IG_PAIRED_STEP) sum += pairs[i * IG_PAIRED_STEP];
-    row->correction = -sum;
+    IG_EACH (half, 2) {
+        float sum = 0;
+        IG_EACH (i, IG_LANES / IG_PAIRED_STEP) sum += pairs[i * IG_PAIRED_STEP + 2 * half];
+        to->corrections[half] = -sum;
+    }
+    to->scale = from->scale;
+    return ig_sum_lanes(votes) >= 0;
 }
 
-/* Each row is finished while the next is gathered, to hide the wait for its scale. */
+/* Fills `rows` with the paired rows from the front, and the plain ones from the back. Each row is
+ * finished while the next is gathered, to hide the wait for its scale. */
 static void scale_block(const ig_product *p, const float *factors, int64_t start, int64_t count,
                         ig_scaled_row *rows) {
-    for (int64_t r = 0; r < p->rows; r++) {
-        float squares = gather_row(p, factors, r, start, count, rows[r].data);
-        rows[r].scale = squares > 0x1p-100F && squares < 0x1p100F
-                            ? ig_nearest_power_of_two(sqrtf(squares / (float)count))
-                            : extreme_scale(rows[r].data, count);
-        if (r) scale_row(&rows[r - 1], count);
+    gathered_row gathered[2];
+    ig_scaled_row *front = rows, *back = rows + p->rows;
+    for (int64_t r = 0; r <= p->rows; r++) {
+        if (r < p->rows) {
+            gathered_row *next = &gathered[r % 2];
+            float squares = gather_row(p, factors, r, start, count, next->data);
+            bool in_range = squares > 0x1p-100F && squares < 0x1p100F;
+            next->scale = in_range ? ig_nearest_power_of_two(sqrtf(squares / (float)count)) : 0;
+        }
+        if (r == 0) continue;
+        const gathered_row *last = &gathered[(r - 1) % 2];
+        bool paired = scale_row(front, last, count);
+        ig_scaled_row *row = paired ? front++ : --back;
+        row->index = r - 1;
+        row->paired = paired;
+        if (paired) continue;
+        memcpy(row->data, last->data, (size_t)count * sizeof(float));
+        row->scale = 1;
     }
-    scale_row(&rows[p->rows - 1], count);
 }
 
 /* One panel of B over one block of the depth. */
@@ -94,20 +113,25 @@ typedef struct strip {
     uintptr_t ahead, ahead_step; /* as in ig_gemm */
 } strip;
 
-IG_INLINE void add_pair(ig_sums sum, const ig_scaled_row *a, int64_t k, const float *b,
-                        const int height) {
+/* Adds terms k and k + 1. Every other vector pairs them: the even ones in the first half of a step,
+ * and the odd ones in the second. Then a factor is not needed again once a weight has been added to
+ * it, which saves the two registers that AVX2 lacks. */
+IG_INLINE void add_half_step(ig_sums sum, const ig_scaled_row *a, int64_t k, const float *b,
+                             const int half, const int height) {
     ig_vec b0[VECTORS], b1[VECTORS];
     IG_EACH (j, VECTORS) {
         b0[j] = ig_load(b + j * IG_LANES);
         b1[j] = ig_load(b + IG_PANEL + j * IG_LANES);
     }
     IG_EACH (i, height) {
-        ig_vec left = ig_splat(a[i].data[k]), right = ig_splat(a[i].data[k + 1]);
-        IG_EACH (j, VECTORS) {
-            left += b1[j];
-            right += b0[j];
-            sum[i][j] = ig_accumulate(sum[i][j], left, right);
-        }
+        ig_vec a0 = ig_splat(a[i].data[k]);
+        IG_EACH (j, VECTORS)
+            if (j % 2 != half) sum[i][j] = ig_accumulate(sum[i][j], a0, b0[j]);
+        ig_vec a1 = ig_splat(a[i].data[k + 1]); /* any sooner, and GCC spills a sum */
+        IG_EACH (j, VECTORS)
+            if (j % 2 != half) sum[i][j] = ig_accumulate(sum[i][j], a1, b1[j]);
+        IG_EACH (j, VECTORS)
+            if (j % 2 == half) sum[i][j] = ig_accumulate(sum[i][j], a0 + b1[j], a1 + b0[j]);
     }
 }
 
@@ -121,60 +145,87 @@ IG_INLINE void add_term(ig_sums sum, const ig_scaled_row *a, int64_t k, const fl
     }
 }
 
-/* Undoes the scaling, and adds what C held. */
-IG_INLINE void unscale(const strip *s, ig_sums sum, const int height) {
-    const float *start = s->target.start;
+/* Undoes the scaling, adds what C held, and stores each row in its own place. */
+IG_INLINE void finish_tile(const strip *s, ig_sums sum, const int height) {
+    const ig_target t = s->target;
     IG_EACH (i, height) {
+        int64_t row = s->a[i].index;
         ig_vec row_scale = ig_splat(s->a[i].scale);
-        IG_EACH (j, VECTORS)
-            sum[i][j] = ig_fma(sum[i][j] * ig_load(s->scales + j * IG_LANES), row_scale,
-                               ig_load(start + j * IG_LANES));
-        start += s->target.start_stride;
+        IG_EACH (j, VECTORS) {
+            ig_vec v = ig_fma(sum[i][j] * ig_load(s->scales + j * IG_LANES), row_scale,
+                              ig_load(t.start + row * t.start_stride + j * IG_LANES));
+            if (t.addend) v += ig_load(t.addend + row * t.addend_stride + j * IG_LANES);
+            if (t.clamp) v = ig_clamp(v, ig_splat(t.low), ig_splat(t.high));
+            ig_store(t.c + row * t.c_stride + j * IG_LANES, v);
+        }
     }
 }
 
-IG_INLINE void tile(strip *s, const int height) {
-    ig_prefetch_for_tile(&s->target, height);
-    ig_prefetch_rows(s->target.c, s->target.c_stride, height);
+IG_INLINE void prefetch_target(const strip *s, const int height) {
+    const ig_target *t = &s->target;
+    if (t->fetch) ig_fetch_some(t->fetch);
+    IG_EACH (i, height) {
+        __builtin_prefetch(t->c + s->a[i].index * t->c_stride);
+        if (t->addend) __builtin_prefetch(t->addend + s->a[i].index * t->addend_stride);
+    }
+}
+
+IG_INLINE void tile(strip *s, const int height, const bool paired) {
+    prefetch_target(s, height);
     const ig_scaled_row *a = s->a;
     ig_sums sum;
     IG_EACH (i, height)
-        IG_EACH (j, VECTORS) sum[i][j] = ig_load(s->corrections + j * IG_LANES) + a[i].correction;
+        IG_EACH (j, VECTORS)
+            sum[i][j] = paired ? ig_load(s->corrections + j * IG_LANES) + a[i].corrections[j % 2]
+                               : ig_zero();
     const float *b = s->b;
     uintptr_t ahead = s->ahead, ahead_step = s->ahead_step;
     for (int64_t k = 0, depth = s->depth; k != depth; k += IG_PAIRED_STEP) {
         __builtin_prefetch((const void *)ahead, 0, 2);
-        add_pair(sum, a, k, b, height);
-        add_term(sum, a, k + 2, b + 2 * IG_PANEL, height);
-        add_term(sum, a, k + 3, b + 3 * IG_PANEL, height);
+        if (paired) {
+            IG_EACH (half, 2)
+                add_half_step(sum, a, k + 2 * half, b + 2 * half * IG_PANEL, half, height);
+        } else {
+            IG_EACH (term, IG_PAIRED_STEP) add_term(sum, a, k + term, b + term * IG_PANEL, height);
+        }
         b += IG_PAIRED_STEP * IG_PANEL;
         ahead += ahead_step;
     }
     s = ig_opaque(s);
     s->ahead = ahead;
-    unscale(s, sum, height);
-    ig_store_tile(&s->target, sum, height, VECTORS, IG_LANES);
+    finish_tile(s, sum, height);
     s->a += height;
 }
 
-#define EACH_HEIGHT(X) X(1) X(2) X(3) X(4) X(5)
-#define DEFINE_TILES(height)                                                                       \
-    static void tiles_##height(strip *s, int64_t rows) {                                           \
-        for (; rows; rows -= (height)) tile(ig_opaque(s), height);                                 \
+#define EACH_HEIGHT(X, paired) X(1, paired) X(2, paired) X(3, paired) X(4, paired) X(5, paired)
+#define EACH_TILE(X) EACH_HEIGHT(X, 0) EACH_HEIGHT(X, 1)
+#define DEFINE_TILES(height, paired)                                                               \
+    static void tiles_##height##_##paired(strip *s, int64_t rows) {                                \
+        for (; rows; rows -= (height)) tile(ig_opaque(s), height, paired);                         \
     }
-#define LIST_TILES(height) [height] = tiles_##height,
+#define LIST_TILES(height, paired) [paired][height] = tiles_##height##_##paired,
 
-EACH_HEIGHT(DEFINE_TILES)
-static void (*const tiles[TILE_ROWS + 1])(strip *, int64_t) = {EACH_HEIGHT(LIST_TILES)};
+EACH_TILE(DEFINE_TILES)
+static void (*const tiles[2][TILE_ROWS + 1])(strip *, int64_t) = {EACH_TILE(LIST_TILES)};
+
+/* Runs the strip's next rows, which are all of one kind. */
+static void run_rows(strip *s, int64_t rows, bool paired) {
+    if (rows == 0) return;
+    ig_row_split split = ig_split_rows(rows, TILE_ROWS);
+    tiles[paired][split.height](s, split.tall_rows);
+    if (split.tall_rows < rows) tiles[paired][split.height - 1](s, rows - split.tall_rows);
+}
 
 /* Runs the paired panels over a block of the depth. `first_column` is the product's in B. */
 static void run_block(const ig_product *p, const ig_paired *weights, int64_t first_column,
                       int64_t block, const ig_scaled_row *rows) {
     int64_t start = block * weights->block_depth;
     int64_t end = ig_min(p->depth, start + weights->block_depth);
-    ig_row_split split = ig_split_rows(p->rows, TILE_ROWS);
+    int64_t paired_rows = p->rows;
+    while (paired_rows && !rows[paired_rows - 1].paired) paired_rows--;
     strip s = {.depth = end - start};
-    s.ahead_step = ig_prefetch_step(IG_PAIRED_STEP * IG_PANEL * sizeof(float), split.count);
+    s.ahead_step = ig_prefetch_step(IG_PAIRED_STEP * IG_PANEL * sizeof(float),
+                                    ig_ceil_div(p->rows, TILE_ROWS));
     const float *after = end == p->depth ? p->next_b : p->b + end * IG_PANEL;
     for (int64_t panel = 0, count = ig_panel_count(p->columns); panel < count; panel++) {
         int64_t column = panel * IG_PANEL;
@@ -186,8 +237,8 @@ static void run_block(const ig_product *p, const ig_paired *weights, int64_t fir
         s.ahead = (uintptr_t)(panel + 1 < count ? s.b + IG_PANEL * p->depth : after ? after : s.b);
         s.a = rows;
         s.target = ig_target_of(p, column, start == 0, end == p->depth);
-        tiles[split.height](&s, split.tall_rows);
-        if (split.tall_rows < p->rows) tiles[split.height - 1](&s, p->rows - split.tall_rows);
+        run_rows(&s, paired_rows, true);
+        run_rows(&s, p->rows - paired_rows, false);
     }
 }
 

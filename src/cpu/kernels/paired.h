@@ -11,8 +11,9 @@
  * Adding an a to a b is accurate only if they are of a size. So B's rows and columns, and then A's
  * rows, are scaled to about 1 by powers of two, which is exact. The error is then close to a plain
  * product's, provided that most of a column of B is near its mean size. A panel of which that is
- * not true (sparse, masked or not finite) stays as it is and goes to ig_gemm. An infinity in A may
- * give NaN where a plain product gives infinity. Bits do not depend on how calls divide C. */
+ * not true (sparse, masked or not finite) stays as it is and goes to ig_gemm. Likewise, a block of
+ * a row of A that is not finite, or in which a few elements dwarf the rest, gets plain terms only.
+ * Bits do not depend on how calls divide C. */
 #ifndef IG_CPU_KERNELS_PAIRED_H
 #define IG_CPU_KERNELS_PAIRED_H
 
@@ -70,8 +71,10 @@ void ig_pair_weights(float *packed, int64_t depth, int64_t columns);
 /* One block of one row of A, scaled. */
 typedef struct ig_scaled_row {
     _Alignas(64) float data[IG_PAIRED_DEPTH];
-    float correction; /* minus the sum of a0 a1 */
-    float scale;      /* what undoes the scaling */
+    float corrections[2]; /* minus the sum of a0 a1, over the first and second halves of steps */
+    float scale;          /* what undoes the scaling */
+    bool paired;
+    int64_t index; /* of the row in the product */
 } ig_scaled_row;
 
 /* ig_gemm, for a product whose `b` points at a panel of `weights`.

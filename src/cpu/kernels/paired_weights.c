@@ -14,7 +14,7 @@ static float *panel_of(const ig_paired *b, int64_t panel) {
     return b->panels + panel * IG_PANEL * b->depth;
 }
 
-/* Signs alternate from one pair to the next, so that the sums of a0 a1 stay small even when A has
+/* Signs alternate from one step to the next, so that the sums of a0 a1 stay small even when A has
  * no negative element. A row of zeros gets 0. */
 static void find_row_scales(const ig_paired *b) {
     int64_t panels = regular_panels(b->columns);
@@ -32,7 +32,7 @@ static void find_row_scales(const ig_paired *b) {
         float scale = b->row_scales[k] == 0 ? 0
                       : isfinite(mean)      ? ig_nearest_power_of_two(mean)
                                             : 1;
-        b->row_scales[k] = k % (2 * IG_PAIRED_STEP) ? scale : -scale;
+        b->row_scales[k] = k % 2 || k / IG_PAIRED_STEP % 2 ? scale : -scale;
     }
 }
 
@@ -75,8 +75,8 @@ static bool measure_panel(const ig_paired *b, const float *panel, ig_vec *means)
     return dense && !has_masked_row(b, panel);
 }
 
-/* Scales one step of a panel, and takes its b0 b1 from the corrections. In the paired rows, each
- * vector but the first is stored as its difference from the one before. */
+/* Scales one step of a panel, and takes its b0 b1 from the corrections. Even vectors pair the first
+ * two rows, and odd ones the last two. */
 IG_INLINE void pair_step(float *rows, const float *row_scales, const ig_vec *factors,
                          ig_vec *corrections) {
     ig_vec scaled[IG_PAIRED_STEP][IG_PANEL_VECTORS];
@@ -85,11 +85,11 @@ IG_INLINE void pair_step(float *rows, const float *row_scales, const ig_vec *fac
         IG_EACH (j, IG_PANEL_VECTORS) {
             float *at = rows + k * IG_PANEL + j * IG_LANES;
             scaled[k][j] = ig_load(at) * factor * factors[j];
-            ig_store(at, k < 2 && j ? scaled[k][j] - scaled[k][j - 1] : scaled[k][j]);
+            ig_store(at, scaled[k][j]);
         }
     }
     IG_EACH (j, IG_PANEL_VECTORS)
-        corrections[j] = ig_fma(-scaled[0][j], scaled[1][j], corrections[j]);
+        corrections[j] = ig_fma(-scaled[j % 2 * 2][j], scaled[j % 2 * 2 + 1][j], corrections[j]);
 }
 
 static void pair_panel(const ig_paired *b, int64_t panel, const ig_vec *means) {
