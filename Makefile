@@ -16,7 +16,7 @@ export OPENVINO_TELEMETRY_OPTOUT = 1
 MAKEFLAGS += --no-print-directory
 
 .PHONY: all everything install demo test test-sanitized lint format operators bench trained fuzz clean
-.PHONY: bench-others
+.PHONY: bench-others bench-trained
 .PHONY: gpu-models gpu-conformance gpu-compile gpu-bundle current-bundle gpu-check gpu-bench
 
 all:
@@ -83,6 +83,13 @@ bench: everything $(VENV)/bench
 bench-others: everything $(VENV)/bench
 	$(PYTHON) bench/others.py $(BUILD)/others
 	$(IN_TREE) $(PYTHON) bench/race.py $(BUILD)/others --ingot $(BUILD)/ingot $(BENCH_FLAGS)
+
+bench-trained: everything $(VENV)/bench
+	$(PYTHON) tests/trained/export.py $(BUILD)/exported
+	PYTHONPATH=$(BUILD)/python:tests/trained \
+	    $(PYTHON) bench/trained.py $(BUILD)/trained $(BUILD)/published $(BUILD)/exported
+	$(IN_TREE) $(PYTHON) bench/race.py $(BUILD)/trained --ingot $(BUILD)/ingot $(BENCH_FLAGS)
+	$(PYTHON) bench/reference_share.py $(BUILD)/trained --ingot $(BUILD)/ingot
 
 trained: everything $(VENV)/bench
 	$(IN_TREE) $(PYTHON) tests/trained/published.py $(BUILD)/published

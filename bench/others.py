@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Export a second set of models, of other families, sizes and batches than zoo.py's.
 
-    others.py OUT_DIR [NAME ...] [--batch N]      needs torch, torchvision, timm, onnx
+    others.py OUT_DIR [NAME ...] [--batch N]      needs torch, torchvision, timm, transformers, onnx
 
 It shows whether speed carries over from the first set. race.py times it in the same way.
 """
@@ -12,6 +12,7 @@ from itertools import pairwise
 import timm
 import torch
 import torchvision
+import transformers
 from torch import Tensor, nn
 from zoo import Case, conv, main
 
@@ -111,6 +112,45 @@ def video_3d() -> nn.Module:
     )
 
 
+class Tokens(nn.Module):
+    """The first result of a model of transformers', which may also decode the same tokens."""
+
+    def __init__(self, model: nn.Module) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, ids: Tensor, mask: Tensor) -> Tensor:
+        decoded = {"decoder_input_ids": ids[:, :24], "decoder_attention_mask": mask[:, :24]}
+        more = decoded if self.model.config.is_encoder_decoder else {}
+        return self.model(ids, attention_mask=mask, **more)[0]
+
+
+def tokens(family: str, batch: int, length: int, **sizes: int) -> Case:
+    config = transformers.AutoConfig.for_model(family, vocab_size=2000, use_cache=False, **sizes)
+    mask = (torch.arange(length) < length - 3 * torch.arange(batch)[:, None]).long()
+    model = Tokens(transformers.AutoModel.from_config(config))
+    return model, (torch.randint(2000, (batch, length)), mask)
+
+
+def llama() -> Case:
+    """Rotary positions, shared keys and values, RMS normalization and gated layers."""
+    heads = {"num_attention_heads": 8, "num_key_value_heads": 2}
+    return tokens(
+        "llama", 1, 200, num_hidden_layers=3, hidden_size=512, intermediate_size=1376, **heads
+    )
+
+
+def torch_encoder() -> Case:
+    """nn.MultiheadAttention, with the sequence ahead of the batch."""
+    layers = [nn.TransformerEncoderLayer(256, 8, 1024) for _ in range(4)]
+    return nn.Sequential(*layers), (torch.randn(60, 4, 256),)
+
+
+class Gru(nn.GRU):
+    def forward(self, x: Tensor) -> Tensor:
+        return super().forward(x)[0]
+
+
 def images(model: nn.Module, side: int = 224, batch: int = 1) -> Case:
     return model, (torch.randn(batch, 3, side, side),)
 
@@ -132,6 +172,12 @@ MODELS: dict[str, Callable[[], Case]] = {
     "super_resolution": lambda: images(super_resolution(), 120),
     "sound_1d": lambda: (sound_1d(), (torch.randn(1, 64, 2000),)),
     "video_3d": lambda: (video_3d(), (torch.randn(1, 3, 8, 56, 56),)),
+    "swin": lambda: images(timm.create_model("swin_tiny_patch4_window7_224", depths=(2, 2, 2, 1))),
+    "llama": llama,
+    "t5": lambda: tokens("t5", 2, 77, num_layers=2, d_model=512, d_ff=1024),
+    "distilbert_batch8": lambda: tokens("distilbert", 8, 32, n_layers=2),
+    "torch_encoder": torch_encoder,
+    "gru_batch16": lambda: (Gru(80, 256, 2, bidirectional=True), (torch.randn(50, 16, 80),)),
 }
 
 if __name__ == "__main__":
