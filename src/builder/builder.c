@@ -29,6 +29,7 @@ static ig_status rewrite(const ig_build *build, ig_graph *g) {
                                .policy = &precision->policy,
                                .names = precision->marks_survivors ? &names : NULL,
                                .mapped_by = build->mapped_by};
+    ig_offer_costs(build, &options);
     IG_TRY(ig_mark_tensors(g, precision->marked.items, precision->marked.count));
     if (build->settings.reference) {
         IG_TRY(ig_infer_graph(g));

@@ -6,6 +6,7 @@
 
 #include "backend/device.h"
 #include "builder/timing_cache.h"
+#include "passes/passes.h"
 #include "runtime/engine_file.h"
 #include "runtime/settings.h"
 
@@ -45,6 +46,8 @@ ig_status ig_report_progress(const ig_build *build, const char *phase, size_t do
 int64_t ig_usual_size(int rank, int axis);
 /* Checks the settings' shapes against the inputs, and makes them the symbols' estimates. */
 ig_status ig_estimate_inputs(const ig_settings *settings, ig_graph *g);
+/* Lets the passes write 8-bit layers, if the back end has tactics for them. */
+void ig_offer_costs(const ig_build *build, ig_pass_options *options);
 /* Puts what was assumed at the head of the graph. False if the inputs' shapes cannot tell it. */
 bool ig_add_guard(ig_graph *g);
 /* For a device: keeps on the host the nodes that only work out sizes, by setting their `tactic`. */

@@ -1,12 +1,13 @@
 /* Folding a constant scale or shift of each channel into the layer before it. */
 #include "passes/rules.h"
 
+#include "passes/codes.h"
 #include "passes/exact.h"
 
 #include <math.h>
 
 /* Each has its weights or scale as input 1 and its bias as input 2, and channels last. */
-#define PRODUCTS "ingot.Conv ingot.ConvTranspose ingot.MatMul"
+#define PRODUCTS "ingot.Conv ingot.ConvTranspose ingot.MatMul ingot.QConv ingot.QMatMul"
 #define NORMS "LayerNormalization ingot.InstanceNormalization ingot.GroupNormalization"
 
 /* More weights than this are not copied for the sake of one factor: an epilogue applies it. */
@@ -82,13 +83,30 @@ static ig_value *scale_weights(ig_patch *p, const affine *a) {
     return scale_channels(p, a, weights, axis, 1);
 }
 
+/* An 8-bit layer keeps its codes. Its scales stay positive, or else the patch is abandoned. */
+static void scale_coding(ig_patch *p, const affine *a, ig_node *layer) {
+    const float *old = ig_get_layer_coding(layer).w_scales;
+    float *scales = IG_NEW(p->graph->arena, float, a->channels);
+    for (int64_t c = 0; c < a->channels; c++) {
+        scales[c] = old[c] * operand_at(a, c);
+        p->abandoned |= !ig_is_usable_scale(scales[c]);
+    }
+    ig_floats list = {scales, (size_t)a->channels};
+    ig_set_attr(layer, (ig_attr){.name = "w_scales", .kind = IG_ATTR_FLOATS, .floats = list});
+}
+
 static void fold_scale(ig_patch *p, ig_node *root) {
     affine a;
     if (!match_either_side(root, &a)) return;
     const ig_tensor *weights = a.layer->in[1]->fact.constant;
-    if (!weights || (ig_count(a.operand) == 1 && ig_count(weights) > MANY_WEIGHTS)) return;
+    bool is_quantized = ig_is_quantized_layer(a.layer);
+    if (!weights) return;
+    if (!is_quantized && ig_count(a.operand) == 1 && ig_count(weights) > MANY_WEIGHTS) return;
     ig_node *layer = ig_patch_copy(p, a.layer);
-    ig_set_input(layer, 1, scale_weights(p, &a));
+    if (is_quantized)
+        scale_coding(p, &a, layer);
+    else
+        ig_set_input(layer, 1, scale_weights(p, &a));
     if (ig_input(layer, 2)) ig_set_input(layer, 2, scale_channels(p, &a, layer->in[2], 0, 1));
     ig_patch_replace(p, root->out[0], ig_patch_infer(p, layer));
 }

@@ -11,7 +11,8 @@
     "Floor Ceil Sign Equal Less LessOrEqual Greater GreaterOrEqual NonZero ReduceL2 "              \
     "LpNormalization"
 #define PRODUCTS                                                                                   \
-    "Conv ConvTranspose MatMul Gemm ingot.Conv ingot.ConvTranspose ingot.MatMul ingot.Attention"
+    "Conv ConvTranspose MatMul Gemm ingot.Conv ingot.ConvTranspose ingot.MatMul ingot.Attention "  \
+    "ingot.QConv ingot.QMatMul"
 
 enum {
     MOST_FOLLOWED = 24,

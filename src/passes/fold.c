@@ -67,8 +67,7 @@ static void fold_reshape(ig_patch *p, ig_node *node) {
     ig_patch_replace(p, node->out[0], ig_add_constant(p->graph, NULL, view));
 }
 
-static void fold_constants(ig_patch *p, ig_node *node) {
-    if (!is_worth_folding(node)) return;
+void ig_patch_fold(ig_patch *p, ig_node *node) {
     ig_arena *arena = p->graph->arena;
     const ig_tensor **in = IG_NEW(arena, const ig_tensor *, node->in_count);
     const ig_tensor **out = IG_NEW(arena, const ig_tensor *, node->out_count);
@@ -83,6 +82,10 @@ static void fold_constants(ig_patch *p, ig_node *node) {
     for (int i = 0; i < node->out_count; i++)
         if (node->out[i])
             ig_patch_replace(p, node->out[i], ig_add_constant(p->graph, NULL, out[i]));
+}
+
+static void fold_constants(ig_patch *p, ig_node *node) {
+    if (is_worth_folding(node)) ig_patch_fold(p, node);
 }
 
 static void fold_sizes(ig_patch *p, ig_node *node) {

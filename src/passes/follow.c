@@ -233,8 +233,13 @@ static void follow_shape(ig_patch *p, ig_node *node) {
 
 /* ---- Following a Reshape, to reach the layer before it ---- */
 
+/* Floats, or the codes that a Quantize makes. */
+static bool is_fusible(const ig_value *value) {
+    return ig_is_float32(value) || ig_made_by(value, "ingot.Elementwise");
+}
+
 static bool can_take_epilogue(const ig_value *value) {
-    if (!ig_is_float32(value) || !ig_has_rank(value) || value->use_count != 1) return false;
+    if (!is_fusible(value) || !ig_has_rank(value) || value->use_count != 1) return false;
     return ig_made_by(value, "ingot.Conv ingot.ConvTranspose ingot.MatMul") ||
            ig_is_elementwise(value->producer);
 }
@@ -269,7 +274,7 @@ static bool shape_ahead(const ig_value *operand, const ig_value *result, const i
 }
 
 static void follow_reshape(ig_patch *p, ig_node *node) {
-    if (!ig_is_elementwise(node) || !ig_is_float32(node->out[0])) return;
+    if (!ig_is_elementwise(node) || !is_fusible(node->out[0])) return;
     ig_value *source = find_reshaped_layer(node), *result = node->out[0];
     if (!source) return;
     ig_value **operands = IG_NEW(p->graph->arena, ig_value *, node->in_count);

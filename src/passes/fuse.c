@@ -1,5 +1,5 @@
 /* Gathering elementwise nodes into the epilogues of layers, and into programs of their own. */
-#include "ops/fused/fused.h"
+#include "passes/codes.h"
 #include "passes/group.h"
 #include "passes/rules.h"
 
@@ -25,10 +25,35 @@ static ig_node *next_reader(const ig_group *group, const ig_value *result) {
     return first;
 }
 
-static bool has_one_float_output(const ig_group *group, const ig_value *result) {
+static bool has_one_output(const ig_group *group, const ig_value *result) {
     for (int i = 0; i + 1 < group->count; i++)
         if (!ig_group_keeps(group, group->nodes[i]->out[0])) return false;
-    return ig_group_keeps(group, result) && ig_is_float32(group->nodes[group->count - 1]->out[0]);
+    return ig_group_keeps(group, result);
+}
+
+static bool has_only_elementwise_readers(const ig_value *value) {
+    for (const ig_use *use = value->uses; use; use = use->next)
+        if (!ig_is_elementwise(use->node)) return false;
+    return true;
+}
+
+/* An 8-bit layer also writes codes, and prefers to where their readers can dequantize them. */
+static bool may_end_with(const ig_node *last, bool takes_codes) {
+    if (!takes_codes) return ig_is_float32(last->out[0]);
+    if (ig_is_conversion(last, IG_P_DEQUANTIZE, NULL))
+        return !has_only_elementwise_readers(last->out[0]);
+    return ig_is_float32(last->out[0]) || ig_gives_codes(last);
+}
+
+/* Adds a reader, and for an 8-bit layer the Dequantize nodes of its other operands. */
+static bool add_reader(ig_group *group, ig_node *reader, bool takes_codes) {
+    for (int i = 0; takes_codes && i < reader->in_count; i++) {
+        ig_node *source = reader->in[i] ? reader->in[i]->producer : NULL;
+        if (ig_is_conversion(source, IG_P_DEQUANTIZE, NULL) && !ig_group_has(group, source) &&
+            !ig_group_add(group, source))
+            return false;
+    }
+    return ig_group_add(group, reader);
 }
 
 /* A size of 1 against any other is a broadcast that the model means. */
@@ -37,7 +62,9 @@ static bool assume_same(const ig_patch *p, ig_dim a, ig_dim b) {
 }
 
 static bool is_valid_extra(const ig_patch *p, const ig_value *extra, const ig_value *result) {
-    if (!ig_is_float32(extra) || !ig_has_rank(extra) || !ig_has_rank(result)) return false;
+    bool is_codes = ig_is_quantized_layer(result->producer) && ig_has_dtype(extra, IG_UINT8);
+    if (!ig_is_float32(extra) && !is_codes) return false;
+    if (!ig_has_rank(extra) || !ig_has_rank(result)) return false;
     if (ig_rank_of(extra) == 0 || ig_rank_of(extra) > ig_rank_of(result)) return false;
     if (ig_is_row(extra)) return assume_same(p, ig_dim_at(extra, -1), ig_dim_at(result, -1));
     if (ig_is_stretched(extra, result) || ig_is_stretched(result, extra)) return false;
@@ -48,15 +75,15 @@ static bool is_valid_extra(const ig_patch *p, const ig_value *extra, const ig_va
 
 /* Returns the last node of the longest epilogue, or NULL if there is none. */
 static ig_node *grow_epilogue(const ig_patch *p, ig_value *result, ig_compiled_group *longest) {
-    ig_group group = {0};
+    bool takes_codes = ig_is_quantized_layer(result->producer);
+    ig_group readers = {0}, group = {0};
     ig_compiled_group trial;
     ig_node *reader, *last = NULL;
-    int checked = 1;
-    while ((reader = next_reader(&group, result)) && ig_group_add(&group, reader) &&
-           ig_compile_group(&group, result, &trial)) {
-        for (; checked < trial.operand_count; checked++)
-            if (!is_valid_extra(p, trial.operands[checked], result)) return last;
-        if (!has_one_float_output(&group, result)) continue;
+    while ((reader = next_reader(&readers, result)) && ig_group_add(&readers, reader) &&
+           add_reader(&group, reader, takes_codes) && ig_compile_group(&group, result, &trial)) {
+        for (int i = 1; i < trial.operand_count; i++)
+            if (!is_valid_extra(p, trial.operands[i], result)) return last;
+        if (!has_one_output(&readers, result) || !may_end_with(reader, takes_codes)) continue;
         *longest = trial;
         last = reader;
     }
@@ -84,13 +111,26 @@ static void fuse_epilogue(ig_patch *p, ig_node *layer) {
 
 /* ---- Chains ---- */
 
-/* Adds the producer of one operand, unless others read it too or its work would be repeated. */
+/* Whether the value would vanish: nothing needs it, or a Dequantize of it, outside the group. */
+static bool is_internal(const ig_group *group, const ig_value *value) {
+    if (!ig_group_keeps(group, value)) return false;
+    for (const ig_use *use = value->uses; use; use = use->next)
+        if (use->node != group->nodes[group->count - 1] &&
+            !ig_group_keeps(group, use->node->out[0]))
+            return false;
+    return true;
+}
+
+/* Adds the producer of one operand, unless others read it too or its work would be repeated. Codes
+ * are cheaper to read than floats, so each reader gets its own Dequantize. */
 static bool absorb_producer(ig_group *group, ig_compiled_group *compiled) {
     const ig_value *result = group->nodes[group->count - 1]->out[0];
     for (int i = 0; i < compiled->operand_count; i++) {
         const ig_value *operand = compiled->operands[i];
         if (!ig_is_elementwise(operand->producer) || ig_is_stretched(operand, result)) continue;
-        if (!ig_group_keeps(group, operand)) continue;
+        if (!is_internal(group, operand) &&
+            !ig_is_conversion(operand->producer, IG_P_DEQUANTIZE, NULL))
+            continue;
         ig_group larger = *group;
         ig_compiled_group trial;
         if (!ig_group_add(&larger, operand->producer)) return false;
@@ -121,7 +161,8 @@ static void fuse_chain(ig_patch *p, ig_node *root) {
 }
 
 const ig_rule ig_epilogue_rules[] = {
-    {"epilogue", "ingot.Conv ingot.ConvTranspose ingot.MatMul", fuse_epilogue},
+    {"epilogue", "ingot.Conv ingot.ConvTranspose ingot.MatMul ingot.QConv ingot.QMatMul",
+     fuse_epilogue},
     {0},
 };
 

@@ -1,6 +1,8 @@
 /* Translating ONNX's elementwise operators into the instructions of a program. */
 #include "passes/group.h"
 
+#include "ops/fused/quantized.h"
+
 #include <math.h>
 
 #define OPERAND_TYPES                                                                              \
@@ -274,8 +276,8 @@ static const struct {
 };
 
 static int compile_node(compiler *c, const ig_node *node) {
-    if (ig_is_elementwise(node) &&
-        (ig_is_float32(node->out[0]) || ig_type_at(node->out[0])->dtype == IG_BOOL)) {
+    if (ig_is_elementwise(node) && (ig_is_float32(node->out[0]) || ig_gives_codes(node) ||
+                                    ig_type_at(node->out[0])->dtype == IG_BOOL)) {
         for (size_t i = 0; i < IG_COUNT_OF(direct); i++)
             if (ig_is_any(node, direct[i].names)) return compile_direct(c, node, direct[i].op);
         for (size_t i = 0; i < IG_COUNT_OF(composite); i++)

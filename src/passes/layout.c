@@ -35,7 +35,10 @@ static ig_value *move_channels(ig_patch *p, ig_value *x, int rank, bool to_last)
 
 static void make_channels_last(ig_patch *p, ig_node *node) {
     int rank = ig_rank_of(node->in[0]);
-    if (rank < 3 || !ig_is_float32(node->in[0]) || !ig_has_one_result(node)) return;
+    bool pools_codes = ig_is_op(node, "MaxPool") && ig_type_at(node->in[0])->dtype == IG_UINT8 &&
+                       p->options->layer_cost;
+    if (rank < 3 || !(ig_is_float32(node->in[0]) || pools_codes) || !ig_has_one_result(node))
+        return;
     ig_value *x = move_channels(p, node->in[0], rank, true);
     const char *op = ig_format(p->graph->arena, IG_INGOT_DOMAIN ".%s", node->op->name);
     ig_node *layer = ig_patch_like(p, node, op, node->in, node->in_count);

@@ -2,6 +2,7 @@
 #include "passes/passes.h"
 
 #include "graph/infer.h"
+#include "passes/codes.h"
 #include "passes/precision.h"
 #include "passes/rules.h"
 
@@ -25,7 +26,7 @@ static const stage inference = {FAMILIES(SIMPLIFY),
 
 /* Patterns are then recognised as exporters spell them, before the layout changes; and fusion takes
  * what is left. */
-static const stage stages[] = {
+static const stage pattern_stages[] = {
     {FAMILIES(SIMPLIFY, ig_lowering_rules, ig_einsum_rules, ig_activation_rules, ig_norm_rules,
               ig_attention_rules, ig_attention_operator_rules, ig_packing_rules, ig_selection_rules,
               ig_padding_rules),
@@ -33,10 +34,22 @@ static const stage stages[] = {
     {FAMILIES(SIMPLIFY, ig_product_rules, ig_layout_rules, ig_follow_rules, ig_padding_rules,
               ig_affine_rules, ig_norm_rules, ig_selection_rules),
      .merges_repeats = true},
+};
+static const stage fusion_stages[] = {
     {FAMILIES(SIMPLIFY, ig_trivial_transpose_rules), .merges_repeats = true},
     {FAMILIES(ig_epilogue_rules), .backward = false},
     {FAMILIES(ig_chain_rules), .backward = true},
 };
+
+/* For 8-bit tensors. The first comes ahead of the patterns, and the others ahead of fusion. */
+static const stage code_lowering = {
+    FAMILIES(SIMPLIFY, ig_code_rules, ig_integer_product_rules, ig_hoisting_rules),
+    .merges_repeats = true};
+static const stage code_stages[] = {
+    {FAMILIES(SIMPLIFY, ig_quantized_layer_rules, ig_hoisting_rules), .merges_repeats = true},
+    {FAMILIES(SIMPLIFY, ig_leftover_code_rules, ig_affine_rules), .merges_repeats = true},
+};
+static const stage hoisting = {FAMILIES(SIMPLIFY, ig_hoisting_rules), .merges_repeats = true};
 
 /* On a device, this comes before float16 is widened and after it is narrowed again. */
 static const stage conversions = {FAMILIES(ig_fold_rules, ig_no_op_rules, ig_conversion_rules),
@@ -52,21 +65,21 @@ static const stage device_stages[] = {
  * graph is right wherever it ends. Folding only shrinks, so the first stage needs none. */
 enum { MAX_REWRITES_PER_VALUE = 64 };
 
-/* Who is told of the rewrites. */
-typedef struct audience {
+/* What every sweep of one optimization shares. */
+typedef struct job {
+    const ig_pass_options *options;
     const ig_logger *log;
-    ig_names *names; /* may be NULL */
-} audience;
+} job;
 
 typedef struct sweep {
     const stage *stage;
-    audience told;
+    const job *job;
     bool in_body;
     ig_patch patch;
     ig_map seen;
 } sweep;
 
-static ig_status run_stage(ig_graph *g, const stage *current, audience told, bool in_body);
+static ig_status run_stage(ig_graph *g, const stage *current, const job *j, bool in_body);
 
 /* A body may never run, so a node of it that is refused is left to fail if it does. */
 static ig_status infer(const sweep *s, ig_node *node) {
@@ -87,9 +100,10 @@ static bool is_typed(const ig_node *node) {
 
 static bool finish(sweep *s, const char *rule, const ig_node *root) {
     if (!ig_finish_patch(&s->patch)) return false;
-    for (size_t i = 0; s->told.names && !s->in_body && i < s->patch.replacements.count; i++)
-        ig_trace_name(s->told.names, s->patch.replacements.items[i].with);
-    ig_log(s->told.log, IG_LOG_VERBOSE, "rule %s rewrote node '%s' (%s)", rule, root->name,
+    ig_names *names = s->job->options->names;
+    for (size_t i = 0; names && !s->in_body && i < s->patch.replacements.count; i++)
+        ig_trace_name(names, s->patch.replacements.items[i].with);
+    ig_log(s->job->log, IG_LOG_VERBOSE, "rule %s rewrote node '%s' (%s)", rule, root->name,
            root->op->name);
     return true;
 }
@@ -119,7 +133,7 @@ static ig_status sweep_bodies(const sweep *s, ig_node *node) {
     if (!ig_has_bodies(node)) return IG_OK;
     for (size_t i = 0; i < node->attrs.count; i++) {
         const ig_attr *attr = &node->attrs.items[i];
-        if (attr->kind == IG_ATTR_GRAPH) IG_TRY(run_stage(attr->graph, s->stage, s->told, true));
+        if (attr->kind == IG_ATTR_GRAPH) IG_TRY(run_stage(attr->graph, s->stage, s->job, true));
     }
     ig_drop_unused_captures(node);
     /* Folding may have told more of the results. */
@@ -142,8 +156,8 @@ static ig_node *resume(const sweep *s, ig_node *root) {
     return step(root, s->stage->backward);
 }
 
-static ig_status run_stage(ig_graph *g, const stage *current, audience told, bool in_body) {
-    sweep s = {.stage = current, .told = told, .in_body = in_body};
+static ig_status run_stage(ig_graph *g, const stage *current, const job *j, bool in_body) {
+    sweep s = {.stage = current, .job = j, .in_body = in_body, .patch.options = j->options};
     ig_remove_dead_nodes(g);
     ig_node *node = current->backward ? g->last : g->first;
     int64_t rewrites_left = MAX_REWRITES_PER_VALUE * (int64_t)g->value_count;
@@ -162,20 +176,40 @@ static ig_status run_stage(ig_graph *g, const stage *current, audience told, boo
     return IG_OK;
 }
 
-static ig_status run_stages(ig_graph *g, const stage *list, size_t count, audience told) {
-    for (size_t i = 0; i < count; i++) IG_TRY(run_stage(g, &list[i], told, false));
+static ig_status run_stages(ig_graph *g, const stage *list, size_t count, const job *j) {
+    for (size_t i = 0; i < count; i++) IG_TRY(run_stage(g, &list[i], j, false));
     return IG_OK;
 }
 
+static ig_status quantize_float_layers(ig_graph *g, const job *j) {
+    ig_quantize_layers(g, j->options, j->log);
+    IG_TRY(run_stage(g, &hoisting, j, false));
+    ig_share_codes(g);
+    return IG_OK;
+}
+
+/* A model that has quantized itself gets no further rounding. */
+static ig_status fuse(ig_graph *g, const job *j) {
+    bool has_codes = j->options->layer_cost && ig_is_quantized_graph(g);
+    if (has_codes) IG_TRY(run_stage(g, &code_lowering, j, false));
+    IG_TRY(run_stages(g, pattern_stages, IG_COUNT_OF(pattern_stages), j));
+    if (has_codes)
+        IG_TRY(run_stages(g, code_stages, IG_COUNT_OF(code_stages), j));
+    else if (j->options->layer_cost && j->options->int8.count)
+        IG_TRY(quantize_float_layers(g, j));
+    return run_stages(g, fusion_stages, IG_COUNT_OF(fusion_stages), j);
+}
+
 ig_status ig_optimize(ig_graph *g, const ig_pass_options *options, const ig_logger *log) {
-    audience told = {log, options->names};
-    IG_TRY(run_stage(g, &inference, told, false));
+    const job *j = &(job){options, log};
+    if (options->int8.count) ig_tag_int8_layers(g, &options->int8);
+    IG_TRY(run_stage(g, &inference, j, false));
     if (options->names) ig_record_names(options->names, g);
-    if (!options->for_device) return run_stages(g, stages, IG_COUNT_OF(stages), told);
-    IG_TRY(run_stage(g, &conversions, told, false));
+    if (!options->for_device) return fuse(g, j);
+    IG_TRY(run_stage(g, &conversions, j, false));
     ig_widen_regions(g);
-    IG_TRY(run_stages(g, stages, IG_COUNT_OF(stages), told));
+    IG_TRY(fuse(g, j));
     ig_narrow_regions(g, options);
-    IG_TRY(run_stage(g, &conversions, told, false));
-    return run_stages(g, device_stages, IG_COUNT_OF(device_stages), told);
+    IG_TRY(run_stage(g, &conversions, j, false));
+    return run_stages(g, device_stages, IG_COUNT_OF(device_stages), j);
 }

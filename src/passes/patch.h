@@ -7,6 +7,7 @@
 #define IG_PASSES_PATCH_H
 
 #include "passes/match.h"
+#include "passes/passes.h"
 
 typedef struct ig_replacement {
     ig_value *old, *with;
@@ -14,6 +15,7 @@ typedef struct ig_replacement {
 
 typedef struct ig_patch {
     ig_graph *graph;
+    const ig_pass_options *options;
     /* New nodes go ahead of it, and are named after it. It starts as the rule's root; a rule may
      * point it at a later node before adding any. */
     ig_node *anchor;

@@ -39,6 +39,16 @@ extern const ig_rule ig_chain_rules[];
 extern const ig_rule ig_kernel_rules[];
 extern const ig_rule ig_conversion_rules[];
 extern const ig_rule ig_sibling_rules[];
+extern const ig_rule ig_code_rules[];
+extern const ig_rule ig_leftover_code_rules[];
+extern const ig_rule ig_hoisting_rules[];
+extern const ig_rule ig_integer_product_rules[];
+extern const ig_rule ig_quantized_layer_rules[];
+
+/* ---- fold.c ---- */
+
+/* Replaces the results of a node whose inputs are all constants, whatever their size. */
+void ig_patch_fold(ig_patch *p, ig_node *node);
 
 /* ---- repeats.c ---- */
 

@@ -1,0 +1,32 @@
+/* Telling the passes what a layer would cost on the back end. */
+#include "builder/builder.h"
+
+#include <math.h>
+#include <string.h>
+
+static double least_cost(const void *context, const ig_node *node) {
+    const ig_build *build = context;
+    const ig_backend *backend = build->backend;
+    int units = backend->place == IG_DEVICE ? backend->units : build->threads;
+    double least = INFINITY;
+    for (const ig_tactic *const *family = backend->families; *family; family++)
+        for (const ig_tactic *t = *family; t->name; t++)
+            if (t->least_version <= backend->version && ig_tactic_fits(t, node))
+                least = fmin(least, t->cost ? t->cost(t, node, units) : 0);
+    return least;
+}
+
+static bool has_quantized_tactics(const ig_backend *backend) {
+    for (const ig_tactic *const *family = backend->families; *family; family++)
+        for (const ig_tactic *t = *family; t->name; t++)
+            if (t->least_version <= backend->version &&
+                (!strcmp(t->op, "QConv") || !strcmp(t->op, "QMatMul")))
+                return true;
+    return false;
+}
+
+void ig_offer_costs(const ig_build *build, ig_pass_options *options) {
+    if (!has_quantized_tactics(build->backend)) return;
+    options->layer_cost = least_cost;
+    options->cost_context = build;
+}
