@@ -17,7 +17,7 @@ MAKEFLAGS += --no-print-directory
 
 .PHONY: all everything install demo test test-sanitized lint format operators bench trained fuzz clean
 .PHONY: bench-others bench-trained
-.PHONY: gpu-models gpu-conformance gpu-compile gpu-bundle current-bundle gpu-check gpu-bench
+.PHONY: gpu-models gpu-conformance gpu-compile gpu-zoo gpu-bundle current-bundle gpu-check gpu-bench
 
 all:
 	cmake -S . -B $(BUILD) $(CMAKE_FLAGS)
@@ -108,6 +108,14 @@ gpu-compile: everything
 	cd $(BUILD) && $(NVRTC) INGOT_TEST_NEEDS_NVRTC=1 INGOT_TEST_TARGETS="$(TARGETS)" \
 	    INGOT_TEST_SOURCES=$(SOURCES) ctest -j $(JOBS) --output-on-failure --timeout 7200 \
 	    -R test_cuda_ -E 'binding|compile|device|engines'
+
+ZOO_TARGETS ?= sm_90
+ZOO_PRECISIONS ?= tf32 fp16
+
+gpu-zoo: everything $(VENV)/bench
+	$(PYTHON) bench/zoo.py $(ZOO)
+	$(NVRTC) $(BUILD)/tests/check_zoo "$(ZOO_TARGETS)" "$(ZOO_PRECISIONS)" \
+	    $$(dirname $(ZOO)/*/model.onnx)
 
 gpu-conformance: everything
 	$(IN_TREE) $(NVRTC) INGOT_TEST_NEEDS_NVRTC=1 INGOT_TEST_EVERY=1 \

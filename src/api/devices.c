@@ -125,7 +125,7 @@ ig_status ig_device_copy(const ig_engine *engine, ig_direction direction, void *
         return ig_fail(IG_BAD_ARGUMENT, "a copy needs a direction and two addresses");
     const ig_device_calls *calls = engine->backend->calls;
     void *stream;
-    IG_TRY(calls->open_stream(engine->backend, NULL, &stream));
+    IG_TRY(calls->open_copy_stream(engine->backend, NULL, &stream));
     ig_status status = calls->copy(stream, direction, to, from, size);
     if (!status) status = calls->synchronize(stream, NULL);
     calls->close_stream(stream);

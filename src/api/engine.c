@@ -47,28 +47,9 @@ static ig_status check_source(const ig_engine *engine) {
     return ig_verify_source(&engine->image, engine->threads);
 }
 
-/* Other tensors may survive in another plan, and it must have the same outputs. */
-static void keep_outputs(const ig_engine *engine, ig_arena *arena, ig_precision *precision) {
-    precision->marks_survivors = false;
-    precision->marked = (ig_name_list){0};
-    for (size_t i = 0; i < engine->outputs.count; i++)
-        IG_PUSH(arena, precision->marked, engine->outputs.items[i].name);
-}
-
-/* An engine that was loaded with the driver alone runs such shapes on the CPU. */
-static ig_status build_fallback(const ig_engine *engine, ig_arena *arena, ig_plan_image *plan,
-                                const ig_backend **backend) {
-    *backend = engine->backend;
-    ig_status missing = (*backend)->place == IG_DEVICE ? ig_cuda_can_compile(*backend) : IG_OK;
-    if (missing) {
-        ig_log(&engine->log, IG_LOG_WARNING, "The general plan runs on the CPU: %s",
-               ig_status_message(missing));
-        ig_status_free(missing);
-        *backend = ig_cpu_backend(0);
-    }
-    ig_build build = build_of(engine, *backend, 0);
-    build.may_assume = false;
-    keep_outputs(engine, arena, &build.settings.precision);
+static ig_status build_fallback(const ig_engine *engine, ig_arena *arena, ig_plan_image *plan) {
+    ig_build build = build_of(engine, engine->backend, 0);
+    ig_generalize_build(arena, engine->model->graph, &build);
     IG_TRY(check_source(engine));
     return ig_build_plan(&build, arena, plan);
 }
@@ -98,9 +79,8 @@ static ig_status adopt_plan(ig_engine *engine, ig_plan_image *plan) {
 /* ---- Trying a GPU's plan beside the CPU's ---- */
 
 /* Made-up shapes that fail the guard would not try the plan at all. */
-static ig_status refuse_fallback(const ig_engine *engine, ig_arena *arena, ig_plan_image *plan,
-                                 const ig_backend **backend) {
-    (void)engine, (void)arena, (void)plan, (void)backend;
+static ig_status refuse_fallback(const ig_engine *engine, ig_arena *arena, ig_plan_image *plan) {
+    (void)engine, (void)arena, (void)plan;
     return ig_fail(IG_BAD_ARGUMENT, "their shapes are unlike those that the plan assumes");
 }
 
@@ -123,7 +103,7 @@ static ig_status make_twin(request *r, int level, ig_arena *arena, ig_engine **m
     ig_arena_defer(&r->scratch, free_twin, twin);
     ig_build build = build_of(engine, twin->backend, level);
     if (engine->settings.precision.marks_survivors)
-        keep_outputs(engine, &r->scratch, &build.settings.precision);
+        ig_keep_outputs(&r->scratch, engine->model->graph, &build);
     build.log = twin->log;
     involve_caller(r, &build);
     ig_plan_image *plan = IG_NEW(arena, ig_plan_image, 1);
@@ -283,11 +263,10 @@ static ig_status check_first_load(request *r, const ig_plan_image *plan) {
 
 static ig_status open_choice(request *r, ig_choice choice) {
     ig_engine *engine = r->engine;
-    size_t index = (size_t)(choice.plan - engine->image.plans);
-    IG_TRY(ig_verify_plan(&engine->image, index, engine->threads));
+    IG_TRY(ig_verify_plan(&engine->image, choice.plan, engine->threads));
     IG_TRY(ig_recode(ig_open_plan(engine, choice.plan, choice.built_for), IG_BAD_MODEL,
                      IG_BAD_ENGINE));
-    bool has_run = index == 0 && choice.built_for == engine->backend;
+    bool has_run = choice.plan == engine->image.plans && choice.built_for == engine->backend;
     return has_run || engine->backend->place == IG_HOST ? IG_OK : check_first_load(r, choice.plan);
 }
 

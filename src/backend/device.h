@@ -38,8 +38,10 @@ typedef struct ig_device_calls {
     /* Waits for the work that uses it. */
     void (*release)(const ig_backend *backend, ig_memory_kind kind, void *memory);
 
-    /* `borrowed` is the caller's own stream to launch on, or NULL to make one. */
-    ig_status (*open_stream)(const ig_backend *backend, void *borrowed, void **stream);
+    ig_status (*open_stream)(const ig_backend *backend, void **stream);
+    /* One for copies and events alone, which takes no memory. `borrowed` is the caller's own
+     * stream, or NULL to make one. */
+    ig_status (*open_copy_stream)(const ig_backend *backend, void *borrowed, void **stream);
     void (*close_stream)(void *stream);
     /* In the stream's order. Host memory must last, and is valid, only after `synchronize`. */
     ig_status (*copy)(void *stream, ig_direction direction, void *to, const void *from,

@@ -29,7 +29,7 @@ ig_status ig_open_bench(const ig_backend *backend, ig_arena *arena, bool cold_we
     const ig_device_calls *calls = backend->calls;
     ig_bench *bench = *opened = ig_duplicate(arena, &(ig_bench){.backend = backend}, sizeof *bench);
     ig_arena_defer(arena, close_bench, bench);
-    IG_TRY(calls->open_stream(backend, NULL, &bench->stream));
+    IG_TRY(calls->open_stream(backend, &bench->stream));
     IG_TRY(calls->create_event(backend, &bench->start));
     IG_TRY(calls->create_event(backend, &bench->end));
     if (!cold_weights) return IG_OK;

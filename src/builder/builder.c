@@ -14,6 +14,8 @@ typedef struct session {
     ig_arena scratch; /* the graph, and all that ends with the build */
     ig_arena *arena;
     ig_plan_image *plan;
+    ig_map compiled;         /* by source */
+    const ig_nodes *earlier; /* for a general plan: those of the plan that it stands behind */
 } session;
 
 ig_status ig_report_progress(const ig_build *build, const char *phase, size_t done, size_t total) {
@@ -106,6 +108,33 @@ static void write_plan(session *s, const ig_model *model, const ig_nodes *nodes)
     }
 }
 
+static bool has_guard(const ig_graph *g) {
+    for (const ig_node *node = g->first; node; node = node->next)
+        if (ig_is_fused_op(node, "Guard")) return true;
+    return false;
+}
+
+static ig_status run_stages(void *argument);
+
+/* No run may compile, so a device gets the plan for shapes that fail the guard beforehand. */
+static ig_status add_general_plan(session *s, const ig_graph *g, const ig_nodes *nodes) {
+    ig_log(&s->build->log, IG_LOG_VERBOSE, "Building the general plan");
+    ig_build build = *s->build;
+    ig_generalize_build(&s->scratch, g, &build);
+    build.log = (ig_logger){0};
+    ig_plan_image plan;
+    session general = {.build = &build,
+                       .arena = &s->scratch,
+                       .plan = &plan,
+                       .compiled = s->compiled,
+                       .earlier = nodes};
+    ig_status status = ig_protect(run_stages, &general);
+    ig_arena_free(&general.scratch);
+    IG_TRY(ig_where(status, "the general plan"));
+    ig_attach_general_plan(s->arena, &s->scratch, &plan, s->plan);
+    return IG_OK;
+}
+
 static ig_status run_stages(void *argument) {
     session *s = argument;
     const ig_build *build = s->build;
@@ -115,14 +144,16 @@ static ig_status run_stages(void *argument) {
     list_nodes(&s->scratch, model->graph, &nodes);
     bool for_device = build->backend->place == IG_DEVICE;
     if (for_device) ig_mark_shape_work(model->graph);
+    if (s->earlier) ig_repeat_tactics(build->backend, &s->scratch, s->earlier, &nodes);
     if (!build->settings.reference) IG_TRY(ig_choose_tactics(build, &s->scratch, &nodes));
     if (for_device) {
         ig_place_values(build, model->graph, &nodes);
-        IG_TRY(ig_compile_layers(build, &s->scratch, &nodes, s->arena));
+        IG_TRY(ig_compile_layers(build, &s->scratch, &nodes, &s->compiled, s->arena));
     }
     IG_TRY(ig_report_progress(build, "pack", 0, 1));
     IG_TRY(ig_pack_weights(build, &s->scratch, &nodes, s->arena));
     write_plan(s, model, &nodes);
+    if (for_device && has_guard(model->graph)) IG_TRY(add_general_plan(s, model->graph, &nodes));
     return ig_report_progress(build, "pack", 1, 1);
 }
 

@@ -31,8 +31,14 @@ typedef struct ig_build {
     ig_timing_policy timing_policy;
 } ig_build;
 
-/* The plan lives in `arena`, and may borrow the source's blobs. */
+/* The plan lives in `arena`, and may borrow the source's blobs. If it is for a device and has a
+ * guard, it comes with a general plan. */
 ig_status ig_build_plan(const ig_build *build, ig_arena *arena, ig_plan_image *plan);
+
+/* Gives another plan the outputs of `g`, although other tensors may survive its rewrites. */
+void ig_keep_outputs(ig_arena *arena, const ig_graph *g, ig_build *build);
+/* Turns the build that made `g` into that of its general plan. */
+void ig_generalize_build(ig_arena *arena, const ig_graph *g, ig_build *build);
 
 /* ---- The stages ---- */
 
@@ -57,12 +63,21 @@ ig_status ig_choose_tactics(const ig_build *build, ig_arena *scratch, const ig_n
 /* For a device: gives each value its place, adds the copies, and warns of layers left on the host.
  */
 void ig_place_values(const ig_build *build, ig_graph *g, const ig_nodes *nodes);
-/* For a device: sets each node's `code`, in `arena`, and its `entry`. */
+/* For a device: sets each node's `code`, in `arena`, and its `entry`. `known` has the
+ * ig_compiled of each source that needs no compiling, and gains the others. */
 ig_status ig_compile_layers(const ig_build *build, ig_arena *scratch, const ig_nodes *nodes,
-                            ig_arena *arena);
+                            ig_map *known, ig_arena *arena);
 /* Sets each node's `packed`, in `arena`, and drops the data of weights that nothing else reads. */
 ig_status ig_pack_weights(const ig_build *build, ig_arena *scratch, const ig_nodes *nodes,
                           ig_arena *arena);
+
+/* Gives a node the tactic of its namesake among `earlier`, if that fits, so that the same kernel
+ * and packed weights are likely to serve both. */
+void ig_repeat_tactics(const ig_backend *backend, ig_arena *scratch, const ig_nodes *earlier,
+                       const ig_nodes *nodes);
+/* Sets plan->general to a copy, in `arena`, that shares the blobs which `plan` has too. */
+void ig_attach_general_plan(ig_arena *arena, ig_arena *scratch, const ig_plan_image *general,
+                            ig_plan_image *plan);
 
 /* Whether a device could hold all of the node's values. */
 bool ig_suits_device(const ig_node *node);

@@ -38,6 +38,7 @@ static const ig_device_calls calls = {
     .allocate = ig_card_allocate,
     .release = ig_card_release,
     .open_stream = ig_card_open_stream,
+    .open_copy_stream = ig_card_open_copy_stream,
     .close_stream = ig_card_close_stream,
     .copy = ig_card_copy,
     .synchronize = ig_card_synchronize,

@@ -21,10 +21,9 @@ typedef struct ig_card {
 
 typedef struct ig_card_stream {
     const ig_card *card;
-    /* Work goes to `current`. That is the caller's stream if one was lent, except during a capture,
-     * which CUDA's default stream would refuse. */
-    cu_stream current, own, borrowed;
-    ig_fault_record *fault;
+    cu_stream handle;
+    bool is_borrowed;
+    ig_fault_record *fault; /* NULL if it launches no kernels */
 } ig_card_stream;
 
 static inline const ig_card *ig_card_of(const ig_backend *backend) {
@@ -47,7 +46,8 @@ void ig_card_release(const ig_backend *backend, ig_memory_kind kind, void *memor
 ig_status ig_card_copy(void *stream, ig_direction direction, void *to, const void *from,
                        size_t size);
 
-ig_status ig_card_open_stream(const ig_backend *backend, void *borrowed, void **stream);
+ig_status ig_card_open_stream(const ig_backend *backend, void **stream);
+ig_status ig_card_open_copy_stream(const ig_backend *backend, void *borrowed, void **stream);
 void ig_card_close_stream(void *stream);
 ig_status ig_card_synchronize(void *stream, const ig_node **culprit);
 ig_status ig_card_create_event(const ig_backend *backend, void **event);

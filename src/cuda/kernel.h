@@ -61,6 +61,9 @@ size_t ig_cuda_shared_limit(const ig_backend *backend);
 /* A kernel that meets bad data calls the prelude's report_fault(a.fault, IG_FAULT_..., value) and
  * goes on without touching memory that it should not. The next `synchronize` fails with it. */
 ig_fault ig_cuda_fault(const ig_launch *launch);
+/* Waits for the launch's stream. It fails if a kernel has met bad data, but leaves that for
+ * `synchronize` to report too, which knows whose kernel it was. */
+ig_status ig_cuda_await(const ig_launch *launch);
 
 /* The prelude's divide(n, d) is n / d by a multiply and a shift, for 0 <= n < 2^31. */
 ig_divisor ig_cuda_divisor(int64_t value);

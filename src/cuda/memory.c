@@ -40,6 +40,6 @@ ig_status ig_card_copy(void *stream, ig_direction direction, void *to, const voi
                        size_t size) {
     const ig_card_stream *s = stream;
     if (!size) return IG_OK;
-    return ig_cuda_check(IG_ON_CARD(s->card, start_copy(s->current, direction, to, from, size)),
+    return ig_cuda_check(IG_ON_CARD(s->card, start_copy(s->handle, direction, to, from, size)),
                          "copy on the GPU");
 }

@@ -93,7 +93,7 @@ ig_status ig_cuda_launch(const ig_launch *launch, int kernel, ig_grid grid, cons
     cu_result result =
         IG_ON_CARD(s->card, ig_cu.launch(kernels->at[kernel], blocks[0], blocks[1], blocks[2],
                                          (unsigned)grid.threads, 1, 1, (unsigned)grid.shared_bytes,
-                                         s->current, NULL, buffer));
+                                         s->handle, NULL, buffer));
     return ig_cuda_check(result, "launch a kernel");
 }
 

@@ -3,30 +3,38 @@
 
 #include "cuda/card.h"
 
-ig_status ig_card_open_stream(const ig_backend *backend, void *borrowed, void **stream) {
-    ig_card_stream *s = calloc(1, sizeof *s);
+ig_status ig_card_open_copy_stream(const ig_backend *backend, void *borrowed, void **stream) {
+    ig_card_stream *s = malloc(sizeof *s);
     if (!s) return ig_no_memory();
-    s->card = ig_card_of(backend);
-    void *record = NULL;
-    ig_status status = ig_cuda_check(
-        IG_ON_CARD(s->card, ig_cu.create_stream(&s->own, IG_CU_NON_BLOCKING)), "create a stream");
-    if (!status) status = ig_card_allocate(backend, IG_PINNED_MEMORY, sizeof *s->fault, &record);
+    *s = (ig_card_stream){.card = ig_card_of(backend), .handle = borrowed, .is_borrowed = borrowed};
+    cu_result result =
+        borrowed ? IG_CU_SUCCESS
+                 : IG_ON_CARD(s->card, ig_cu.create_stream(&s->handle, IG_CU_NON_BLOCKING));
+    if (result)
+        free(s);
+    else
+        *stream = s;
+    return ig_cuda_check(result, "create a stream");
+}
+
+ig_status ig_card_open_stream(const ig_backend *backend, void **stream) {
+    void *record;
+    IG_TRY(ig_card_allocate(backend, IG_PINNED_MEMORY, sizeof(ig_fault_record), &record));
+    ig_status status = ig_card_open_copy_stream(backend, NULL, stream);
     if (status) {
-        ig_card_close_stream(s);
+        ig_card_release(backend, IG_PINNED_MEMORY, record);
         return status;
     }
+    ig_card_stream *s = *stream;
     s->fault = record;
     *s->fault = (ig_fault_record){0};
-    s->borrowed = borrowed;
-    s->current = borrowed ? borrowed : s->own;
-    *stream = s;
     return IG_OK;
 }
 
 void ig_card_close_stream(void *stream) {
     ig_card_stream *s = stream;
     if (!s) return;
-    if (s->own) (void)IG_ON_CARD(s->card, ig_cu.destroy_stream(s->own));
+    if (!s->is_borrowed) (void)IG_ON_CARD(s->card, ig_cu.destroy_stream(s->handle));
     ig_card_release(&s->card->backend, IG_PINNED_MEMORY, s->fault);
     free(s);
 }
@@ -47,12 +55,22 @@ static ig_status fault_status(const ig_fault_record *fault) {
     }
 }
 
+static ig_status drain(const ig_card_stream *s) {
+    return ig_cuda_check(IG_ON_CARD(s->card, ig_cu.synchronize(s->handle)), "run on the GPU");
+}
+
+ig_status ig_cuda_await(const ig_launch *launch) {
+    const ig_card_stream *s = launch->stream;
+    IG_TRY(drain(s));
+    return s->fault->kind ? fault_status(s->fault) : IG_OK;
+}
+
 ig_status ig_card_synchronize(void *stream, const ig_node **culprit) {
     const ig_card_stream *s = stream;
     if (culprit) *culprit = NULL;
-    IG_TRY(ig_cuda_check(IG_ON_CARD(s->card, ig_cu.synchronize(s->current)), "run on the GPU"));
+    IG_TRY(drain(s));
+    if (!s->fault || !s->fault->kind) return IG_OK;
     ig_fault_record fault = *s->fault;
-    if (!fault.kind) return IG_OK;
     *s->fault = (ig_fault_record){0};
     if (culprit) *culprit = fault.node;
     return fault_status(&fault);
@@ -73,13 +91,13 @@ void ig_card_destroy_event(const ig_backend *backend, void *event) {
 
 ig_status ig_card_record(void *stream, void *event) {
     const ig_card_stream *s = stream;
-    return ig_cuda_check(IG_ON_CARD(s->card, ig_cu.record_event(event, s->current)),
+    return ig_cuda_check(IG_ON_CARD(s->card, ig_cu.record_event(event, s->handle)),
                          "record an event");
 }
 
 ig_status ig_card_wait(void *stream, void *event) {
     const ig_card_stream *s = stream;
-    return ig_cuda_check(IG_ON_CARD(s->card, ig_cu.wait_for_event(s->current, event, 0)),
+    return ig_cuda_check(IG_ON_CARD(s->card, ig_cu.wait_for_event(s->handle, event, 0)),
                          "wait for an event");
 }
 
@@ -95,10 +113,9 @@ ig_status ig_card_elapsed(const ig_backend *backend, void *start, void *end, dou
 /* ---- Graphs ---- */
 
 ig_status ig_card_begin_capture(void *stream) {
-    ig_card_stream *s = stream;
-    s->current = s->own;
+    const ig_card_stream *s = stream;
     return ig_cuda_check(
-        IG_ON_CARD(s->card, ig_cu.begin_capture(s->own, IG_CU_CAPTURE_THREAD_LOCAL)),
+        IG_ON_CARD(s->card, ig_cu.begin_capture(s->handle, IG_CU_CAPTURE_THREAD_LOCAL)),
         "capture a graph");
 }
 
@@ -111,17 +128,16 @@ static cu_result instantiate_capture(cu_stream stream, cu_graph_exec *executable
 }
 
 ig_status ig_card_end_capture(void *stream, void **graph) {
-    ig_card_stream *s = stream;
+    const ig_card_stream *s = stream;
     cu_graph_exec executable = NULL;
-    if (s->borrowed) s->current = s->borrowed;
-    cu_result result = IG_ON_CARD(s->card, instantiate_capture(s->own, &executable));
+    cu_result result = IG_ON_CARD(s->card, instantiate_capture(s->handle, &executable));
     *graph = executable;
     return ig_cuda_check(result, "capture a graph");
 }
 
 ig_status ig_card_replay(void *stream, void *graph) {
     const ig_card_stream *s = stream;
-    return ig_cuda_check(IG_ON_CARD(s->card, ig_cu.launch_graph(graph, s->current)),
+    return ig_cuda_check(IG_ON_CARD(s->card, ig_cu.launch_graph(graph, s->handle)),
                          "launch a graph");
 }
 

@@ -20,7 +20,7 @@ ig_status ig_open_device(ig_runner *runner, const ig_backend *backend) {
                           .epoch = 1,
                           .use_graphs = true};
     ig_arena_defer(&runner->arena, close_device, device);
-    IG_TRY(device->calls->open_stream(backend, NULL, &device->stream));
+    IG_TRY(device->calls->open_stream(backend, &device->stream));
     IG_TRY(device->calls->create_event(backend, &device->step_start));
     IG_TRY(device->calls->create_event(backend, &device->step_end));
     runner->device = device;
@@ -160,13 +160,22 @@ static ig_status download(ig_device *device, const ig_launch *launch) {
     return ig_synchronize(device);
 }
 
+/* A layer that sizes itself waits for the stream, and so may be the first to see another's fault.
+ */
+static ig_status blame(ig_device *device, const ig_node *node, ig_status status) {
+    ig_status earlier = node->op->flags & IG_OP_SIZES_ITSELF ? ig_synchronize(device) : IG_OK;
+    if (!earlier) return ig_at_node(status, node);
+    ig_status_free(status);
+    return earlier;
+}
+
 static ig_status launch_tactic(ig_device *device, ig_launch *launch) {
     ig_status status = IG_OK;
     if (launch->scratch_bytes > device->scratch.capacity)
         status = ig_reserve_on(device, IG_DEVICE_MEMORY, &device->scratch, launch->scratch_bytes);
     launch->scratch = device->scratch.data;
     if (!status) status = launch->tactic->run(launch);
-    return status ? ig_at_node(status, launch->node) : IG_OK;
+    return status ? blame(device, launch->node, status) : IG_OK;
 }
 
 ig_status ig_run_on_device(ig_job *job) {

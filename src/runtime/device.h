@@ -74,7 +74,9 @@ ig_status ig_run_segments(ig_frame *frame);
 
 /* upload.c */
 
-/* Loads the kernels and the weights of a plan and its bodies, for as long as the arena lasts. */
-ig_status ig_upload_plan(ig_arena *arena, const ig_backend *backend, ig_plan *plan);
+/* Loads the kernels and the weights of a plan and its bodies, for as long as the arena lasts. It
+ * shares the weights that `first`, the engine's own plan, has there already. */
+ig_status ig_upload_plan(ig_arena *arena, const ig_backend *backend, const ig_plan *first,
+                         ig_plan *plan);
 
 #endif

@@ -12,7 +12,7 @@ static ig_status read_plan(const ig_engine *engine, ig_arena *arena, const ig_pl
     IG_TRY(ig_make_plan(arena, (*model)->graph, built_for, plan));
     if (built_for->place == IG_HOST) return IG_OK;
     ig_lend_host_tactics(*plan, engine->host);
-    IG_TRY(ig_upload_plan(arena, engine->backend, *plan));
+    IG_TRY(ig_upload_plan(arena, engine->backend, engine->plan, *plan));
     for (size_t i = 0; i < image->blobs.count; i++)
         ig_release_mapped_pages(&engine->arena, image->blobs.items[i]);
     return IG_OK;
@@ -124,6 +124,7 @@ static void list_properties(ig_engine *engine, const char *target) {
 ig_status ig_open_plan(ig_engine *engine, const ig_plan_image *image, const ig_backend *built_for) {
     ig_arena *arena = &engine->opened;
     ig_arena_free(arena);
+    engine->general = image->general;
     engine->inputs = engine->outputs = (ig_ports){0};
     engine->properties = (__typeof__(engine->properties)){0};
     IG_TRY(read_plan(engine, arena, image, built_for, &engine->model, &engine->plan));
@@ -139,17 +140,26 @@ ig_status ig_open_plan(ig_engine *engine, const ig_plan_image *image, const ig_b
 
 /* ---- The plan without assumptions ---- */
 
+static ig_status find_general_plan(const ig_engine *engine, ig_plan_image *image) {
+    ig_fallback *fallback = engine->fallback;
+    ig_log(&engine->log, IG_LOG_INFO,
+           "These input shapes are unlike those that the plan assumes: %s a general plan",
+           engine->general ? "loading" : "building");
+    if (!engine->general) return fallback->build(engine, &fallback->arena, image);
+    *image = *engine->general;
+    if (!engine->image.checksums) return IG_OK;
+    IG_TRY(ig_check_mapped_files(&engine->arena));
+    return ig_verify_plan(&engine->image, image, engine->threads);
+}
+
 static ig_status make_fallback(void *argument) {
     const ig_engine *engine = argument;
     ig_fallback *fallback = engine->fallback;
     ig_plan_image image;
-    const ig_backend *backend;
     ig_model *model;
     ig_plan *plan;
-    ig_log(&engine->log, IG_LOG_INFO,
-           "These input shapes are unlike those that the plan assumes: building a general plan");
-    IG_TRY(fallback->build(engine, &fallback->arena, &image, &backend));
-    IG_TRY(read_plan(engine, &fallback->arena, &image, backend, &model, &plan));
+    IG_TRY(find_general_plan(engine, &image));
+    IG_TRY(read_plan(engine, &fallback->arena, &image, engine->plan->backend, &model, &plan));
     fallback->plan = plan;
     return IG_OK;
 }

@@ -24,12 +24,11 @@ struct ig_layer {
     ig_ports inputs, outputs;
 };
 
-/* The plan made without assumptions, which is built when a guard first fails. It is the one part
+/* The plan made without assumptions, which is opened when a guard first fails. It is the one part
  * of an engine that changes. */
 typedef struct ig_fallback {
-    /* The runtime cannot build, so whoever makes the engine supplies this. */
-    ig_status (*build)(const ig_engine *engine, ig_arena *arena, ig_plan_image *image,
-                       const ig_backend **backend);
+    /* For a plan that came without one. The runtime cannot build, so the engine's maker does. */
+    ig_status (*build)(const ig_engine *engine, ig_arena *arena, ig_plan_image *image);
     ig_lock *lock;
     ig_arena arena;
     ig_plan *plan;
@@ -50,6 +49,7 @@ struct ig_engine {
     ig_arena opened;
     ig_model *model;
     ig_plan *plan;
+    const ig_plan_image *general; /* the plan's, or NULL */
     ig_ports inputs, outputs;
     ig_layer *layers; /* one for each step */
     IG_LIST(ig_property) properties;

@@ -26,7 +26,7 @@ typedef struct header {
 /* The table is a Protocol Buffers message with these fields. */
 enum { TABLE_BLOCK = 1, TABLE_OPTIONS = 2, TABLE_SOURCE = 3, TABLE_PLAN = 4 };
 enum { BLOCK_SIZE = 1, BLOCK_CHECKSUMS = 2 };
-enum { PART_SKELETON = 1, PART_BLOB = 2, PART_TARGET = 3, PART_RELEASE = 4 };
+enum { PART_SKELETON = 1, PART_BLOB = 2, PART_TARGET = 3, PART_RELEASE = 4, PART_GENERAL = 5 };
 
 /* A skeleton or blob as the file stores it. */
 typedef struct block {
@@ -133,8 +133,8 @@ static ig_status verify(const ig_engine_image *image, ig_bytes skeleton, const i
     return status;
 }
 
-ig_status ig_verify_plan(const ig_engine_image *image, size_t plan, int threads) {
-    return verify(image, image->plans[plan].skeleton, &image->plans[plan].blobs, threads);
+ig_status ig_verify_plan(const ig_engine_image *image, const ig_plan_image *plan, int threads) {
+    return verify(image, plan->skeleton, &plan->blobs, threads);
 }
 
 ig_status ig_verify_source(const ig_engine_image *image, int threads) {
@@ -165,6 +165,7 @@ static void add_block(saver *s, const ig_bytes *bytes) {
 static void add_blocks(saver *s, const ig_plan_image *part) {
     add_block(s, &part->skeleton);
     for (size_t i = 0; i < part->blobs.count; i++) add_block(s, &part->blobs.items[i]);
+    if (part->general) add_blocks(s, part->general);
 }
 
 static bool same_bytes(ig_bytes a, ig_bytes b) {
@@ -190,6 +191,7 @@ static void write_part(saver *s, uint32_t field, const ig_plan_image *part) {
         ig_write_int(&s->table, PART_BLOB, store_block(s, &part->blobs.items[i]));
     ig_write_text(&s->table, PART_TARGET, part->target);
     ig_write_text(&s->table, PART_RELEASE, part->release);
+    if (part->general) write_part(s, PART_GENERAL, part->general);
     ig_end_message(&s->table, begun);
 }
 
@@ -242,7 +244,9 @@ ig_status ig_write_engine_file(const ig_engine_image *image, const char *path) {
     saver s = {.image = image, .path = path, .threads = ig_usable_cpus()};
     s.table.arena = &s.arena;
     IG_TRY(ig_verify_source(image, s.threads));
-    for (size_t i = 0; i < image->plan_count; i++) IG_TRY(ig_verify_plan(image, i, s.threads));
+    for (size_t i = 0; i < image->plan_count; i++)
+        for (const ig_plan_image *plan = &image->plans[i]; plan; plan = plan->general)
+            IG_TRY(ig_verify_plan(image, plan, s.threads));
     ig_status status = ig_protect(save, &s);
     ig_arena_free(&s.arena);
     return status;
@@ -312,6 +316,15 @@ static bool read_part(ig_arena *arena, ig_bytes proto, const struct ig_checksums
     return true;
 }
 
+static bool read_plan(ig_arena *arena, ig_bytes proto, const struct ig_checksums *stored,
+                      ig_plan_image *plan) {
+    if (!read_part(arena, proto, stored, plan)) return false;
+    if (!ig_count_fields(proto, PART_GENERAL)) return true;
+    ig_plan_image *general = IG_NEW(arena, ig_plan_image, 1);
+    plan->general = general;
+    return read_part(arena, ig_bytes_field(proto, PART_GENERAL), stored, general);
+}
+
 static bool read_table(ig_arena *arena, ig_bytes file, ig_bytes table, ig_engine_image *image) {
     struct ig_checksums *stored = IG_NEW(arena, struct ig_checksums, 1);
     ig_plan_image source = {0};
@@ -325,7 +338,7 @@ static bool read_table(ig_arena *arena, ig_bytes file, ig_bytes table, ig_engine
                           .plans = IG_NEW(arena, ig_plan_image, ig_count_fields(table, TABLE_PLAN)),
                           .checksums = stored};
     for (ig_field plan = ig_fields(table, TABLE_PLAN); ig_next_field(&plan);)
-        if (!read_part(arena, plan.bytes, stored, &image->plans[image->plan_count++])) return false;
+        if (!read_plan(arena, plan.bytes, stored, &image->plans[image->plan_count++])) return false;
     return true;
 }
 

@@ -10,6 +10,8 @@ typedef struct ig_plan_image {
     const char *release; /* of the ingot that made it */
     ig_bytes skeleton;
     ig_blobs blobs;
+    /* For the shapes that fail its guard, or NULL. It has no target or release of its own. */
+    const struct ig_plan_image *general;
 } ig_plan_image;
 
 /* The contents of an engine file. An image borrows everything that it points at. */
@@ -33,7 +35,7 @@ ig_status ig_read_engine_file(ig_arena *arena, ig_bytes file, ig_engine_image *i
 
 /* These check a skeleton and its blobs against the checksums of the file that they lie in, and
  * pass what lies in none. They never unwind. */
-ig_status ig_verify_plan(const ig_engine_image *image, size_t plan, int threads);
+ig_status ig_verify_plan(const ig_engine_image *image, const ig_plan_image *plan, int threads);
 ig_status ig_verify_source(const ig_engine_image *image, int threads);
 
 #endif

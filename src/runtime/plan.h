@@ -35,6 +35,7 @@ struct ig_plan {
     /* By value id: the last step that needs it, which is step_count for an output. */
     int *last_use;
     void **device_constants; /* by value id: the address of a constant whose place is the device */
+    ig_map uploaded;         /* the weights that it has put on the device, for upload.c */
 };
 
 /* The node's attribute `index` if it is a subgraph with a plan of its own, and else NULL. */

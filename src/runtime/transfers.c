@@ -74,8 +74,8 @@ static void close_transfers(void *argument) {
 static ig_status open_streams(ig_transfers *t) {
     const ig_backend *backend = t->device->backend;
     const ig_device_calls *calls = t->device->calls;
-    IG_TRY(calls->open_stream(backend, NULL, &t->streams[IG_PHASE_UPLOAD]));
-    IG_TRY(calls->open_stream(backend, NULL, &t->streams[IG_PHASE_DOWNLOAD]));
+    IG_TRY(calls->open_copy_stream(backend, NULL, &t->streams[IG_PHASE_UPLOAD]));
+    IG_TRY(calls->open_copy_stream(backend, NULL, &t->streams[IG_PHASE_DOWNLOAD]));
     for (lane *l = t->lanes; l < t->lanes + LANES; l++) {
         for (int phase = 0; phase < PHASES; phase++) {
             IG_TRY(calls->create_event(backend, &l->starts[phase]));
@@ -340,7 +340,7 @@ ig_status ig_context_set_stream(ig_context *context, void *stream) {
     close_stream(t->device, t->callers_stream);
     t->callers_stream = t->borrowed = NULL;
     if (stream)
-        IG_TRY(t->device->calls->open_stream(t->device->backend, stream, &t->callers_stream));
+        IG_TRY(t->device->calls->open_copy_stream(t->device->backend, stream, &t->callers_stream));
     t->borrowed = stream;
     return IG_OK;
 }

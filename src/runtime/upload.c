@@ -18,7 +18,7 @@ typedef struct reference {
 typedef struct uploader {
     ig_arena *arena;
     const ig_backend *backend;
-    ig_map modules, known_weights; /* by their ig_bytes */
+    ig_map modules, known_weights, earlier_weights; /* by their ig_bytes */
     IG_LIST(weight *) weights;
     IG_LIST(reference) references;
 } uploader;
@@ -36,7 +36,8 @@ static ig_status load_code(uploader *u, ig_step *step) {
 }
 
 static void add_weight(uploader *u, ig_bytes bytes, void **pointer) {
-    weight *w = ig_map_get(&u->known_weights, &bytes, sizeof bytes);
+    weight *w = ig_map_get(&u->earlier_weights, &bytes, sizeof bytes);
+    if (!w) w = ig_map_get(&u->known_weights, &bytes, sizeof bytes);
     if (!w) {
         w = ig_duplicate(u->arena, &(weight){.bytes = bytes}, sizeof *w);
         ig_map_put(u->arena, &u->known_weights, &w->bytes, sizeof bytes, w);
@@ -96,14 +97,16 @@ static ig_status copy_weights(const uploader *u, void *stream) {
     return u->backend->calls->synchronize(stream, NULL);
 }
 
-ig_status ig_upload_plan(ig_arena *arena, const ig_backend *backend, ig_plan *plan) {
-    uploader u = {.arena = arena, .backend = backend};
+ig_status ig_upload_plan(ig_arena *arena, const ig_backend *backend, const ig_plan *first,
+                         ig_plan *plan) {
+    uploader u = {.arena = arena, .backend = backend, .earlier_weights = first->uploaded};
     IG_TRY(visit(&u, plan));
+    plan->uploaded = u.known_weights;
     IG_TRY(ig_where(allocate_weights(&u), "the weights"));
     for (size_t i = 0; i < u.references.count; i++)
         *u.references.items[i].pointer = u.references.items[i].to->address;
     void *stream;
-    IG_TRY(backend->calls->open_stream(backend, NULL, &stream));
+    IG_TRY(backend->calls->open_copy_stream(backend, NULL, &stream));
     ig_status status = copy_weights(&u, stream);
     backend->calls->close_stream(stream);
     return status;

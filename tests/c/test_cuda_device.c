@@ -39,7 +39,7 @@ static const char *kernel_source(const char *in, const char *out, const char *he
 
 static ig_launch open_launch(const char *source) {
     ig_launch launch = {.backend = gpu_backend(), .code = gpu_code(source)};
-    assert_ok(launch.backend->calls->open_stream(launch.backend, NULL, &launch.stream));
+    assert_ok(launch.backend->calls->open_stream(launch.backend, &launch.stream));
     return launch;
 }
 
@@ -227,13 +227,12 @@ static void the_first_fault_is_reported_once_with_its_node(void **state) {
     calls->close_stream(launch.stream);
 }
 
-static void a_graph_runs_at_each_replay_even_on_the_default_stream(void **state) {
+static void a_graph_runs_at_each_replay(void **state) {
     (void)state;
-    void *const legacy_stream = (void *)1;
     ig_launch launch = {.backend = gpu_backend()};
     const ig_device_calls *calls = launch.backend->calls;
     launch.code = gpu_code(kernel_source("char", "int32_t", "", "a.out[i] += a.count;"));
-    assert_ok(calls->open_stream(launch.backend, legacy_stream, &launch.stream));
+    assert_ok(calls->open_stream(launch.backend, &launch.stream));
     void *memory, *graph;
     assert_ok(calls->allocate(launch.backend, IG_PINNED_MEMORY, sizeof(int32_t), &memory));
     int32_t *total = memory;
@@ -317,7 +316,7 @@ int main(void) {
         cmocka_unit_test(programs_agree_with_the_interpreter),
         cmocka_unit_test(a_launch_may_use_all_shared_memory_and_no_more),
         cmocka_unit_test(the_first_fault_is_reported_once_with_its_node),
-        cmocka_unit_test(a_graph_runs_at_each_replay_even_on_the_default_stream),
+        cmocka_unit_test(a_graph_runs_at_each_replay),
         cmocka_unit_test(absent_cards_and_memory_are_errors),
     };
     const struct CMUnitTest harness_tests[] = {cmocka_unit_test(the_checks_find_planted_faults)};

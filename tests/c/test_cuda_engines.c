@@ -40,9 +40,15 @@ static void release(const ig_backend *b, ig_memory_kind kind, void *memory) {
     real.release(b, kind, memory);
 }
 
-static ig_status open_stream(const ig_backend *b, void *borrowed, void **stream) {
+static ig_status open_stream(const ig_backend *b, void **stream) {
     IG_TRY(may_fail());
-    return acquired(real.open_stream(b, borrowed, stream));
+    spy.allocations++; /* for its faults */
+    return acquired(real.open_stream(b, stream));
+}
+
+static ig_status open_copy_stream(const ig_backend *b, void *borrowed, void **stream) {
+    IG_TRY(may_fail());
+    return acquired(real.open_copy_stream(b, borrowed, stream));
 }
 
 static void close_stream(void *stream) {
@@ -100,6 +106,7 @@ static void start_spying(void) {
     spying.allocate = allocate;
     spying.release = release;
     spying.open_stream = open_stream;
+    spying.open_copy_stream = open_copy_stream;
     spying.close_stream = close_stream;
     spying.create_event = create_event;
     spying.destroy_event = destroy_event;
@@ -306,9 +313,12 @@ static void a_run_takes_its_turn_in_the_callers_stream(void **state) {
     void *in = on_device(r.engine, samples[0], sizeof(images));
     void *out = on_device(r.engine, answers[0], sizeof(scores));
     void *mine, *pinned;
-    assert_ok(real.open_stream(gpu_backend(), default_stream, &mine));
+    assert_ok(real.open_copy_stream(gpu_backend(), default_stream, &mine));
     assert_ok(real.allocate(gpu_backend(), IG_PINNED_MEMORY, sizeof(images), &pinned));
+    spy.allocations = 0;
     assert_ok(ig_context_set_stream(r.context, default_stream));
+    expect_device_scores(r.engine, out, 0);
+    assert_int_equal(spy.allocations, 0);
     feed_device(r.context, in);
     assert_ok(ig_context_set_device_output(r.context, 0, out, sizeof(scores)));
     for (int sample = 1; sample < SAMPLES; sample++) {

@@ -30,8 +30,8 @@ static int set_up(void **state) {
     ig_arena *arena = &f->arena;
     *f = (fixture){.path = "/tmp/ingot-engine-XXXXXX"};
     close(mkstemp(f->path));
-    f->plans[0] = (ig_plan_image){"cpu-avx2", "1.2.3", pattern(arena, 70, 1), {0}};
-    f->plans[1] = (ig_plan_image){"cpu-neon", "1.2.4", pattern(arena, 64, 2), {0}};
+    f->plans[0] = (ig_plan_image){"cpu-avx2", "1.2.3", pattern(arena, 70, 1), {0}, NULL};
+    f->plans[1] = (ig_plan_image){"cpu-neon", "1.2.4", pattern(arena, 64, 2), {0}, NULL};
     f->image = (ig_engine_image){.source = pattern(arena, 33, 3),
                                  .options = pattern(arena, 9, 4),
                                  .plans = f->plans,
@@ -81,7 +81,8 @@ static void assert_same_blobs(const ig_blobs *found, const ig_blobs *expected) {
 static ig_status read_and_verify(ig_arena *arena, ig_bytes file) {
     ig_engine_image image;
     IG_TRY(ig_read_engine_file(arena, file, &image));
-    for (size_t i = 0; i < image.plan_count; i++) IG_TRY(ig_verify_plan(&image, i, 1));
+    for (size_t i = 0; i < image.plan_count; i++)
+        IG_TRY(ig_verify_plan(&image, &image.plans[i], 1));
     return ig_verify_source(&image, 1);
 }
 
@@ -140,13 +141,13 @@ static void verifies_only_what_is_asked_for(void **state) {
     assert_ok(ig_read_engine_file(&f->arena, saved(f, &f->image), &read));
     for (size_t at = 4; at < size; at += 1 << 20) {
         flip(read.plans[1].blobs.items[1].data, at);
-        assert_ok(ig_verify_plan(&read, 0, 2));
+        assert_ok(ig_verify_plan(&read, &read.plans[0], 2));
         assert_ok(ig_verify_source(&read, 2));
-        assert_fails(ig_verify_plan(&read, 1, 2), "fails its checksum");
+        assert_fails(ig_verify_plan(&read, &read.plans[1], 2), "fails its checksum");
         assert_fails(ig_write_engine_file(&read, f->path), "fails its checksum");
         flip(read.plans[1].blobs.items[1].data, at);
     }
-    assert_ok(ig_verify_plan(&read, 1, 2));
+    assert_ok(ig_verify_plan(&read, &read.plans[1], 2));
 }
 
 static void names_a_newer_format(void **state) {

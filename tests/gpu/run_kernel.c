@@ -22,7 +22,7 @@ static void run(void **state) {
     const ig_device_calls *calls = launch.backend->calls;
     void *memory, *output = ig_alloc_data(&arena, input.size);
     ig_grid grid = {.threads = (int)strtol(arguments[2], NULL, 10)};
-    assert_ok(calls->open_stream(launch.backend, NULL, &launch.stream));
+    assert_ok(calls->open_stream(launch.backend, &launch.stream));
     assert_ok(calls->allocate(launch.backend, IG_DEVICE_MEMORY, input.size, &memory));
     assert_ok(calls->copy(launch.stream, IG_TO_DEVICE, memory, input.data, input.size));
     assert_ok(ig_cuda_launch(&launch, 0, grid, &memory, sizeof memory));

@@ -186,10 +186,32 @@ def test_an_engine_loads_with_the_driver_alone_or_with_no_gpu(on):
     assert "Plan Target: sm_" in printed
     assert "checking it" not in printed
     printed = on(NO_NVRTC, "--loadEngine=e", "--shapes=a:3x4,b:1x4", *ONCE)
-    assert "The general plan runs on the CPU" in printed
+    assert "loading a general plan" in printed
+    assert "on the CPU" not in printed
     printed = on(NO_GPU, "--loadEngine=e", *ONCE)
     assert printed.count("[W] [ingot] The engine was built for sm_") == 1
     assert "Selected Device: cpu" in printed
+
+
+def test_the_general_plan_is_stored_and_shares_the_weights(on, tmp_path):
+    w, a, b = random(64, 256), random(3, 64), random(1, 256)
+    for name, rows in (("guarded", "N"), ("plain", "1")):
+        text = f"""g (float[N,64] a, float[{rows},256] b) => (float[N,256] y) {{
+            p = MatMul(a, w)
+            y = Add(p, b)
+        }}"""
+        onnx.save(model(text, {"w": w}), tmp_path / "model.onnx")
+        on({}, "--onnx=model.onnx", UNTIMED, "--noTF32", f"--saveEngine={name}", "--skipInference")
+    guarded, plain = ((tmp_path / name).read_bytes() for name in ("guarded", "plain"))
+    packed = w.T.tobytes()
+    assert guarded.count(packed) == plain.count(packed) == 1
+    np.save(tmp_path / "a.npy", a)
+    np.save(tmp_path / "b.npy", b)
+    inputs = ("--shapes=a:3x64,b:1x256", "--loadInputs=a:a.npy,b:b.npy", "--exportOutput=y")
+    printed = on(NO_NVRTC, "--loadEngine=guarded", "--device=0", *inputs, *ONCE)
+    assert "loading a general plan" in printed
+    (y,) = json.loads((tmp_path / "y").read_text())
+    assert_close(np.float32(y["values"]), (a @ w + b).ravel())
 
 
 def test_an_engine_for_the_cpu_stays_there_only_if_that_was_asked(on):

@@ -180,6 +180,18 @@ def test_bad_data_names_its_node_and_the_next_run_works():
         assert_close(engine.run(good), run(proto, good, reference=True))
 
 
+def test_a_layer_that_waits_is_not_blamed_for_an_earlier_one():
+    proto = model("""g (float[5,4] x, int64[N] at) => (int64[2,M] y) {
+        [pick] rows = Gather(x, at)
+        [find] y = NonZero(rows)
+    }""")
+    engine = build(proto, device=0)
+    with pytest.raises(ingot.ArgumentError, match=r"^node 'pick' \(Gather\): index 5 is out"):
+        engine.run({"x": random(5, 4), "at": np.int64([0, 5])})
+    good = {"x": random(5, 4), "at": np.int64([4, -5])}
+    assert_close(engine.run(good), run(proto, good, reference=True))
+
+
 def test_shapes_that_fail_the_guard_run_on_the_gpu():
     proto = model("g (float[N,4] a, float[N,4] b) => (float[N,4] y) { y = Add(a, b) }")
     a, b = random(3, 4), random(1, 4)

@@ -52,7 +52,7 @@ static ig_status count_survivors(const ig_launch *launch, const listing *l, int6
                           l->size));
     IG_TRY(ig_cuda_launch(launch, IG_PLACE_SURVIVORS, ig_list_grid(1, s->lists), s, sizeof *s));
     IG_TRY(calls->copy(launch->stream, IG_TO_HOST, total, s->offsets + s->lists, sizeof *total));
-    return calls->synchronize(launch->stream, NULL);
+    return ig_cuda_await(launch);
 }
 
 static ig_status list_survivors(const ig_launch *launch, const listing *l) {

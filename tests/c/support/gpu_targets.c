@@ -24,6 +24,10 @@ static size_t largest_frame(const unsigned char *records, size_t size) {
     return largest;
 }
 
+bool uses_tensor_cores(const ig_tactic *tactic) {
+    return tactic->least_version >= FIRST_WITH_TENSOR_CORES;
+}
+
 size_t local_bytes(ig_bytes cubin) {
     assert_memory_equal(cubin.data, ELFMAG, SELFMAG);
     const Elf64_Ehdr *header = cubin.data;
@@ -92,7 +96,7 @@ static void compile_tactic(test_layer *layer, const ig_tactic *tactic, const ig_
     assert_ok(ig_where(status, "%s", name));
     refuse_lost_signs(name, compiled.module);
     size_t spilled = local_bytes(compiled.module);
-    if (tactic->least_version >= FIRST_WITH_TENSOR_CORES && spilled)
+    if (uses_tensor_cores(tactic) && spilled)
         fail_msg("%s spills %zu bytes\n%s", name, spilled,
                  ig_graph_text(arena, layer->node->graph));
 }

@@ -14,6 +14,7 @@ tactic_list fitting_tactics(test_layer *layer, const ig_backend *backend);
  * tensor cores spills registers. INGOT_TEST_SOURCES limits the sources of each tactic. */
 void compile_for_targets(test_layer *layer, const char *targets);
 
+bool uses_tensor_cores(const ig_tactic *tactic);
 /* The most that a kernel of this cubin keeps in local memory: spilled registers, and arrays. */
 size_t local_bytes(ig_bytes cubin);
 

@@ -220,7 +220,7 @@ ig_status try_gpu_tactic(test_layer *layer, const ig_tactic *tactic,
     ig_arena arena = {0};
     trial t = {layer, tactic, gpu_backend(), .arena = &arena};
     if (tactic->source) t.code = gpu_code(tactic->source(tactic, layer->node, t.backend, &arena));
-    assert_ok(t.backend->calls->open_stream(t.backend, NULL, &t.stream));
+    assert_ok(t.backend->calls->open_stream(t.backend, &t.stream));
     ig_bytes packed = pack_weights(layer, tactic, &arena);
     if (packed.data) t.packed = upload(&t, packed.data, packed.size);
     ig_status status = IG_OK;
