@@ -91,6 +91,22 @@ bench-trained: everything $(VENV)/bench
 	$(IN_TREE) $(PYTHON) bench/race.py $(BUILD)/trained --ingot $(BUILD)/ingot $(BENCH_FLAGS)
 	$(PYTHON) bench/reference_share.py $(BUILD)/trained --ingot $(BUILD)/ingot
 
+.PHONY: bench-startup bench-shapes bench-service
+
+bench-startup: everything $(VENV)/bench
+	$(PYTHON) bench/zoo.py $(ZOO)
+	$(IN_TREE) $(PYTHON) bench/startup.py $(ZOO) $(BENCH_FLAGS)
+
+bench-shapes: everything $(VENV)/bench
+	$(PYTHON) bench/dynamic.py $(BUILD)/dynamic
+	$(PYTHON) tests/trained/export.py $(BUILD)/exported
+	$(IN_TREE) $(PYTHON) bench/shapes.py $(BUILD)/dynamic \
+	    --gpt2 $(BUILD)/exported/gpt2_dynamo/model.onnx $(BENCH_FLAGS)
+
+bench-service: everything $(VENV)/bench
+	$(PYTHON) bench/dynamic.py $(BUILD)/dynamic
+	$(IN_TREE) $(PYTHON) bench/service.py $(BUILD)/dynamic $(BENCH_FLAGS)
+
 trained: everything $(VENV)/bench
 	$(IN_TREE) $(PYTHON) tests/trained/published.py $(BUILD)/published
 	$(PYTHON) tests/trained/export.py $(BUILD)/exported
