@@ -332,6 +332,33 @@ static void conv_depthwise_beyond_the_caches(void **state) {
                                  .stride = {2, 2}});
 }
 
+static void conv_winograd_in_pieces_and_bundles(void **state) {
+    (void)state;
+    conv_family f = {.rank = {1, 3},
+                     .images = {1, 2},
+                     .channels = {16, 20},
+                     .filters = {16, 20},
+                     .size = {1, 5},
+                     .kernel = {2, 4},
+                     .dilation = {1, 2}};
+    check_convs(9, f);
+    f.rank = (range){1, 2};
+    f.kernel = (range){5, 8};
+    f.size = (range){1, 11};
+    check_convs(5, f);
+    check_convs(12, (conv_family){.rank = {2, 2},
+                                  .groups = {2, 8},
+                                  .channels = {4, 18},
+                                  .filters = {4, 18},
+                                  .size = {2, 9},
+                                  .kernel = {3, 3}});
+    check_convs(3, (conv_family){.channels = {30, 70},
+                                 .filters = {30, 70},
+                                 .size = {200, 260},
+                                 .kernel = {3, 5},
+                                 .dilation = {1, 9}});
+}
+
 static void conv_winograd(void **state) {
     (void)state;
     conv_family f = {.rank = {2, 2},
@@ -429,6 +456,7 @@ int main(void) {
         cmocka_unit_test(conv_deep_patches),
         cmocka_unit_test(conv_depthwise),
         cmocka_unit_test(conv_depthwise_beyond_the_caches),
+        cmocka_unit_test(conv_winograd_in_pieces_and_bundles),
         cmocka_unit_test(conv_winograd),
         cmocka_unit_test(conv_transpose),
     };

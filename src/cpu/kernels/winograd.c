@@ -1,7 +1,7 @@
 /* Conv with a small square kernel, by Winograd's minimal filtering. Each task takes a block of
- * tiles through both transforms and the products between, so that they stay in its cache. A dilated
- * layer is several plain ones, interleaved. */
-#include "cpu/kernels/winograd.h"
+ * tiles through both transforms and the products between, so that they stay in its cache.
+ * The weights are transformed once, when they are packed. */
+#include "cpu/kernels/winograd_layer.h"
 
 #include "passes/exact.h"
 
@@ -9,19 +9,13 @@
 
 enum { SCHEME_VARIANT, SPLIT_VARIANT, TILES_VARIANT, FOLDS_VARIANT };
 enum {
-    L2_FLOATS = 1 << 16,      /* the planes that can stay there while the weights go by */
-    MOST_FILTERS = 64,        /* of a task */
-    FETCHED_FLOATS = 1 << 17, /* smaller tensors are likely to be in L2 already */
-    MOST_DILATION = 4096      /* far more than is used, and too little to overflow an offset */
+    L2_FLOATS = 1 << 16, /* the planes that can stay there while the weights go by */
+    MOST_FILTERS = 64    /* of a task */
 };
 
 typedef struct winograd {
-    ig_geometry geometry;
-    ig_scheme scheme;
-    ig_tiling tiling;
-    int64_t tiles_down, tiles_across;
-    ig_blocks blocks; /* rows are tiles */
-    ig_epilogue epilogue;
+    ig_winograd_layer layer;
+    ig_blocks blocks;                    /* rows are tiles */
     ig_winograd_planes inputs, products; /* their strides */
     ig_workspace tile_space, input_space, product_space;
 } winograd;
@@ -39,16 +33,8 @@ static int64_t depth_of(const ig_tactic *tactic, int64_t channels) {
     return folds(tactic) ? 4 * channels : channels;
 }
 
-/* Along an axis, `dilation` tiles interleave over each stretch of m * dilation outputs. */
-static int64_t tiles_along(const ig_slide *axis, int m) {
-    int64_t stretch = m * axis->dilation;
-    return axis->output / stretch * axis->dilation + ig_min(axis->dilation, axis->output % stretch);
-}
-
 static ig_blocks plan_blocks(const ig_tactic *tactic, const ig_geometry *g, int threads) {
-    int m = tiling_of(tactic).outputs;
-    int64_t tiles = g->images * tiles_along(&g->axis[IG_HEIGHT_AXIS], m) *
-                    tiles_along(&g->axis[IG_WIDTH_AXIS], m);
+    int64_t tiles = ig_tile_layer(*g, tactic->variant[SCHEME_VARIANT]).tiles;
     ig_blocks b = {.extent = {1, tiles, depth_of(tactic, g->channels), g->filters},
                    .split = IG_SPLIT_ROWS};
     b.threads = threads;
@@ -69,8 +55,7 @@ static bool fits(const ig_tactic *tactic, const ig_node *node) {
     for (int axis = IG_HEIGHT_AXIS; axis < IG_AXES; axis++) {
         int64_t kernel = w->dim[axis + 1];
         if ((folds(tactic) ? ig_ceil_div(kernel, 2) : kernel) != t.kernel ||
-            ig_step_attr(node, "strides", axis) != stride ||
-            ig_step_attr(node, "dilations", axis) > (stride == 1 ? MOST_DILATION : 1))
+            !ig_suits_tiles(node, axis, stride))
             return false;
     }
     if (folds(tactic) ? w->dim[1] > IG_MOST_FOLDED_CHANNELS : w->dim[1] < IG_LANES) return false;
@@ -135,139 +120,29 @@ static ig_workspace reserve_planes(ig_launch *launch, ig_winograd_planes *planes
 
 static void prepare(ig_launch *launch, ig_arena *arena) {
     winograd *w = launch->state = IG_NEW(arena, winograd, 1);
-    const ig_geometry *g = &w->geometry;
-    w->geometry = ig_geometry_of(launch->node, launch->in[0], launch->in[1], launch->out[0]);
-    w->scheme = launch->tactic->variant[SCHEME_VARIANT];
-    w->tiling = ig_tiling_of(w->scheme);
-    w->tiles_down = tiles_along(&g->axis[IG_HEIGHT_AXIS], w->tiling.outputs);
-    w->tiles_across = tiles_along(&g->axis[IG_WIDTH_AXIS], w->tiling.outputs);
+    const ig_geometry *g = &w->layer.geometry;
+    w->layer =
+        ig_tile_layer(ig_geometry_of(launch->node, launch->in[0], launch->in[1], launch->out[0]),
+                      launch->tactic->variant[SCHEME_VARIANT]);
     w->blocks = plan_blocks(launch->tactic, g, launch->threads);
-    w->epilogue = ig_prepare_epilogue(launch, arena);
+    w->layer.epilogue = ig_prepare_epilogue(launch, arena);
     int64_t panels = ig_ceil_div(ig_panel_count(g->filters), w->blocks.column_blocks);
     w->tile_space = ig_reserve_workspace(
         launch, launch->threads, ig_block_rows(&w->blocks) * (int64_t)sizeof(ig_winograd_tile));
     int64_t written = g->channels;
     if (folds(launch->tactic)) written = 2 * g->channels + ig_round_up(2 * g->channels, IG_LANES);
-    w->input_space = reserve_planes(launch, &w->inputs, w->tiling.inputs, written);
-    w->product_space = reserve_planes(launch, &w->products, w->tiling.points,
+    w->input_space = reserve_planes(launch, &w->inputs, w->layer.across.inputs, written);
+    w->product_space = reserve_planes(launch, &w->products, w->layer.across.points,
                                       ig_min(g->filters, panels * IG_PANEL + IG_LANES));
-}
-
-/* A tile along one axis. */
-typedef struct side {
-    int64_t input, output;
-    unsigned inputs_inside;
-    int outputs_inside;
-} side;
-
-static side side_of(const ig_slide *axis, ig_tiling tiling, int64_t index) {
-    int m = tiling.outputs;
-    int64_t step = axis->dilation;
-    side s = {.output = step == 1 ? index * m : index / step * m * step + index % step};
-    s.input = s.output * axis->stride - axis->pad;
-    for (int i = 0; i < tiling.inputs; i++) {
-        int64_t at = s.input + i * step;
-        s.inputs_inside |= (unsigned)(at >= 0 && at < axis->input) << i;
-        s.outputs_inside += i < m && s.output + i * step < axis->output;
-    }
-    return s;
-}
-
-static void find_tiles(const winograd *w, const ig_block *block, ig_winograd_tile *tiles) {
-    const ig_slide *y = &w->geometry.axis[IG_HEIGHT_AXIS], *x = &w->geometry.axis[IG_WIDTH_AXIS];
-    int64_t line = block->row / w->tiles_across, index = block->row % w->tiles_across;
-    for (int64_t t = 0; t < block->rows; line++, index = 0) {
-        int64_t image = line / w->tiles_down;
-        side down = side_of(y, w->tiling, line % w->tiles_down);
-        for (; index < w->tiles_across && t < block->rows; index++) {
-            side across = side_of(x, w->tiling, index);
-            tiles[t++] = (ig_winograd_tile){
-                .input = (image * y->input + down.input) * x->input + across.input,
-                .output = (image * y->output + down.output) * x->output + across.output,
-                .rows_inside = down.inputs_inside,
-                .columns_inside = across.inputs_inside,
-                .height = down.outputs_inside,
-                .width = across.outputs_inside,
-            };
-        }
-    }
-}
-
-static ig_winograd_image image_of(const winograd *w, const float *data, int64_t pixel_stride,
-                                  int64_t width) {
-    const ig_slide *axis = w->geometry.axis;
-    return (ig_winograd_image){(float *)data, pixel_stride,
-                               axis[IG_HEIGHT_AXIS].dilation * width * pixel_stride,
-                               axis[IG_WIDTH_AXIS].dilation * pixel_stride};
-}
-
-/* A tensor to prefetch. Tiles are `step` apart, and what is new in each begins at the shifts. */
-typedef struct fetched_image {
-    const float *data;
-    int64_t stride, channels, height, width, step, shift_down, shift_across;
-} fetched_image;
-
-/* Adds a square of `step` pixels for each tile of a block. Without dilation, neighbours' are
- * contiguous. */
-static void fetch_tiles(ig_fetch *fetch, const winograd *w, const ig_block *block,
-                        const fetched_image *image) {
-    for (int64_t t = block->row, end = t + block->rows, count; t < end; t += count) {
-        int64_t line = t / w->tiles_across, x = t % w->tiles_across * image->step;
-        int64_t y = line / w->tiles_down * image->height + line % w->tiles_down * image->step;
-        int64_t first = (y + image->shift_down) * image->width + x + image->shift_across;
-        count = ig_min(end - t, w->tiles_across - t % w->tiles_across);
-        bool whole_lines = count == w->tiles_across;
-        for (int i = 0; i < (whole_lines ? 1 : image->step); i++)
-            ig_add_fetch(fetch, image->data, image->stride, first + i * image->width,
-                         image->step * (whole_lines ? image->width : count), image->channels);
-    }
-}
-
-/* While a task multiplies, it fetches its own outputs and the next task's inputs. */
-static void plan_fetch(const ig_launch *launch, int64_t task, const ig_block *block,
-                       ig_fetch *fetch) {
-    const winograd *w = launch->state;
-    const ig_geometry *g = &w->geometry;
-    const ig_slide *y = &g->axis[IG_HEIGHT_AXIS], *x = &g->axis[IG_WIDTH_AXIS];
-    ig_clear_fetch(fetch);
-    if (x->dilation > 1 || y->dilation > 1) return;
-    if (ig_output_pixels(g) * (g->channels * x->stride * y->stride + g->filters) < FETCHED_FLOATS)
-        return;
-    fetched_image out = {
-        .data = (float *)launch->out[0]->data + block->column,
-        .stride = ig_row_stride(launch->out[0]),
-        .channels = block->columns,
-        .height = y->output,
-        .width = x->output,
-        .step = w->tiling.outputs,
-    };
-    fetch_tiles(fetch, w, block, &out);
-    out.data = ig_extra_at(&w->epilogue.addend, 0, block->column);
-    out.stride = w->epilogue.addend.row_stride;
-    fetch_tiles(fetch, w, block, &out);
-    if (task + 1 == ig_block_count(&w->blocks)) return;
-
-    int64_t step = w->tiling.outputs * x->stride;
-    fetched_image in = {
-        .data = launch->in[0]->data,
-        .stride = g->pixel_stride,
-        .channels = g->channels,
-        .height = y->input,
-        .width = x->input,
-        .step = step,
-        .shift_down = y->kernel - y->stride - y->pad,
-        .shift_across = x->kernel - x->stride - x->pad,
-    };
-    ig_block next = ig_block_at(&w->blocks, task + 1);
-    if (next.row != block->row) fetch_tiles(fetch, w, &next, &in);
 }
 
 static void multiply_planes(const ig_launch *launch, int64_t task, const ig_block *block,
                             const ig_winograd_planes *inputs, const ig_winograd_planes *products,
                             ig_fetch *fetch) {
     const winograd *w = launch->state;
-    int size = w->tiling.inputs, points = w->tiling.points;
-    int64_t plane_floats = ig_winograd_plane_floats(w->blocks.extent.depth, w->geometry.filters);
+    int size = w->layer.across.inputs, points = w->layer.across.points;
+    int64_t plane_floats =
+        ig_winograd_plane_floats(w->blocks.extent.depth, w->layer.geometry.filters);
     ig_product p = ig_block_product(&w->blocks, task, block, launch->packed);
     const float *first_b = p.b, *after_last = p.next_b;
     p.a_stride = inputs->tile_stride;
@@ -288,64 +163,11 @@ static void multiply_planes(const ig_launch *launch, int64_t task, const ig_bloc
     }
 }
 
-/* Runs the rest of the epilogue on each row of each run of neighbouring tiles. */
-static void finish_tiles(const ig_launch *launch, const ig_winograd_planes *products,
-                         int64_t column) {
-    const winograd *w = launch->state;
-    const ig_slide *y = &w->geometry.axis[IG_HEIGHT_AXIS], *x = &w->geometry.axis[IG_WIDTH_AXIS];
-    const ig_winograd_tile *tile = products->tiles, *end = tile + products->tile_count;
-    bool dense = x->dilation == 1;
-    while (tile < end) {
-        const ig_winograd_tile *first = tile++;
-        int64_t width = first->width;
-        while (dense && tile < end && tile->output == first->output + width &&
-               tile->output % x->output)
-            width += tile++->width;
-        for (int64_t i = 0; i < first->height; i++) {
-            for (int64_t j = 0; j < (dense ? 1 : width); j++) {
-                int64_t row = first->output + i * y->dilation * x->output + j * x->dilation;
-                ig_finish_output(launch, &w->epilogue, row, dense ? width : 1, column,
-                                 products->channels);
-            }
-        }
-    }
-}
-
-static void read_inputs(const ig_launch *launch, const ig_winograd_planes *inputs) {
-    const winograd *w = launch->state;
-    const ig_geometry *g = &w->geometry;
-    const float *input = launch->in[0]->data;
-    if (folds(launch->tactic)) {
-        ig_winograd_folded_inputs(w->scheme, inputs, g, input);
-        return;
-    }
-    ig_winograd_image image = image_of(w, input, g->pixel_stride, g->axis[IG_WIDTH_AXIS].input);
-    ig_winograd_inputs(w->scheme, inputs, &image);
-}
-
-static void write_outputs(const ig_launch *launch, const ig_winograd_planes *products,
-                          int64_t column) {
-    const winograd *w = launch->state;
-    const ig_epilogue *e = &w->epilogue;
-    const ig_tensor *bias = launch->in[2], *out = launch->out[0];
-    int64_t width = w->geometry.axis[IG_WIDTH_AXIS].output;
-    ig_winograd_output output = {
-        .image = image_of(w, (float *)out->data + column, ig_row_stride(out), width),
-        .addend = image_of(w, ig_extra_at(&e->addend, 0, column), e->addend.row_stride, width),
-        .bias = bias ? (const float *)bias->data + column : NULL,
-        .clamp = e->clamp,
-        .low = e->alpha,
-        .high = e->beta,
-    };
-    ig_winograd_outputs(w->scheme, &output, products);
-    if (e->unfinished) finish_tiles(launch, products, column);
-}
-
 static void run_task(void *argument, int64_t task, int worker) {
     ig_job *job = argument;
     const ig_launch *launch = job->launch;
     const winograd *w = launch->state;
-    const ig_geometry *g = &w->geometry;
+    const ig_geometry *g = &w->layer.geometry;
     ig_block block = ig_block_at(&w->blocks, task);
     ig_winograd_tile *tiles = ig_workspace_of(launch, w->tile_space, worker);
     ig_winograd_planes inputs = w->inputs, products = w->products;
@@ -357,13 +179,16 @@ static void run_task(void *argument, int64_t task, int worker) {
     products.data = ig_workspace_of(launch, w->product_space, worker);
 
     if (!ig_holds_rows(job, worker, &block)) {
-        find_tiles(w, &block, tiles);
-        read_inputs(launch, &inputs);
+        ig_find_tiles(&w->layer, &block, (int64_t[IG_AXES]){0}, tiles);
+        if (folds(launch->tactic))
+            ig_winograd_folded_inputs(w->layer.scheme, &inputs, g, launch->in[0]->data);
+        else
+            ig_read_tiles(launch, &w->layer, &inputs, 0);
     }
     ig_fetch fetch;
-    plan_fetch(launch, task, &block, &fetch);
+    ig_fetch_tiles(launch, &w->layer, &w->blocks, task, &block, &fetch);
     multiply_planes(launch, task, &block, &inputs, &products, &fetch);
-    write_outputs(launch, &products, block.column);
+    ig_write_tiles(launch, &w->layer, &products, block.column);
 }
 
 static ig_status run(const ig_launch *launch) {

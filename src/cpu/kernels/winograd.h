@@ -20,25 +20,33 @@ typedef enum ig_scheme {
     IG_F2_STRIDED,
     IG_F4_STRIDED,
     IG_F3_4X4,
-    IG_F2_5X5
+    IG_F2_5X5,
+    IG_F4_FLAT /* a tile is one row, and only that is transformed */
 } ig_scheme;
 
-#define IG_SCHEMES(X) X(IG_F2) X(IG_F4) X(IG_F2_STRIDED) X(IG_F4_STRIDED) X(IG_F3_4X4) X(IG_F2_5X5)
+#define IG_SCHEMES(X)                                                                              \
+    X(IG_F2) X(IG_F4) X(IG_F2_STRIDED) X(IG_F4_STRIDED) X(IG_F3_4X4) X(IG_F2_5X5) X(IG_F4_FLAT)
 
 /* A tile's sizes along one axis. */
 typedef struct ig_tiling {
     int outputs, kernel, stride, inputs, points;
+    bool flat;
 } ig_tiling;
 
 IG_INLINE ig_tiling ig_tiling_of(ig_scheme scheme) {
     switch (scheme) {
-    case IG_F2: return (ig_tiling){2, 3, 1, 4, 4};
-    case IG_F4: return (ig_tiling){4, 3, 1, 6, 6};
-    case IG_F2_STRIDED: return (ig_tiling){2, 3, 2, 5, 3};
-    case IG_F4_STRIDED: return (ig_tiling){4, 3, 2, 9, 5};
-    case IG_F3_4X4: return (ig_tiling){3, 4, 1, 6, 6};
-    default: return (ig_tiling){2, 5, 1, 6, 6};
+    case IG_F2: return (ig_tiling){2, 3, 1, 4, 4, false};
+    case IG_F4: return (ig_tiling){4, 3, 1, 6, 6, false};
+    case IG_F2_STRIDED: return (ig_tiling){2, 3, 2, 5, 3, false};
+    case IG_F4_STRIDED: return (ig_tiling){4, 3, 2, 9, 5, false};
+    case IG_F3_4X4: return (ig_tiling){3, 4, 1, 6, 6, false};
+    case IG_F2_5X5: return (ig_tiling){2, 5, 1, 6, 6, false};
+    default: return (ig_tiling){4, 3, 1, 6, 6, true};
     }
+}
+
+IG_INLINE ig_tiling ig_tiling_down(ig_scheme scheme) {
+    return ig_tiling_of(scheme).flat ? (ig_tiling){1, 1, 1, 1, 1, true} : ig_tiling_of(scheme);
 }
 
 /* Where a tile lies. Pixels are numbered as the rows of their tensor. */
@@ -85,6 +93,19 @@ static inline int64_t ig_winograd_plane_floats(int64_t channels, int64_t filters
 #define ig_winograd_filters IG_ISA(ig_winograd_filters)
 void ig_winograd_filters(ig_scheme scheme, float *packed, const float *w, int64_t channels,
                          int64_t filters);
+
+/* For IG_F4: how much each row of a filter adds to one row of its planes. */
+typedef struct ig_winograd_mix {
+    float of_row[3];
+} ig_winograd_mix;
+
+#define ig_winograd_mixes IG_ISA(ig_winograd_mixes)
+void ig_winograd_mixes(ig_winograd_mix mixes[6]);
+
+/* One row of the planes of IG_F4 or IG_F4_FLAT, from [vectors][taps] to [plane][vectors]. */
+#define ig_winograd_filter_row IG_ISA(ig_winograd_filter_row)
+void ig_winograd_filter_row(ig_scheme scheme, const ig_winograd_mix *mix, ig_vec *planes,
+                            const ig_vec *filters, int64_t vectors);
 
 #define ig_winograd_inputs IG_ISA(ig_winograd_inputs)
 void ig_winograd_inputs(ig_scheme scheme, const ig_winograd_planes *to,

@@ -45,7 +45,8 @@ IG_INLINE void transform_filter(const ig_scheme scheme, ig_vec *out, const ig_ve
         evaluate_pair(out + 1, g, 3, 1, 0.5);
         out[3] = g[2];
         break;
-    case IG_F4: evaluate_at_six_points(out, g, 3); break;
+    case IG_F4:
+    case IG_F4_FLAT: evaluate_at_six_points(out, g, 3); break;
     case IG_F3_4X4: evaluate_at_six_points(out, g, 4); break;
     case IG_F2_5X5: evaluate_at_six_points(out, g, 5); break;
     case IG_F2_STRIDED:
@@ -85,6 +86,7 @@ IG_INLINE void transform_input(const ig_scheme scheme, ig_vec *out, const ig_vec
     switch (scheme) {
     case IG_F2: transform_four(out, d, 1); break;
     case IG_F4:
+    case IG_F4_FLAT:
     case IG_F3_4X4:
     case IG_F2_5X5:
         out[0] = add_scaled(d[0] + d[4], -(A * A + B * B), d[2]);
@@ -123,6 +125,7 @@ IG_INLINE void transform_output(const ig_scheme scheme, ig_vec *out, const ig_ve
         out[1] = p[3] + odd;
         break;
     case IG_F4:
+    case IG_F4_FLAT:
     case IG_F3_4X4:
     case IG_F2_5X5: {
         const int last = ig_tiling_of(scheme).outputs - 1;
@@ -192,25 +195,59 @@ void ig_winograd_filters(ig_scheme scheme, float *packed, const float *w, int64_
     }
 }
 
+/* Each tap of a transformed impulse rides in a lane of its own. */
+void ig_winograd_mixes(ig_winograd_mix mixes[6]) {
+    ig_vec impulses[MOST_TAPS] = {{1}, {0, 1}, {0, 0, 1}}, rows[MOST_INPUTS];
+    transform_filter(IG_F4, rows, impulses);
+    for (int i = 0; i < MOST_POINTS; i++)
+        mixes[i] = (ig_winograd_mix){{rows[i][0], rows[i][1], rows[i][2]}};
+}
+
+IG_INLINE void filter_row(const ig_scheme scheme, const ig_winograd_mix mix, ig_vec *planes,
+                          const ig_vec *g, int64_t vectors) {
+    const int size = ig_tiling_of(scheme).inputs, height = ig_tiling_down(scheme).kernel;
+    for (int64_t v = 0; v < vectors; v++, g += 3 * height) {
+        ig_vec row[MOST_TAPS], out[MOST_INPUTS];
+        IG_EACH (j, 3) {
+            row[j] = height == 1 ? g[j] : g[j] * mix.of_row[0];
+            IG_EACH (i, height - 1)
+                row[j] = ig_fma(ig_splat(mix.of_row[i + 1]), g[3 * (i + 1) + j], row[j]);
+        }
+        transform_filter(scheme, out, row);
+        IG_EACH (j, size) planes[j * vectors + v] = out[j];
+    }
+}
+
+void ig_winograd_filter_row(ig_scheme scheme, const ig_winograd_mix *mix, ig_vec *planes,
+                            const ig_vec *filters, int64_t vectors) {
+    if (scheme == IG_F4_FLAT)
+        filter_row(IG_F4_FLAT, *mix, planes, filters, vectors);
+    else
+        filter_row(IG_F4, *mix, planes, filters, vectors);
+}
+
 /* One vector of channels of one tile. `corner` is an offset from the image's data. */
 IG_INLINE void input_vector(const ig_scheme scheme, float *to, int64_t plane_stride,
                             const ig_winograd_image *image, int64_t corner,
                             const ig_winograd_tile *tile) {
-    const int size = ig_tiling_of(scheme).inputs;
+    const int size = ig_tiling_of(scheme).inputs, height = ig_tiling_down(scheme).inputs;
     ig_vec half[MOST_INPUTS][MOST_INPUTS];
     for (int j = 0; j < size; j++, corner += image->step_across) {
         ig_vec column[MOST_INPUTS];
         unsigned inside = tile->columns_inside >> j & 1 ? tile->rows_inside : 0;
-        if (inside == (1U << size) - 1) {
-            IG_EACH (i, size) column[i] = ig_load(image->data + corner + i * image->step_down);
+        if (inside == (1U << height) - 1) {
+            IG_EACH (i, height) column[i] = ig_load(image->data + corner + i * image->step_down);
         } else {
-            IG_EACH (i, size)
+            IG_EACH (i, height)
                 column[i] = inside >> i & 1 ? ig_load(image->data + (corner + i * image->step_down))
                                             : ig_zero();
         }
-        transform_input(scheme, half[j], column);
+        if (height == 1)
+            half[j][0] = column[0];
+        else
+            transform_input(scheme, half[j], column);
     }
-    for (int i = 0; i < size; i++, to += size * plane_stride) {
+    for (int i = 0; i < height; i++, to += size * plane_stride) {
         ig_vec row[MOST_INPUTS], out[MOST_INPUTS];
         IG_EACH (j, size) row[j] = half[j][i];
         transform_input(scheme, out, row);
@@ -261,11 +298,15 @@ IG_INLINE void finish_row(const int m, const ig_winograd_output *o, ig_vec *row,
 IG_INLINE void output_vector(const ig_scheme scheme, const ig_winograd_output *o, const float *from,
                              int64_t plane_stride, const ig_winograd_tile *tile, int64_t channel) {
     const int points = ig_tiling_of(scheme).points, size = ig_tiling_of(scheme).outputs;
+    const int height = ig_tiling_down(scheme).points;
     ig_vec half[MOST_POINTS][MOST_OUTPUTS];
     for (int j = 0; j < points; j++, from += plane_stride) {
         ig_vec column[MOST_POINTS];
-        IG_EACH (i, points) column[i] = ig_load(from + i * points * plane_stride);
-        transform_output(scheme, half[j], column);
+        IG_EACH (i, height) column[i] = ig_load(from + i * points * plane_stride);
+        if (height == 1)
+            half[j][0] = column[0];
+        else
+            transform_output(scheme, half[j], column);
     }
     ig_vec bias = o->bias ? ig_load(o->bias + channel) : ig_zero();
     for (int i = 0; i < tile->height; i++) {
