@@ -23,6 +23,7 @@ bool ig_is_conversion(const ig_node *node, ig_opcode op, ig_coding *coding) {
     ig_get_program(node, &program);
     const ig_instruction *step = &program.code[1];
     if (program.count != 2 || step->op != op || node->in_count != 1) return false;
+    if (!ig_is_usable_scale(step->alpha)) return false;
     if (coding) *coding = (ig_coding){step->alpha, (int)step->beta};
     return true;
 }
@@ -62,7 +63,7 @@ static bool read_coding(const ig_node *node, ig_coding *coding) {
     if (!ig_is_float32(quantizes ? node->in[0] : node->out[0])) return false;
     if (ig_attr_int(node, "precision") || !ig_is_float32(node->in[1])) return false;
     double scale, zero_point = 0;
-    if (!ig_constant_scalar(node->in[1], &scale) || !ig_is_usable_scale(scale)) return false;
+    if (!ig_constant_scalar(node->in[1], &scale)) return false;
     if (ig_input(node, 2) && !ig_constant_scalar(node->in[2], &zero_point)) return false;
     *coding = (ig_coding){(float)scale, (int)zero_point + (is_signed ? IG_SIGN_OFFSET : 0)};
     return true;

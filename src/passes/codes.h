@@ -19,7 +19,7 @@ bool ig_is_usable_scale(double scale);
 /* Whether the back end has a tactic for the node, which the patch has inferred. */
 bool ig_has_tactic(const ig_patch *p, const ig_node *node);
 
-/* Whether `node` is a conversion by `op`. It may be NULL, and so may `coding`. */
+/* Whether `node` is a conversion by `op`, with a usable scale. It may be NULL, as may `coding`. */
 bool ig_is_conversion(const ig_node *node, ig_opcode op, ig_coding *coding);
 ig_value *ig_patch_conversion(ig_patch *p, ig_opcode op, ig_value *x, ig_coding coding);
 /* Whether the graph or one of its bodies has 8-bit activations. */

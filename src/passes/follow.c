@@ -1,4 +1,5 @@
 /* Letting operators follow their input's layout: op(Transpose(x)) becomes Transpose(op(x)). */
+#include "passes/codes.h"
 #include "passes/rules.h"
 
 #define REDUCTIONS                                                                                 \
@@ -239,9 +240,19 @@ static bool is_fusible(const ig_value *value) {
 }
 
 static bool can_take_epilogue(const ig_value *value) {
-    if (!is_fusible(value) || !ig_has_rank(value) || value->use_count != 1) return false;
+    const ig_node *source = value->producer;
+    if (!is_fusible(value) || !ig_has_rank(value)) return false;
+    if (ig_is_conversion(source, IG_P_DEQUANTIZE, NULL) && source->in[0]->use_count > 1)
+        return false;
     return ig_made_by(value, "ingot.Conv ingot.ConvTranspose ingot.MatMul") ||
-           ig_is_elementwise(value->producer);
+           ig_is_elementwise(source);
+}
+
+/* Whether the Reshape vanishes once its readers have followed it, and leaves one program. */
+static bool is_only_in_the_way(const ig_node *reshape) {
+    for (const ig_use *use = reshape->in[0]->uses; use; use = use->next)
+        if (use->node != reshape && !ig_is_elementwise(use->node)) return false;
+    return ig_has_elementwise_readers(reshape->out[0]) && can_take_epilogue(reshape->in[0]);
 }
 
 /* The source of a reshaped operand that the node could be fused with, if nothing nearer can. */
@@ -251,9 +262,9 @@ static ig_value *find_reshaped_layer(const ig_node *node) {
         ig_value *operand = node->in[i];
         if (!operand || ig_is_single(operand)) continue;
         if (!ig_same_shape(ig_type_at(operand), ig_type_at(node->out[0]))) continue;
-        if (can_take_epilogue(operand)) return NULL;
-        const ig_node *reshape = ig_private_producer(operand, IG_RESHAPES);
-        if (!source && reshape && can_take_epilogue(reshape->in[0])) source = reshape->in[0];
+        if (operand->use_count == 1 && can_take_epilogue(operand)) return NULL;
+        const ig_node *reshape = ig_made_by(operand, IG_RESHAPES);
+        if (!source && reshape && is_only_in_the_way(reshape)) source = reshape->in[0];
     }
     return source && ig_rank_of(source) > 0 ? source : NULL;
 }

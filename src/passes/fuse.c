@@ -31,17 +31,11 @@ static bool has_one_output(const ig_group *group, const ig_value *result) {
     return ig_group_keeps(group, result);
 }
 
-static bool has_only_elementwise_readers(const ig_value *value) {
-    for (const ig_use *use = value->uses; use; use = use->next)
-        if (!ig_is_elementwise(use->node)) return false;
-    return true;
-}
-
 /* An 8-bit layer also writes codes, and prefers to where their readers can dequantize them. */
 static bool may_end_with(const ig_node *last, bool takes_codes) {
     if (!takes_codes) return ig_is_float32(last->out[0]);
     if (ig_is_conversion(last, IG_P_DEQUANTIZE, NULL))
-        return !has_only_elementwise_readers(last->out[0]);
+        return !ig_has_elementwise_readers(last->out[0]);
     return ig_is_float32(last->out[0]) || ig_gives_codes(last);
 }
 

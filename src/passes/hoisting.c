@@ -102,8 +102,21 @@ static void cancel_conversions(ig_patch *p, ig_node *node) {
         ig_patch_replace(p, node->out[0], source->in[0]);
 }
 
+/* The codes of a residual are then read where they lie, by the program that adds them. */
+static void reshape_codes(ig_patch *p, ig_node *reshape) {
+    const ig_node *source = reshape->in[0]->producer;
+    ig_coding coding;
+    if (!ig_is_conversion(source, IG_P_DEQUANTIZE, &coding) || source->in[0]->use_count == 1)
+        return;
+    ig_node *copy = ig_patch_copy(p, reshape);
+    ig_set_input(copy, 0, source->in[0]);
+    ig_value *codes = ig_patch_infer(p, copy);
+    ig_patch_replace(p, reshape->out[0], ig_patch_conversion(p, IG_P_DEQUANTIZE, codes, coding));
+}
+
 const ig_rule ig_hoisting_rules[] = {
     {"same-codes", "ingot.Elementwise", cancel_conversions},
     {"hoisted-quantize", "ingot.Elementwise", hoist_quantize},
+    {"reshaped-codes", IG_RESHAPES, reshape_codes},
     {0},
 };

@@ -50,6 +50,12 @@ bool ig_is_elementwise(const ig_node *node) {
     return node->op->flags & IG_OP_ELEMENTWISE || ig_is_any(node, "Clip Cast ingot.Elementwise");
 }
 
+bool ig_has_elementwise_readers(const ig_value *value) {
+    for (const ig_use *use = value->uses; use; use = use->next)
+        if (!ig_is_elementwise(use->node)) return false;
+    return true;
+}
+
 static bool is_tensor(const ig_value *value) {
     if (!value) return false;
     const ig_type *type = ig_type_at(value);

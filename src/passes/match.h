@@ -26,6 +26,8 @@ bool ig_has_one_result(const ig_node *node);
 bool ig_has_bodies(const ig_node *node);
 /* Whether its one result is a function of the broadcast operands, position by position. */
 bool ig_is_elementwise(const ig_node *node);
+/* Whether it has no others. */
+bool ig_has_elementwise_readers(const ig_value *value);
 
 /* These two are true only of tensors. */
 bool ig_has_rank(const ig_value *value);

@@ -230,6 +230,7 @@ static void share_codes_of(ig_node *producer) {
     ig_value *value = producer->out[0];
     ig_coding coding;
     if (!ig_is_float32(value) || value->use_count < 2) return;
+    if (ig_is_conversion(producer, IG_P_DEQUANTIZE, NULL)) return;
     ig_node *quantize = finest_rounding(value, &coding);
     if (!quantize || !comes_from_quantized_layer(value, false, &(int){MOST_STEPS_BACK})) return;
     if (producer->next != quantize) ig_move_node(quantize, producer->next);

@@ -29,6 +29,7 @@ typedef struct stage {
 } stage;
 
 static bool read_coding(const ig_instruction *step, ig_coding *coding) {
+    if (!isnormal(step->alpha)) return false;
     if (!(step->alpha > 0 && step->beta >= 0 && step->beta <= UINT8_MAX)) return false;
     *coding = (ig_coding){step->alpha, (int)step->beta};
     return (float)coding->zero_point == step->beta;

@@ -69,10 +69,11 @@ static void add_attribute(ig_node *node, char *text) {
         ig_set_int(node, words[0], dtype_named(words[1]) ? dtype_named(words[1]) : items[0]);
 }
 
-static ig_value *add_node(sketch *s, char **words) {
+static ig_value *add_node(sketch *s, const char *name, char **words) {
     const ig_op *op = ig_onnx_op(*words++);
     assert_non_null(op);
     ig_node *node = ig_add_node(s->graph, NULL, op, NULL, 0, 1);
+    node->out[0]->name = name;
     for (; *words; words++) {
         if (strchr(*words, '='))
             add_attribute(node, *words);
@@ -86,7 +87,7 @@ static ig_value *define(sketch *s, const char *name, char **words) {
     int64_t items[MAX_WORDS];
     if (!strcmp(*words, "const")) return add_constant(s->graph, words + 1);
     if (!strcmp(*words, "ints")) return ig_add_ints(s->graph, items, read_ints(words + 1, items));
-    if (!dtype_named(*words)) return add_node(s, words);
+    if (!dtype_named(*words)) return add_node(s, name, words);
     ig_tensor shape = read_shape(words);
     return ig_add_input(s->graph, name, ig_type_of(&shape));
 }
