@@ -10,6 +10,7 @@
 
 #include "base/os.h"
 #include "base/sizes.h"
+#include "base/turns.h"
 
 /* Longer than the gaps between layers and between back-to-back runs, which a wake-up of tens of
  * microseconds would otherwise add to. */
@@ -166,7 +167,7 @@ static void run_alone(int64_t count, ig_task_fn task, void *argument) {
 }
 
 void ig_parallel(int threads, int64_t count, ig_task_fn task, void *argument) {
-    threads = (int)ig_min(ig_min(threads, IG_MAX_THREADS), count);
+    threads = (int)ig_min(ig_min(ig_fair_threads(threads), IG_MAX_THREADS), count);
     if (threads <= 1) {
         run_alone(count, task, argument);
         return;

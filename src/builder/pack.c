@@ -91,26 +91,50 @@ static void drop_packed_weights(const ig_build *build, ig_arena *scratch, const 
     }
 }
 
-ig_status ig_pack_weights(const ig_build *build, ig_arena *scratch, const ig_nodes *nodes,
-                          ig_arena *arena) {
-    packer p = {.build = build, .scratch = IG_NEW(scratch, ig_arena, build->threads)};
+/* Sets each node's packed size, and returns for each the job that packs its weights, plus 1. */
+static size_t *list_jobs(packer *p, ig_arena *scratch, const ig_nodes *nodes) {
+    size_t *job_of = IG_NEW(scratch, size_t, nodes->count);
     ig_map earlier = {0}; /* layers that share their weights share the packed form too */
     for (size_t i = 0; i < nodes->count; i++) {
         ig_node *node = nodes->items[i];
-        const ig_tactic *tactic = packing_tactic(build, node);
+        const ig_tactic *tactic = packing_tactic(p->build, node);
         if (!tactic) continue;
         ig_bytes key = ig_layer_signature(scratch, node, true);
-        const ig_node *twin = ig_map_get(&earlier, key.data, key.size);
-        size_t size = tactic->packed_bytes(tactic, node);
-        if (twin && twin->packed.size == size) {
-            node->packed = twin->packed;
+        const size_t *twin = ig_map_get(&earlier, key.data, key.size);
+        node->packed.size = tactic->packed_bytes(tactic, node);
+        if (twin && p->jobs.items[*twin - 1].node->packed.size == node->packed.size) {
+            job_of[i] = *twin;
             continue;
         }
-        void *packed = ig_alloc_data(arena, size);
-        node->packed = (ig_bytes){packed, size};
-        ig_map_put(scratch, &earlier, key.data, key.size, node);
-        IG_PUSH(scratch, p.jobs, ((packing){node, tactic, packed, IG_OK}));
+        IG_PUSH(scratch, p->jobs, ((packing){.node = node, .tactic = tactic}));
+        job_of[i] = p->jobs.count;
+        ig_map_put(scratch, &earlier, key.data, key.size, &job_of[i]);
     }
+    return job_of;
+}
+
+static size_t room_for(const packing *job) {
+    return (size_t)ig_round_up(ig_max(1, (int64_t)job->node->packed.size), IG_ALIGNMENT);
+}
+
+/* One block for all can lie on huge pages, which are several times quicker to fault in. */
+static void give_memory(packer *p, ig_arena *arena) {
+    size_t total = 0;
+    for (size_t i = 0; i < p->jobs.count; i++) total += room_for(&p->jobs.items[i]);
+    char *memory = ig_alloc_data(arena, total);
+    for (size_t i = 0; i < p->jobs.count; i++) {
+        p->jobs.items[i].packed = memory;
+        memory += room_for(&p->jobs.items[i]);
+    }
+}
+
+ig_status ig_pack_weights(const ig_build *build, ig_arena *scratch, const ig_nodes *nodes,
+                          ig_arena *arena) {
+    packer p = {.build = build, .scratch = IG_NEW(scratch, ig_arena, build->threads)};
+    const size_t *job_of = list_jobs(&p, scratch, nodes);
+    give_memory(&p, arena);
+    for (size_t i = 0; i < nodes->count; i++)
+        if (job_of[i]) nodes->items[i]->packed.data = p.jobs.items[job_of[i] - 1].packed;
     IG_TRY(pack_all(&p));
     for (size_t i = 0; i < nodes->count; i++) drop_packed_weights(build, scratch, nodes->items[i]);
     return IG_OK;

@@ -12,6 +12,9 @@
 #define FAVOURITE_MARGIN 0.98
 /* One that is this much slower than the leader after two rounds is not run again. */
 #define HOPELESS 1.4
+/* A tenth less memory is worth 0.7% of a run's time, given that activations take about so much. */
+#define MEMORY_ELASTICITY 0.07
+#define ACTIVATION_BYTES 64e6
 
 static const struct {
     double cost_ratio; /* to the cheapest, up to which a tactic is timed */
@@ -29,6 +32,7 @@ typedef struct chooser {
     ig_arena trial_arena; /* reset for each layer */
     ig_buffer trial_scratch;
     bool cold_weights;
+    double byte_price; /* in seconds, of weights */
     ig_arena bench_arena;
     ig_bench *bench;             /* opened for a device's first trial */
     const char *denied, *forced; /* lists of patterns, or NULL */
@@ -43,12 +47,26 @@ static void free_chooser(void *argument) {
     ig_buffer_free(&c->trial_scratch, NULL);
 }
 
+/* Of the weights that the plan would hold for the layer, packed or not. */
+static double held_bytes(const ig_node *node, const ig_contender *contender) {
+    double bytes = (double)contender->packed_bytes;
+    for (int i = 0; i < node->in_count; i++) {
+        const ig_tensor *weight = node->in[i] ? node->in[i]->fact.constant : NULL;
+        if (weight && !ig_has_port(contender->tactic->packed_inputs, i))
+            bytes += (double)ig_tensor_bytes(weight);
+    }
+    return bytes;
+}
+
 /* Keeps the field sorted by cost, and ties in the back end's order. */
-static void add_contender(chooser *c, const ig_tactic *tactic, double cost) {
-    ig_contender added = {.tactic = tactic, .cost = cost};
+static void add_contender(chooser *c, const ig_node *node, const ig_tactic *tactic, double cost) {
+    ig_contender added = {.tactic = tactic};
+    if (tactic->pack) added.packed_bytes = tactic->packed_bytes(tactic, node);
+    added.rent = c->byte_price * held_bytes(node, &added);
+    added.cost = cost + added.rent;
     IG_PUSH(c->scratch, c->field, added);
     size_t at = c->field.count - 1;
-    for (; at && c->field.items[at - 1].cost > cost; at--)
+    for (; at && c->field.items[at - 1].cost > added.cost; at--)
         c->field.items[at] = c->field.items[at - 1];
     c->field.items[at] = added;
 }
@@ -86,7 +104,7 @@ static void add_contenders(chooser *c, const ig_node *node, bool only_forced) {
         for (const ig_tactic *t = *family; t->name; t++)
             if (ig_tactic_fits(t, node) && is_allowed(c, t, node) &&
                 (!only_forced || is_listed(c->forced, t->name)))
-                add_contender(c, t, t->cost ? t->cost(t, node, units) : 0);
+                add_contender(c, node, t, t->cost ? t->cost(t, node, units) : 0);
 }
 
 static void find_contenders(chooser *c, const ig_node *node) {
@@ -105,10 +123,14 @@ static size_t count_worth_timing(const chooser *c) {
     return count;
 }
 
+static double score_of(const ig_contender *contender) {
+    return contender->seconds + contender->rent;
+}
+
 static ig_contender *leader(ig_contender *field, size_t count) {
     ig_contender *best = field;
     for (size_t i = 1; i < count; i++)
-        if (field[i].seconds < best->seconds * (best == field ? FAVOURITE_MARGIN : 1))
+        if (score_of(&field[i]) < score_of(best) * (best == field ? FAVOURITE_MARGIN : 1))
             best = &field[i];
     return best;
 }
@@ -116,14 +138,14 @@ static ig_contender *leader(ig_contender *field, size_t count) {
 /* They take turns, so that a noisy moment hits all alike. */
 static ig_status race(const ig_trial *trial, ig_contender *field, size_t count) {
     for (int round = 0; round < effort[trial->build->settings.level].rounds; round++) {
-        double limit = round < 2 ? INFINITY : HOPELESS * leader(field, count)->seconds;
+        double limit = round < 2 ? INFINITY : HOPELESS * score_of(leader(field, count));
         for (size_t i = 0; i < count; i++)
-            if (field[i].seconds <= limit) IG_TRY(ig_time_contender(trial, &field[i]));
+            if (score_of(&field[i]) <= limit) IG_TRY(ig_time_contender(trial, &field[i]));
     }
     for (size_t i = 0; i < count; i++)
         ig_log(&trial->build->log, IG_LOG_VERBOSE, "%s: %s took %.1f us (estimated %.1f)",
                trial->node->name, field[i].tactic->name, 1e6 * field[i].seconds,
-               1e6 * field[i].cost);
+               1e6 * (field[i].cost - field[i].rent));
     return IG_OK;
 }
 
@@ -190,10 +212,11 @@ static const char *machine_name(ig_arena *arena, const ig_backend *backend) {
 static ig_bytes key_of(chooser *c, const ig_node *node) {
     if (!c->machine) c->machine = machine_name(c->scratch, c->build->backend);
     ig_bytes signature = ig_layer_signature(c->scratch, node, false);
-    uint64_t parts[] = {ig_hash(signature.data, signature.size), c->cold_weights, 0};
+    uint64_t parts[] = {ig_hash(signature.data, signature.size), c->cold_weights,
+                        ig_hash(&c->byte_price, sizeof c->byte_price), 0};
     for (size_t i = 0; i < c->field.count; i++) {
         const char *name = c->field.items[i].tactic->name;
-        parts[2] += ig_hash(name, strlen(name));
+        parts[3] += ig_hash(name, strlen(name));
     }
     return ig_trial_key(c->scratch, c->machine, units_of(c->build), ig_hash(parts, sizeof parts));
 }
@@ -253,6 +276,20 @@ static ig_status choose(chooser *c, ig_node *node) {
     return IG_OK;
 }
 
+/* From the whole model's estimates, in coarse steps so that like models share their timings. */
+static double price_of_a_byte(chooser *c, const ig_nodes *nodes) {
+    double seconds = 0, bytes = 0;
+    for (size_t i = 0; c->build->backend->place == IG_HOST && i < nodes->count; i++) {
+        find_contenders(c, nodes->items[i]);
+        if (!c->field.count) continue;
+        seconds += c->field.items[0].cost;
+        bytes += held_bytes(nodes->items[i], c->field.items);
+    }
+    if (bytes <= CACHED_WEIGHT_BYTES || !isfinite(seconds)) return 0;
+    double price = MEMORY_ELASTICITY * seconds / (bytes + ACTIVATION_BYTES);
+    return price > 0 ? exp2(round(2 * log2(price)) / 2) : 0;
+}
+
 ig_status ig_choose_tactics(const ig_build *build, ig_arena *scratch, const ig_nodes *nodes) {
     chooser *c = IG_NEW(scratch, chooser, 1);
     *c = (chooser){.build = build,
@@ -264,6 +301,7 @@ ig_status ig_choose_tactics(const ig_build *build, ig_arena *scratch, const ig_n
     for (size_t i = 0; i < build->source_blobs->count; i++)
         weight_bytes += build->source_blobs->items[i].size;
     c->cold_weights = weight_bytes > CACHED_WEIGHT_BYTES;
+    c->byte_price = price_of_a_byte(c, nodes);
     for (size_t i = 0; i < nodes->count; i++) {
         IG_TRY(ig_report_progress(build, "tactics", i, nodes->count));
         IG_TRY(choose(c, nodes->items[i]));

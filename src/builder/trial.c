@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/os.h"
+#include "base/threads.h"
 #include "graph/infer.h"
 #include "ops/fused/fused.h"
 
@@ -77,7 +78,7 @@ static void prepare(const ig_trial *trial, ig_launch *launch) {
     ig_buffer_reserve(trial->scratch, launch->scratch_bytes, NULL);
 }
 
-static void pack(const ig_trial *trial, ig_contender *contender) {
+static void make_launch(const ig_trial *trial, ig_contender *contender) {
     const ig_node *node = trial->node;
     const ig_tactic *tactic = contender->tactic;
     contender->seconds = INFINITY;
@@ -89,20 +90,32 @@ static void pack(const ig_trial *trial, ig_contender *contender) {
                                     .out_count = node->out_count,
                                     .threads = trial->build->threads,
                                     .backend = trial->build->backend};
-    if (tactic->pack) {
-        const ig_tensor **constants =
-            IG_NEW(trial->arena, const ig_tensor *, ig_padded_inputs(node));
-        for (int i = 0; i < node->in_count; i++)
-            if (node->in[i] && node->in[i]->fact.constant) constants[i] = trial->in[i];
-        contender->packed_bytes = tactic->packed_bytes(tactic, node);
-        void *packed = ig_alloc_data(trial->arena, contender->packed_bytes);
-        tactic->pack(tactic, node, constants, memset(packed, 0, contender->packed_bytes));
-        contender->launch.packed = packed;
-    }
+    if (tactic->pack)
+        contender->launch.packed = ig_alloc_data(trial->arena, contender->packed_bytes);
+}
+
+typedef struct packing {
+    const ig_contender *field;
+    const ig_tensor *const *constants;
+} packing;
+
+static void pack(void *argument, int64_t index, int worker) {
+    (void)worker;
+    const packing *p = argument;
+    const ig_contender *contender = &p->field[index];
+    const ig_tactic *tactic = contender->tactic;
+    if (!tactic->pack) return;
+    void *packed = memset((void *)contender->launch.packed, 0, contender->packed_bytes);
+    tactic->pack(tactic, contender->launch.node, p->constants, packed);
 }
 
 ig_status ig_enter_trial(ig_trial *trial, ig_contender *field, size_t count) {
-    for (size_t i = 0; i < count; i++) pack(trial, &field[i]);
+    const ig_node *node = trial->node;
+    const ig_tensor **constants = IG_NEW(trial->arena, const ig_tensor *, ig_padded_inputs(node));
+    for (int i = 0; i < node->in_count; i++)
+        if (node->in[i] && node->in[i]->fact.constant) constants[i] = trial->in[i];
+    for (size_t i = 0; i < count; i++) make_launch(trial, &field[i]);
+    ig_parallel(trial->build->threads, (int64_t)count, pack, &(packing){field, constants});
     if (trial->bench) return ig_seat_contenders(trial, field, count);
     for (size_t i = 0; i < count; i++) prepare(trial, &field[i].launch);
     return IG_OK;

@@ -23,7 +23,8 @@ typedef struct ig_trial {
 /* One tactic, ready to run. */
 typedef struct ig_contender {
     const ig_tactic *tactic;
-    double cost;
+    double cost;    /* estimated seconds, with the rent */
+    double rent;    /* the seconds that its weights' memory is deemed to be worth */
     double seconds; /* its best time so far */
     ig_launch launch;
     size_t packed_bytes;
@@ -33,7 +34,7 @@ typedef struct ig_contender {
 const ig_node *ig_without_epilogue(ig_arena *arena, const ig_node *node);
 /* Makes the tensors. False if the estimates give the layer no valid shapes of a size to try. */
 bool ig_begin_trial(ig_trial *trial);
-/* Packs and prepares. */
+/* Packs and prepares those whose tactic and packed_bytes are set. */
 ig_status ig_enter_trial(ig_trial *trial, ig_contender *field, size_t count);
 /* Runs it once. */
 ig_status ig_time_contender(const ig_trial *trial, ig_contender *contender);

@@ -3,7 +3,12 @@
 
 #include <stdlib.h>
 
+#include "base/os.h"
+#include "base/turns.h"
 #include "graph/infer.h"
+
+/* A run that is quicker than this gains less from waiting its turn than waking it costs. */
+#define QUICK_RUN_SECONDS 5e-4
 
 static void release_context(void *argument) {
     ig_context *context = argument;
@@ -166,7 +171,6 @@ ig_status ig_deliver(ig_context *context, size_t index) {
 }
 
 static ig_status start_run(ig_context *context, bool enqueue) {
-    atomic_store_explicit(&context->runner.cancelled, false, memory_order_relaxed);
     context->runner.bodies_run = 0;
     context->runner.tally = NULL;
     size_t output_count = context->engine->outputs.count;
@@ -230,12 +234,25 @@ ig_status ig_context_prepare(ig_context *context) {
     return protect(prepare, context);
 }
 
+static ig_status protect_run(ig_status (*body)(void *), ig_context *context) {
+    atomic_store_explicit(&context->runner.cancelled, false, memory_order_relaxed);
+    if (context->transfers) return protect(body, context);
+    ig_turn turn;
+    bool takes_turn = !context->was_quick;
+    if (takes_turn) ig_take_turn(&turn, context->engine, &context->runner.cancelled);
+    double start = ig_seconds();
+    ig_status status = protect(body, context);
+    context->was_quick = ig_seconds() - start < QUICK_RUN_SECONDS;
+    if (takes_turn) ig_end_turn(&turn);
+    return status;
+}
+
 ig_status ig_context_run(ig_context *context) {
-    return protect(run, context);
+    return protect_run(run, context);
 }
 
 ig_status ig_context_enqueue(ig_context *context) {
-    return protect(enqueue, context);
+    return protect_run(enqueue, context);
 }
 
 ig_status ig_context_wait(ig_context *context) {

@@ -33,6 +33,7 @@ struct ig_context {
     const ig_tensor **input_tensors;
     void **targets;
     ig_transfers *transfers; /* NULL on the CPU */
+    bool was_quick;          /* its last run */
     bool profiling;
     ig_tally *tallies;
 };

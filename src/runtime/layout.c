@@ -1,7 +1,6 @@
 /* The memory plan: values whose lifetimes do not overlap share addresses. */
-#include <string.h>
-
 #include "runtime/device.h"
+#include "runtime/offsets.h"
 
 /* A device reads memory in longer lines than the host. */
 enum { DEVICE_ALIGNMENT = 256 };
@@ -40,35 +39,8 @@ static void find_lifetimes(ig_frame *frame, slot_list *values, slot_list *roots)
     }
 }
 
-static size_t end_of(const ig_slot *root, int alignment) {
-    size_t bytes = ig_tensor_bytes(&root->tensor);
-    return root->offset + (size_t)ig_round_up((int64_t)bytes, alignment);
-}
-
-/* Puts `root` in the lowest gap that holds it, which tends to be memory that is still in cache.
- * `live` is sorted by offset. Returns its new length. */
-static size_t place(ig_slot *root, int alignment, ig_slot **live, size_t count) {
-    size_t kept = 0, at = 0;
-    for (size_t i = 0; i < count; i++)
-        if (live[i]->dies > root->born) live[kept++] = live[i];
-    root->offset = 0;
-    for (; at < kept && end_of(root, alignment) > live[at]->offset; at++)
-        root->offset = end_of(live[at], alignment);
-    memmove(live + at + 1, live + at, (kept - at) * sizeof *live);
-    live[at] = root;
-    return kept + 1;
-}
-
 static size_t place_all(ig_arena *scratch, const slot_list *roots, int alignment) {
-    ig_slot **live = IG_NEW(scratch, ig_slot *, roots->count);
-    size_t count = 0, total = 0;
-    for (size_t i = 0; i < roots->count; i++) {
-        count = place(roots->items[i], alignment, live, count);
-        size_t end = end_of(roots->items[i], alignment);
-        if (end > total) total = end;
-        if (total > SIZE_MAX / 4) ig_out_of_memory(total);
-    }
-    return total;
+    return ig_assign_offsets(scratch, roots->items, roots->count, alignment);
 }
 
 static void point_at_parent(ig_slot *view) {

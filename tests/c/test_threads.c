@@ -2,12 +2,15 @@
 #define _POSIX_C_SOURCE 200809L
 #include <pthread.h>
 #include <stdatomic.h>
+#include <stdlib.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
 #include "base/lockstep.h"
+#include "base/os.h"
 #include "base/threads.h"
+#include "base/turns.h"
 #include "support/check.h"
 
 enum { TASKS = 200, THREADS = 4 };
@@ -103,9 +106,40 @@ static void turns_keep_in_step(void **state) {
     }
 }
 
+typedef struct latecomer {
+    const void *queue;
+    atomic_bool cancelled;
+} latecomer;
+
+static void wait_in_line(const latecomer *l) {
+    ig_turn turn;
+    ig_take_turn(&turn, l->queue, &l->cancelled);
+    ig_end_turn(&turn);
+}
+
+static void callers_beyond_the_cpus_wait_but_not_for_ever(void **state) {
+    static const atomic_bool never;
+    int cpus = ig_usable_cpus();
+    ig_turn *turns = calloc((size_t)cpus, sizeof *turns);
+    for (int i = 0; i < cpus; i++) {
+        ig_take_turn(&turns[i], state, &never);
+        assert_int_equal(ig_fair_threads(cpus), cpus - i);
+    }
+    wait_in_line(&(latecomer){.queue = turns});
+    wait_in_line(&(latecomer){.queue = state, .cancelled = true});
+
+    double start = ig_seconds();
+    wait_in_line(&(latecomer){.queue = state});
+    assert_true(ig_seconds() - start >= 1);
+    for (int i = 0; i < cpus; i++) ig_end_turn(&turns[i]);
+    assert_int_equal(ig_fair_threads(cpus + 1), cpus + 1);
+    free(turns);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(callers_share_the_pool),
+        cmocka_unit_test(callers_beyond_the_cpus_wait_but_not_for_ever),
         cmocka_unit_test(turns_keep_in_step),
         cmocka_unit_test(workers_wake_and_survive_fork),
     };

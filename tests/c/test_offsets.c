@@ -1,0 +1,56 @@
+/* The memory plan, on random lifetimes. */
+#include "runtime/offsets.h"
+#include "support/check.h"
+
+enum { MOST_VALUES = 60, MIB = 1 << 20 };
+
+static ig_slot value(int64_t bytes, int born, int dies) {
+    return (ig_slot){.tensor = ig_tensor_of(IG_UINT8, 1, &bytes), .born = born, .dies = dies};
+}
+
+static size_t checked_span(ig_slot *slots, size_t count) {
+    ig_arena scratch = {0};
+    ig_slot *roots[MOST_VALUES];
+    for (size_t i = 0; i < count; i++) roots[i] = &slots[i];
+    size_t span = ig_assign_offsets(&scratch, roots, count, IG_ALIGNMENT);
+    ig_arena_free(&scratch);
+    for (const ig_slot *a = slots; a < slots + count; a++) {
+        size_t end = a->offset + ig_tensor_bytes(&a->tensor);
+        assert_true(a->offset % IG_ALIGNMENT == 0 && end <= span);
+        for (const ig_slot *b = a + 1; b < slots + count && b->born < a->dies; b++)
+            assert_true(end == a->offset || !ig_count(&b->tensor) || end <= b->offset ||
+                        b->offset + ig_tensor_bytes(&b->tensor) <= a->offset);
+    }
+    return span;
+}
+
+static int below(uint32_t *seed, int limit) {
+    *seed = *seed * 1664525U + 1013904223U;
+    return (int)((*seed >> 8) % (uint32_t)limit);
+}
+
+static void live_values_never_overlap(void **state) {
+    (void)state;
+    for (uint32_t round = 0, seed = 1; round < 300; round++) {
+        ig_slot slots[MOST_VALUES];
+        int64_t unit = round % 2 ? MIB + 3 : 50;
+        for (int i = 0; i < MOST_VALUES; i++)
+            slots[i] = value(below(&seed, 9) * unit, i / 2, i / 2 + 1 + below(&seed, 8));
+        checked_span(slots, MOST_VALUES);
+    }
+}
+
+/* In the order of birth, the small one would leave a gap that is too narrow for the last. */
+static void large_frames_waste_no_gap(void **state) {
+    (void)state;
+    ig_slot slots[] = {value(8 * MIB, 0, 2), value(MIB, 1, 3), value(9 * MIB, 2, 4)};
+    assert_int_equal(checked_span(slots, IG_COUNT_OF(slots)), 10 * MIB);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(live_values_never_overlap),
+        cmocka_unit_test(large_frames_waste_no_gap),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
