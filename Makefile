@@ -16,7 +16,7 @@ export OPENVINO_TELEMETRY_OPTOUT = 1
 MAKEFLAGS += --no-print-directory
 
 .PHONY: all everything install demo test test-sanitized lint format operators bench trained fuzz clean
-.PHONY: bench-others bench-trained
+.PHONY: bench-others bench-trained bench-int8
 .PHONY: gpu-models gpu-conformance gpu-compile gpu-zoo gpu-bundle current-bundle gpu-check gpu-bench
 
 all:
@@ -83,6 +83,11 @@ bench: everything $(VENV)/bench
 bench-others: everything $(VENV)/bench
 	$(PYTHON) bench/others.py $(BUILD)/others
 	$(IN_TREE) $(PYTHON) bench/race.py $(BUILD)/others --ingot $(BUILD)/ingot $(BENCH_FLAGS)
+
+bench-int8: everything $(VENV)/bench
+	$(PYTHON) bench/zoo.py $(ZOO) resnet50 mobilenetv2 yolov5s minilm
+	$(PYTHON) bench/quantize.py $(ZOO) $(ZOO)-int8
+	$(IN_TREE) $(PYTHON) bench/race_int8.py $(ZOO) $(ZOO)-int8 --ingot $(BUILD)/ingot $(BENCH_FLAGS)
 
 bench-trained: everything $(VENV)/bench
 	$(PYTHON) tests/trained/export.py $(BUILD)/exported

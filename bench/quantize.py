@@ -17,7 +17,8 @@ from pathlib import Path
 import onnx
 import onnxruntime
 from onnxruntime import quantization
-from race import Feeds, read_tensors
+from race import read_tensors
+from targets import Feeds
 
 MODELS = ["resnet50", "mobilenetv2", "yolov5s", "minilm"]
 

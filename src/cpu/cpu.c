@@ -5,6 +5,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#if defined(__x86_64__)
+#include <cpuid.h>
+#elif defined(__aarch64__)
+#include <sys/auxv.h>
+#endif
+
 #include "cpu/peaks.h"
 
 static void evict(const void *memory, size_t size) {
@@ -63,6 +69,32 @@ bool ig_cpu_has_spare_adders(void) {
     return __builtin_cpu_is("amd") && __builtin_cpu_supports("avx2") &&
            !__builtin_cpu_is("amdfam15h") && !__builtin_cpu_is("amdfam17h");
 #else
+    return false;
+#endif
+}
+
+#if defined(__x86_64__)
+/* Remembered, since a virtual machine takes microseconds over each question. */
+static bool has_avx_vnni(void) {
+    static atomic_int known = -1;
+    if (known < 0) {
+        unsigned eax, ebx, ecx, edx;
+        known = __get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx) && (eax & bit_AVXVNNI);
+    }
+    return known;
+}
+#endif
+
+bool ig_cpu_has_dot_product(int vector_bytes) {
+    const char *setting = getenv("INGOT_DOT_PRODUCT");
+    if (setting && strcmp(setting, "0") == 0) return false;
+#if defined(__x86_64__)
+    if (vector_bytes == 64) return __builtin_cpu_supports("avx512vnni");
+    return vector_bytes == 32 && has_avx_vnni();
+#elif defined(__aarch64__)
+    return vector_bytes == 16 && (getauxval(AT_HWCAP) & HWCAP_ASIMDDP);
+#else
+    (void)vector_bytes;
     return false;
 #endif
 }

@@ -62,11 +62,6 @@ ig_blocks ig_plan_blocks(ig_extent e, ig_split split, int threads) {
     return b;
 }
 
-/* Where part `index` of `parts` nearly equal ones begins. */
-static int64_t part_start(int64_t total, int64_t parts, int64_t index) {
-    return total / parts * index + total % parts * index / parts;
-}
-
 ig_block ig_block_at(const ig_blocks *b, int64_t task) {
     const ig_extent *e = &b->extent;
     int64_t per_batch = b->row_blocks * b->column_blocks, within = task % per_batch;
@@ -79,11 +74,12 @@ ig_block ig_block_at(const ig_blocks *b, int64_t task) {
     int64_t units = ig_ceil_div(e->rows, unit), panels = ig_panel_count(e->columns);
 
     ig_block block = {.batch = task / per_batch};
-    block.row = part_start(units, b->row_blocks, down) * unit;
-    block.rows = ig_min(e->rows, part_start(units, b->row_blocks, down + 1) * unit) - block.row;
-    block.column = part_start(panels, b->column_blocks, across) * IG_PANEL;
+    block.row = ig_part_start(units, b->row_blocks, down) * unit;
+    block.rows = ig_min(e->rows, ig_part_start(units, b->row_blocks, down + 1) * unit) - block.row;
+    block.column = ig_part_start(panels, b->column_blocks, across) * IG_PANEL;
     block.columns =
-        ig_panel_start(e->columns, part_start(panels, b->column_blocks, across + 1)) - block.column;
+        ig_panel_start(e->columns, ig_part_start(panels, b->column_blocks, across + 1)) -
+        block.column;
     return block;
 }
 

@@ -32,6 +32,11 @@ static inline int64_t ig_gcd(int64_t a, int64_t b) {
     return b ? ig_gcd(b, a % b) : a;
 }
 
+/* Where part `index` of `parts` nearly equal ones begins. */
+static inline int64_t ig_part_start(int64_t total, int64_t parts, int64_t index) {
+    return total / parts * index + total % parts * index / parts;
+}
+
 #define ig_plan_blocks IG_ISA(ig_plan_blocks)
 ig_blocks ig_plan_blocks(ig_extent e, ig_split split, int threads);
 

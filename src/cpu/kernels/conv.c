@@ -22,14 +22,6 @@ typedef struct conv {
     size_t late_weights; /* their place in the scratch, if they arrive at run time */
 } conv;
 
-static bool is_pointwise(const ig_geometry *g) {
-    for (int i = 0; i < IG_AXES; i++) {
-        const ig_slide *a = &g->axis[i];
-        if (a->kernel != 1 || a->stride != 1 || a->pad != 0 || a->input != a->output) return false;
-    }
-    return true;
-}
-
 static method method_of(const ig_tactic *tactic) {
     return tactic->variant[METHOD_VARIANT];
 }
@@ -136,7 +128,7 @@ static void prepare(ig_launch *launch, ig_arena *arena) {
     bundle_groups(&c->blocks, g);
     if (method_of(tactic) == PAIRED) c->scaled_rows = ig_reserve_scaled_rows(launch, &c->blocks);
     c->epilogue = ig_prepare_epilogue(launch, arena);
-    c->pointwise = is_pointwise(g);
+    c->pointwise = ig_is_pointwise(g);
     find_input_pace(c);
     if (!c->pointwise)
         c->patches =

@@ -17,7 +17,7 @@ ig_geometry ig_geometry_of(const ig_node *node, const ig_tensor *x, const ig_ten
                            const ig_tensor *out) {
     int rank = x->rank - 2;
     ig_window window =
-        ig_is_fused_op(node, "Conv")
+        !ig_is_fused_op(node, "ConvTranspose")
             ? ig_window_of(node, rank, x->dim + 1, out->dim + 1, w->dim + 2)
             : ig_transposed_window_of(node, rank, x->dim + 1, out->dim + 1, w->dim + 2);
     ig_geometry g = {.images = x->dim[0], .groups = ig_attr_int(node, "group")};

@@ -47,6 +47,15 @@ static inline int64_t ig_output_pixels(const ig_geometry *g) {
     return g->images * g->axis[0].output * g->axis[1].output * g->axis[2].output;
 }
 
+/* Whether the input is A as it stands. */
+static inline bool ig_is_pointwise(const ig_geometry *g) {
+    for (int i = 0; i < IG_AXES; i++) {
+        const ig_slide *a = &g->axis[i];
+        if (a->kernel != 1 || a->stride != 1 || a->pad != 0 || a->input != a->output) return false;
+    }
+    return true;
+}
+
 static inline ig_extent ig_conv_extent(const ig_geometry *g) {
     return (ig_extent){g->groups, ig_output_pixels(g), ig_tap_count(g) * g->channels, g->filters};
 }

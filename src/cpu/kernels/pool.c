@@ -2,7 +2,7 @@
 #include "cpu/kernels/fits.h"
 #include "cpu/kernels/folds.h"
 #include "cpu/loops.h"
-#include "ops/nn/window.h"
+#include "cpu/taps.h"
 
 enum { DEPTH, HEIGHT, WIDTH, AXES };
 
@@ -36,10 +36,9 @@ static pool_axis plan_axis(ig_arena *arena, const ig_window *w, int axis, bool c
     for (int64_t o = 0; o < w->output[axis]; o++) {
         int64_t start = o * w->stride[axis] - w->pad_begin[axis];
         int64_t room = w->input[axis] - start;
-        int64_t first = ig_ceil_div(ig_max(0, -start), step);
-        int64_t count = ig_min(w->kernel[axis], ig_ceil_div(ig_max(0, room), step)) - first;
         int64_t padded = ig_min(w->kernel[axis], ig_ceil_div(room + w->pad_end[axis], step));
-        if (count > 0) spans[o] = (span){.first = start + first * step, .count = count};
+        ig_taps inside = ig_taps_inside(w, axis, o);
+        spans[o] = (span){.first = inside.first, .count = inside.count};
         spans[o].counted = (float)(count_padding ? padded : spans[o].count);
     }
     return (pool_axis){w->input[axis], w->output[axis], ig_min(step, w->input[axis]), spans};

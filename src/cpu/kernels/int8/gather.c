@@ -1,0 +1,148 @@
+/* Points at the rows of an 8-bit product where they lie whole, and copies the others together. */
+#include "cpu/kernels/int8/gather.h"
+
+static int64_t copy_pitch(const ig_gather *gather) {
+    return gather->span + IG_BYTE_LANES; /* copying may overrun by a vector */
+}
+
+static bool may_lie_inside(const ig_geometry *g) {
+    for (int i = 0; i < IG_AXES; i++)
+        if ((g->axis[i].kernel - 1) * g->axis[i].dilation >= g->axis[i].input) return false;
+    return true;
+}
+
+ig_gather ig_prepare_gather(ig_launch *launch, ig_arena *arena, const ig_geometry *g, int64_t span,
+                            int threads) {
+    const ig_slide *z = &g->axis[IG_DEPTH_AXIS], *y = &g->axis[IG_HEIGHT_AXIS];
+    const ig_slide *x = &g->axis[IG_WIDTH_AXIS];
+    int64_t joined = g->pixel_stride == g->channels && x->dilation == 1 ? x->kernel : 1;
+    ig_gather gather = {*g, span, .run_bytes = joined * g->channels};
+    gather.runs = may_lie_inside(g) ? ig_tap_count(g) / joined : 0;
+    int64_t *offsets = IG_NEW(arena, int64_t, gather.runs);
+    for (int64_t i = 0; i < gather.runs; i++) {
+        int64_t tap = i * joined, line = tap / x->kernel;
+        int64_t row = line / y->kernel * z->dilation * y->input + line % y->kernel * y->dilation;
+        offsets[i] = (row * x->input + tap % x->kernel * x->dilation) * g->pixel_stride;
+    }
+    gather.offsets = offsets;
+    gather.copies = ig_reserve_workspace(launch, threads, IG_QROWS * copy_pitch(&gather));
+    return gather;
+}
+
+ig_gather_cursor ig_gather_from(const ig_gather *gather, int64_t group, int64_t row) {
+    ig_gather_cursor at = {.group = group, .row = row, .image = row};
+    for (int i = IG_AXES - 1; i >= 0; i--) {
+        at.position[i] = at.image % gather->geometry.axis[i].output;
+        at.image /= gather->geometry.axis[i].output;
+    }
+    return at;
+}
+
+/* Moves along a line, at most to the start of the next. */
+static void advance(const ig_geometry *g, ig_gather_cursor *at, int64_t pixels) {
+    at->row += pixels;
+    for (int i = IG_AXES - 1; i >= 0; i--, pixels = 1) {
+        at->position[i] += pixels;
+        if (at->position[i] < g->axis[i].output) return;
+        at->position[i] = 0;
+    }
+    at->image++;
+}
+
+/* The input position under the first tap. */
+IG_INLINE int64_t start_of(const ig_slide *axis, int64_t position) {
+    return position * axis->stride - axis->pad;
+}
+
+IG_INLINE bool lies_inside(const ig_slide *axis, int64_t start) {
+    return start >= 0 && start + (axis->kernel - 1) * axis->dilation < axis->input;
+}
+
+/* In whole vectors if the input may be read that far. */
+IG_INLINE void copy_run(uint8_t *to, const uint8_t *codes, int64_t offset, int64_t bytes,
+                        int64_t readable) {
+    if (offset + bytes + IG_BYTE_LANES > readable) {
+        memcpy(to, codes + offset, (size_t)bytes);
+        return;
+    }
+    int64_t at = 0;
+    do {
+        ig_store_bytes(to + at, ig_load_bytes(codes + offset + at));
+        at += IG_BYTE_LANES;
+    } while (at < bytes);
+}
+
+/* Tap by tap, for a patch that has padding in it. */
+static void copy_edge_patch(const ig_geometry *g, const ig_qrun *run, const ig_gather_cursor *at,
+                            int64_t column, uint8_t *to) {
+    const ig_slide *z = &g->axis[IG_DEPTH_AXIS], *y = &g->axis[IG_HEIGHT_AXIS];
+    const ig_slide *x = &g->axis[IG_WIDTH_AXIS];
+    const ig_bvec padding = ig_splat_byte(run->codings->zero_point);
+    for (int64_t line = 0; line < z->kernel * y->kernel; line++) {
+        int64_t iz = start_of(z, at->position[IG_DEPTH_AXIS]) + line / y->kernel * z->dilation;
+        int64_t iy = start_of(y, at->position[IG_HEIGHT_AXIS]) + line % y->kernel * y->dilation;
+        bool inside = iz >= 0 && iz < z->input && iy >= 0 && iy < y->input;
+        int64_t first = inside ? ((at->image * z->input + iz) * y->input + iy) * x->input : 0;
+        for (int64_t tap = 0; tap < x->kernel; tap++, to += g->channels) {
+            int64_t ix = start_of(x, column) + tap * x->dilation;
+            if (inside && ix >= 0 && ix < x->input) {
+                int64_t offset = (first + ix) * g->pixel_stride + at->group * g->channels;
+                copy_run(to, run->codes, offset, g->channels, run->readable);
+                continue;
+            }
+            for (int64_t c = 0; c < g->channels; c += IG_BYTE_LANES)
+                ig_store_bytes(to + c, padding);
+        }
+    }
+}
+
+IG_INLINE const uint8_t *find_inner_patch(const ig_gather *gather, const ig_qrun *run,
+                                          int64_t offset, uint8_t *copy) {
+    const int64_t runs = gather->runs, bytes = gather->run_bytes, readable = run->readable;
+    const int64_t *offsets = gather->offsets;
+    const uint8_t *codes = run->codes;
+    if (runs == 1 && (bytes == gather->span || offset + gather->span <= readable))
+        return codes + offset;
+    for (int64_t i = 0; i < runs; i++)
+        copy_run(copy + i * bytes, codes, offset + offsets[i], bytes, readable);
+    return copy;
+}
+
+/* The patches of `count` pixels of one line. */
+static void find_patches(const ig_gather *gather, const ig_qrun *run, const ig_gather_cursor *at,
+                         int64_t count, const uint8_t **patches, uint8_t *copies) {
+    const ig_geometry *g = &gather->geometry;
+    const ig_slide *x = &g->axis[IG_WIDTH_AXIS];
+    int64_t line = at->image;
+    bool inside = true;
+    for (int i = 0; inside && i < IG_WIDTH_AXIS; i++) {
+        int64_t start = start_of(&g->axis[i], at->position[i]);
+        inside = lies_inside(&g->axis[i], start);
+        if (inside) line = line * g->axis[i].input + start;
+    }
+    for (int64_t i = 0; i < count; i++, copies += copy_pitch(gather)) {
+        int64_t column = at->position[IG_WIDTH_AXIS] + i, start = start_of(x, column);
+        if (inside && lies_inside(x, start)) {
+            int64_t offset = (line * x->input + start) * g->pixel_stride + at->group * g->channels;
+            patches[i] = find_inner_patch(gather, run, offset, copies);
+        } else {
+            copy_edge_patch(g, run, at, column, copies);
+            patches[i] = copies;
+        }
+    }
+}
+
+void ig_gather_rows(const ig_gather *gather, const ig_qrun *run, ig_gather_cursor *at,
+                    ig_code_rows *rows, int worker) {
+    uint8_t *copies = ig_workspace_of(run->job.launch, gather->copies, worker);
+    bool by_rows = run->layer->coding.dynamic == IG_DYNAMIC_ROWS;
+    for (int i = 0; i < rows->count; i++)
+        rows->zero_points[i] = run->codings[by_rows ? at->row + i : 0].zero_point;
+    int64_t width = gather->geometry.axis[IG_WIDTH_AXIS].output;
+    for (int64_t done = 0, count; done < rows->count; done += count) {
+        count = ig_min(rows->count - done, width - at->position[IG_WIDTH_AXIS]);
+        find_patches(gather, run, at, count, rows->codes + done,
+                     copies + done * copy_pitch(gather));
+        advance(&gather->geometry, at, count);
+    }
+}
