@@ -114,6 +114,8 @@ const char *ig_layer_device(const ig_layer *layer) {
 
 ig_dtype ig_layer_precision(const ig_layer *layer) {
     if (ig_is_quantized_layer(layer->step->node)) return IG_INT8;
+    const ig_tactic *tactic = layer->step->tactic;
+    if (tactic && tactic->weight_type != IG_UNDEFINED) return tactic->weight_type;
     return layer->outputs.count ? layer->outputs.items[0].type.dtype : IG_UNDEFINED;
 }
 

@@ -53,6 +53,9 @@ struct ig_tactic {
     uint32_t host_inputs;
     int least_version; /* of the back end */
     bool uses_tf32;    /* rounds float32 operands to 10 bits, which the user may forbid */
+    /* If set, it packs its input `rounded_input` as this type, which the builder has to allow. */
+    ig_dtype weight_type;
+    int rounded_input;
     /* The largest error that it may show against the reference, over the largest output; 0 means
      * IG_DEFAULT_TOLERANCE. */
     float tolerance;
@@ -81,6 +84,10 @@ struct ig_tactic {
 };
 
 #define IG_DEFAULT_TOLERANCE 2e-5F
+/* Part of a tactic's row. Its tolerance is two of the type's last places. */
+#define IG_ROUNDS_WEIGHTS(input, type)                                                             \
+    .weight_type = (type), .rounded_input = (input),                                               \
+    .tolerance = (type) == IG_FLOAT16 ? 0x1p-9F : 0x1p-6F
 #define IG_ALL_PORTS UINT32_MAX
 
 static inline bool ig_has_port(uint32_t ports, int index) {

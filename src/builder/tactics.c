@@ -5,6 +5,7 @@
 
 #include "base/os.h"
 #include "builder/trial.h"
+#include "builder/weights.h"
 
 /* Weights beyond this do not stay in cache from one run to the next. */
 #define CACHED_WEIGHT_BYTES ((size_t)12 << 20)
@@ -90,7 +91,9 @@ static bool may_round(const ig_build *build, const ig_node *node) {
 
 static bool is_allowed(const chooser *c, const ig_tactic *tactic, const ig_node *node) {
     return tactic->least_version <= c->build->backend->version &&
-           (!tactic->uses_tf32 || may_round(c->build, node)) && !is_listed(c->denied, tactic->name);
+           (!tactic->uses_tf32 || may_round(c->build, node)) &&
+           !is_listed(c->denied, tactic->name) &&
+           ig_may_store_weights(&c->build->settings.precision.policy, tactic, node);
 }
 
 static int units_of(const ig_build *build) {
@@ -107,10 +110,23 @@ static void add_contenders(chooser *c, const ig_node *node, bool only_forced) {
                 add_contender(c, node, t, t->cost ? t->cost(t, node, units) : 0);
 }
 
+static void keep_half_weights(chooser *c, const ig_node *node) {
+    size_t kept = 0;
+    for (size_t i = 0; i < c->field.count; i++)
+        kept += c->field.items[i].tactic->weight_type != IG_UNDEFINED;
+    if (!kept || !ig_wants_half_weights(&c->build->settings.precision.policy, node)) return;
+    kept = 0;
+    for (size_t i = 0; i < c->field.count; i++)
+        if (c->field.items[i].tactic->weight_type != IG_UNDEFINED)
+            c->field.items[kept++] = c->field.items[i];
+    c->field.count = kept;
+}
+
 static void find_contenders(chooser *c, const ig_node *node) {
     c->field.count = 0;
     if (c->forced) add_contenders(c, node, true);
     if (!c->field.count) add_contenders(c, node, false);
+    keep_half_weights(c, node);
 }
 
 static size_t count_worth_timing(const chooser *c) {

@@ -6,16 +6,16 @@ static bool is_float16(const ig_value *value) {
     return ig_type_at(value)->dtype == IG_FLOAT16;
 }
 
-/* If `value` is a float16 tensor cast to float32, returns that tensor. */
-static ig_value *widened_from(const ig_value *value) {
+/* If `value` is a tensor of type `half` cast to float32, returns that tensor. */
+static ig_value *widened_from(const ig_value *value, ig_dtype half) {
     const ig_node *cast = ig_is_float32(value) ? ig_made_by(value, "Cast") : NULL;
-    return cast && is_float16(cast->in[0]) ? cast->in[0] : NULL;
+    return cast && ig_type_at(cast->in[0])->dtype == half ? cast->in[0] : NULL;
 }
 
 static void read_unwidened(ig_patch *p, ig_node *node) {
     ig_node *copy = NULL;
     for (int i = 0; i < node->in_count; i++) {
-        ig_value *narrow = widened_from(node->in[i]);
+        ig_value *narrow = widened_from(node->in[i], IG_FLOAT16);
         if (!narrow || !(ig_is_free_input(node, i) || ig_is_op(node, "Cast"))) continue;
         if (!copy) copy = ig_patch_copy(p, node);
         ig_set_input(copy, i, narrow);
@@ -31,11 +31,11 @@ static void store_narrowed(ig_patch *p, ig_node *cast) {
     ig_patch_replace(p, cast->out[0], ig_patch_infer(p, copy));
 }
 
-static bool is_exact_in_float16(const ig_value *value) {
+static bool is_exact_in(ig_dtype half, const ig_value *value) {
     const ig_tensor *tensor = value->fact.constant;
     for (int64_t i = 0; tensor && i < ig_count(tensor); i++) {
         double x = ig_get(tensor, i);
-        if (ig_decode_float(IG_FLOAT16, ig_encode_float(IG_FLOAT16, x, false)) != x) return false;
+        if (ig_decode_float(half, ig_encode_float(half, x, false)) != x) return false;
     }
     return tensor;
 }
@@ -45,11 +45,12 @@ static bool is_exact_in_float16(const ig_value *value) {
 static void narrow_statistics(ig_patch *p, ig_node *cast) {
     const ig_node *layer =
         ig_private_producer(cast->in[0], "Softmax LayerNormalization RMSNormalization");
-    ig_value *inputs[3] = {layer ? widened_from(layer->in[0]) : NULL};
-    if (!inputs[0] || !is_float16(cast->out[0]) || !ig_has_one_result(layer)) return;
+    ig_dtype half = ig_type_at(cast->out[0])->dtype;
+    ig_value *inputs[3] = {layer ? widened_from(layer->in[0], half) : NULL};
+    if (!inputs[0] || !ig_dtype_in(half, IG_HALF_TYPES) || !ig_has_one_result(layer)) return;
     for (int i = 1; i < layer->in_count; i++) {
         if (!layer->in[i]) continue;
-        p->abandoned |= !is_exact_in_float16(layer->in[i]);
+        p->abandoned |= !is_exact_in(half, layer->in[i]);
         inputs[i] = ig_patch_infer(p, ig_patch_like(p, cast, "Cast", IG_VALUES(layer->in[i])));
     }
     ig_node *direct = ig_patch_like(p, layer, layer->op->name, inputs, layer->in_count);
@@ -60,6 +61,10 @@ const ig_rule ig_conversion_rules[] = {
     {"widened-operand", "Cast Shape Size ingot.Dims ingot.Elementwise ingot.Attention",
      read_unwidened},
     {"narrowed-result", "Cast", store_narrowed},
+    {0},
+};
+
+const ig_rule ig_statistics_cast_rules[] = {
     {"widened-statistics", "Cast", narrow_statistics},
     {0},
 };

@@ -52,8 +52,17 @@ static const stage code_stages[] = {
 static const stage hoisting = {FAMILIES(SIMPLIFY, ig_hoisting_rules), .merges_repeats = true};
 
 /* On a device, this comes before float16 is widened and after it is narrowed again. */
-static const stage conversions = {FAMILIES(ig_fold_rules, ig_no_op_rules, ig_conversion_rules),
-                                  .backward = false};
+static const stage conversions = {
+    FAMILIES(ig_fold_rules, ig_no_op_rules, ig_conversion_rules, ig_statistics_cast_rules),
+    .backward = false};
+
+/* On the CPU, these come before 16-bit floats are widened, after that, and last of all. */
+static const stage statistics_casts = {FAMILIES(ig_statistics_cast_rules), .backward = false};
+static const stage widened_stages[] = {
+    {FAMILIES(ig_region_edge_rules, ig_coded_weight_rules), .backward = false},
+    {FAMILIES(ig_widened_weight_rules), .backward = false},
+};
+static const stage half_weights = {FAMILIES(ig_half_weight_rules), .backward = false};
 
 /* These come last, and see float16. */
 static const stage device_stages[] = {
@@ -200,12 +209,21 @@ static ig_status fuse(ig_graph *g, const job *j) {
     return run_stages(g, fusion_stages, IG_COUNT_OF(fusion_stages), j);
 }
 
+static ig_status optimize_for_cpu(ig_graph *g, const job *j) {
+    IG_TRY(run_stage(g, &statistics_casts, j, false));
+    ig_widen_for_good(g);
+    IG_TRY(run_stages(g, widened_stages, IG_COUNT_OF(widened_stages), j));
+    ig_forget_region_edges(g);
+    IG_TRY(fuse(g, j));
+    return run_stage(g, &half_weights, j, false);
+}
+
 ig_status ig_optimize(ig_graph *g, const ig_pass_options *options, const ig_logger *log) {
     const job *j = &(job){options, log};
     if (options->int8.count) ig_tag_int8_layers(g, &options->int8);
     IG_TRY(run_stage(g, &inference, j, false));
     if (options->names) ig_record_names(options->names, g);
-    if (!options->for_device) return fuse(g, j);
+    if (!options->for_device) return optimize_for_cpu(g, j);
     IG_TRY(run_stage(g, &conversions, j, false));
     ig_widen_regions(g);
     IG_TRY(fuse(g, j));

@@ -10,8 +10,10 @@
 /* ---- Nodes ---- */
 
 static const ig_op *find_op(const char *name) {
-    const char *dot = strchr(name, '.');
-    return dot ? ig_fused_op(dot + 1) : ig_onnx_op(name);
+    const char *dot = strrchr(name, '.');
+    if (!dot) return ig_onnx_op(name);
+    bool is_contrib = !strncmp(name, IG_MICROSOFT_DOMAIN, strlen(IG_MICROSOFT_DOMAIN));
+    return ig_find_op(is_contrib ? IG_MICROSOFT_DOMAIN : IG_INGOT_DOMAIN, dot + 1);
 }
 
 static ig_node *add_node(ig_patch *p, const ig_op *op, ig_value *const *inputs, int in_count,

@@ -29,6 +29,10 @@ bool ig_is_free_input(const ig_node *node, int input);
  * around each region; large weights stay behind theirs, since folding does not widen them. */
 void ig_widen_regions(ig_graph *g);
 bool ig_is_region_edge(const ig_node *node);
+/* The same for the CPU, which never narrows them again: bfloat16 too, and a few more operators. */
+void ig_widen_for_good(ig_graph *g);
+/* Turns the edges into plain Casts. */
+void ig_forget_region_edges(ig_graph *g);
 /* Makes float16 each node whose entry in `chosen`, by ig_node_index, is set, and turns the regions'
  * edges into plain Casts. Leaves subgraphs alone. */
 void ig_narrow_nodes(ig_graph *g, const bool *chosen, const ig_pass_options *options);

@@ -174,16 +174,39 @@ static void retype(const retyper *r, ig_node *node) {
     if (ig_is_fused_op(node, "Elementwise")) ig_set_int(node, "to", dtype_of(node->out[0]));
 }
 
-void ig_widen_regions(ig_graph *g) {
-    retyper r = start_retyping(g, IG_FLOAT16, IG_FLOAT32);
+/* `others` lists operators that are widened although they have no role. */
+static void widen(ig_graph *g, ig_dtype half, const char *others) {
+    retyper r = start_retyping(g, half, IG_FLOAT32);
     for (ig_node *node = g->first, *next; node; node = next) {
         next = node->next;
-        if (ig_role_of(node, IG_FLOAT16) != IG_ROLE_FIXED) retype(&r, node);
+        if (ig_role_of(node, half) != IG_ROLE_FIXED ||
+            (ig_is_any(node, others) && computes_in(node, half)))
+            retype(&r, node);
         for (size_t i = 0; i < node->attrs.count; i++)
             if (node->attrs.items[i].kind == IG_ATTR_GRAPH)
-                ig_widen_regions(node->attrs.items[i].graph);
+                widen(node->attrs.items[i].graph, half, others);
     }
     ig_remove_dead_nodes(g);
+}
+
+void ig_widen_regions(ig_graph *g) {
+    widen(g, IG_FLOAT16, "");
+}
+
+void ig_widen_for_good(ig_graph *g) {
+    const char *others = "ArgMax ArgMin GridSample RNN RotaryEmbedding com.microsoft.MatMulNBits "
+                         "com.microsoft.RotaryEmbedding com.microsoft.GroupQueryAttention";
+    widen(g, IG_FLOAT16, others);
+    widen(g, IG_BFLOAT16, others);
+}
+
+void ig_forget_region_edges(ig_graph *g) {
+    for (ig_node *node = g->first; node; node = node->next) {
+        if (ig_is_region_edge(node)) ig_remove_attr(node, EDGE);
+        for (size_t i = 0; i < node->attrs.count; i++)
+            if (node->attrs.items[i].kind == IG_ATTR_GRAPH)
+                ig_forget_region_edges(node->attrs.items[i].graph);
+    }
 }
 
 void ig_narrow_nodes(ig_graph *g, const bool *chosen, const ig_pass_options *options) {

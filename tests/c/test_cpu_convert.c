@@ -18,27 +18,38 @@ static test_layer *cast_layer(ig_dtype to) {
     return layer;
 }
 
-static void widens_every_float16(void **state) {
-    (void)state;
+static void check_widening(ig_dtype half) {
     test_layer *layer = cast_layer(IG_FLOAT32);
-    ig_tensor *x = layer_input(layer, IG_FLOAT16, LAYER_DIMS(HALVES + 3));
+    ig_tensor *x = layer_input(layer, half, LAYER_DIMS(HALVES + 3));
     for (int bits = 0; bits < HALVES; bits++) ig_put_bits(x, bits, (uint64_t)bits);
     check_tactics(layer);
 }
 
-/* Each float16, and the floats at and around the tie with its successor. */
-static void rounds_to_float16(void **state) {
+static void widens_every_half(void **state) {
     (void)state;
-    test_layer *layer = cast_layer(IG_FLOAT16);
+    check_widening(IG_FLOAT16);
+    check_widening(IG_BFLOAT16);
+}
+
+/* Each half, and the floats at and around the tie with its successor. `beyond` stands for the
+ * successor of the largest. */
+static void check_rounding(ig_dtype half, double beyond) {
+    test_layer *layer = cast_layer(half);
     float *x = layer_input(layer, IG_FLOAT32, LAYER_DIMS(HALVES, 4))->data;
     for (uint32_t bits = 0; bits < HALVES; bits++, x += 4) {
-        x[0] = (float)ig_decode_float(IG_FLOAT16, bits);
-        float next = (float)ig_decode_float(IG_FLOAT16, (bits + 1) % HALVES);
-        x[1] = (x[0] + (isinf(next) ? copysignf(0x1p16F, next) : next)) / 2;
+        x[0] = (float)ig_decode_float(half, bits);
+        double next = ig_decode_float(half, (bits + 1) % HALVES);
+        x[1] = (float)((x[0] + (isinf(next) ? copysign(beyond, next) : next)) / 2);
         x[2] = nextafterf(x[1], 0);
         x[3] = nextafterf(x[1], 2 * x[1]);
     }
     check_tactics(layer);
+}
+
+static void rounds_to_halves(void **state) {
+    (void)state;
+    check_rounding(IG_FLOAT16, 0x1p16);
+    check_rounding(IG_BFLOAT16, 0x1p128);
 }
 
 static void casts_integers(void **state) {
@@ -91,8 +102,8 @@ static void a_scale_for_each_channel_is_left_to_the_reference(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(widens_every_float16),
-        cmocka_unit_test(rounds_to_float16),
+        cmocka_unit_test(widens_every_half),
+        cmocka_unit_test(rounds_to_halves),
         cmocka_unit_test(casts_integers),
         cmocka_unit_test(quantizes_and_dequantizes),
         cmocka_unit_test(a_scale_for_each_channel_is_left_to_the_reference),

@@ -13,8 +13,9 @@ enum {
 typedef ig_vec block_sums[IG_CELL_ROWS][MOST_GATES];
 
 /* A lone row sums even and odd depths apart, to keep enough additions in flight. */
-IG_INLINE void multiply_block(block_sums out, const float *w, const float *const *state,
-                              int64_t depth, const int rows, const int gates) {
+IG_INLINE void multiply_block(block_sums out, const char *w, const float *const *state,
+                              int64_t depth, const int rows, const int gates,
+                              const ig_storage storage) {
     const int chains = rows == 1 ? 2 : 1;
     ig_vec sums[IG_CELL_ROWS][MOST_GATES];
     IG_EACH (i, rows * chains)
@@ -22,7 +23,7 @@ IG_INLINE void multiply_block(block_sums out, const float *w, const float *const
     for (int64_t k = 0; k < depth; k += 2) {
         IG_EACH (u, 2) {
             IG_EACH (g, gates) {
-                ig_vec weights = ig_load(w + ((k + u) * gates + g) * IG_LANES);
+                ig_vec weights = ig_load_stored(w, (k + u) * gates + g, storage);
                 IG_EACH (i, rows) {
                     ig_vec *sum = &sums[i + u % chains][g];
                     *sum = ig_fma(ig_splat(state[i][k + u]), weights, *sum);
@@ -34,26 +35,39 @@ IG_INLINE void multiply_block(block_sums out, const float *w, const float *const
         IG_EACH (g, gates) out[i][g] = chains == 2 ? sums[0][g] + sums[1][g] : sums[i][g];
 }
 
-IG_INLINE void multiply_rows(block_sums out, const float *w, const float *const *state,
-                             int64_t depth, int rows, const int gates) {
+IG_INLINE void multiply_rows(block_sums out, const char *w, const float *const *state,
+                             int64_t depth, int rows, const int gates, const ig_storage storage) {
     if (rows == 1) {
-        multiply_block(out, w, state, depth, 1, gates);
+        multiply_block(out, w, state, depth, 1, gates, storage);
     } else if (rows == 2) {
-        multiply_block(out, w, state, depth, 2, gates);
+        multiply_block(out, w, state, depth, 2, gates, storage);
     } else if (rows <= 3) {
-        multiply_block(out, w, state, depth, 3, gates);
+        multiply_block(out, w, state, depth, 3, gates, storage);
     } else {
-        multiply_block(out, w, state, depth, IG_CELL_ROWS, gates);
+        multiply_block(out, w, state, depth, IG_CELL_ROWS, gates, storage);
     }
 }
 
-static void multiply(block_sums out, const float *w, const float *const *state, int64_t depth,
-                     int rows, int gates) {
+IG_INLINE void multiply_gates(block_sums out, const char *w, const float *const *state,
+                              int64_t depth, int rows, int gates, const ig_storage storage) {
     switch (gates) {
-    case 1: multiply_rows(out, w, state, depth, rows, 1); break;
-    case 2: multiply_rows(out, w, state, depth, rows, 2); break;
-    case 3: multiply_rows(out, w, state, depth, rows, 3); break;
-    default: multiply_rows(out, w, state, depth, rows, 4);
+    case 1: multiply_rows(out, w, state, depth, rows, 1, storage); break;
+    case 2: multiply_rows(out, w, state, depth, rows, 2, storage); break;
+    case 3: multiply_rows(out, w, state, depth, rows, 3, storage); break;
+    default: multiply_rows(out, w, state, depth, rows, 4, storage);
+    }
+}
+
+static void multiply(block_sums out, const ig_cell_step *step, const float *const *state,
+                     int64_t block) {
+    int gates = ig_stage_gates(step->stage), rows = step->rows;
+    int64_t depth = ig_cell_depth(step->hidden);
+    const char *w =
+        step->matrix + block * depth * gates * IG_LANES * ig_storage_bits(step->storage) / 8;
+    switch (step->storage) {
+    case IG_AS_FLOAT16: multiply_gates(out, w, state, depth, rows, gates, IG_AS_FLOAT16); break;
+    case IG_AS_BFLOAT16: multiply_gates(out, w, state, depth, rows, gates, IG_AS_BFLOAT16); break;
+    default: multiply_gates(out, w, state, depth, rows, gates, IG_AS_FLOAT32);
     }
 }
 
@@ -109,14 +123,11 @@ static void prefetch_inputs(const ig_cell_step *step, int64_t first_unit, int64_
 
 static void step_group(const ig_cell_step *step, const float *const *state, int64_t first,
                        int64_t count) {
-    int gates = ig_stage_gates(step->stage);
-    int64_t depth = ig_cell_depth(step->hidden);
     block_sums sums[GROUP];
     prefetch_inputs(step, first * IG_LANES, ig_min((first + count) * IG_LANES, step->hidden));
     for (int64_t i = 0; i < count; i++) {
         int64_t block = step->backward ? count - 1 - i : i;
-        const float *w = step->matrix + (first + block) * depth * gates * IG_LANES;
-        multiply(sums[block], w, state, depth, step->rows, gates);
+        multiply(sums[block], step, state, first + block);
     }
     for (int row = 0; row < step->rows; row++) {
         for (int64_t block = 0; block < count; block++) {

@@ -6,7 +6,7 @@
 #ifndef IG_CPU_KERNELS_CELLS_H
 #define IG_CPU_KERNELS_CELLS_H
 
-#include "cpu/vec.h"
+#include "cpu/kernels/storage.h"
 
 typedef enum ig_stage {
     IG_STAGE_LSTM,
@@ -38,7 +38,8 @@ typedef struct ig_cell {
 typedef struct ig_cell_step {
     ig_stage stage;
     int64_t hidden;
-    const float *matrix;
+    const char *matrix;
+    ig_storage storage;          /* of the matrix: floats of any size */
     const float *candidate_bias; /* for IG_STAGE_GRU: the part that the reset gate scales */
     int64_t first_block, end_block;
     bool backward; /* the order of the blocks, which does not change the result */

@@ -3,7 +3,7 @@
 
 #include "base/truncate.h"
 #include "cpu/kernels/fits.h"
-#include "cpu/kernels/vec_math.h"
+#include "cpu/kernels/storage.h"
 #include "cpu/loops.h"
 
 enum { X, SCALE, ZERO_POINT };
@@ -27,38 +27,29 @@ typedef void (*convert_fn)(void *restrict to, const void *restrict from, coding 
 
 /* ---- Casts ---- */
 
-static void half_to_float(void *restrict to, const void *restrict from, coding c) {
-    (void)c;
-    uint32_t words[RUN];
-    for (int i = 0; i < RUN; i++) words[i] = ((const uint16_t *)from)[i];
-    for (int i = 0; i < RUN; i += IG_LANES) {
-        ig_uvec half;
-        memcpy(&half, words + i, sizeof half);
-        ig_ivec size = (ig_ivec)(half & 0x7fff);
-        ig_ivec bias = ((size >= 0x7c00) & (112 << 23)) + (112 << 23);
-        ig_vec v =
-            ig_select(size < 0x400, ig_to_float(size) * 0x1p-24F, (ig_vec)((size << 13) + bias));
-        ig_store((float *)to + i, (ig_vec)((ig_uvec)v | half >> 15 << 31));
-    }
+IG_INLINE void recode(void *to, ig_storage target, const void *from, ig_storage source) {
+    for (int i = 0; i < RUN / IG_LANES; i++)
+        ig_store_stored(to, i, ig_load_stored(from, i, source), target);
 }
 
-/* Rounds to even: a normal result by a carry into its last bit, and a subnormal one by adding 1/2,
- * whose last place is a float16's smallest step. */
+static void half_to_float(void *restrict to, const void *restrict from, coding c) {
+    (void)c;
+    recode(to, IG_AS_FLOAT32, from, IG_AS_FLOAT16);
+}
+
 static void float_to_half(void *restrict to, const void *restrict from, coding c) {
     (void)c;
-    uint32_t words[RUN];
-    for (int i = 0; i < RUN; i += IG_LANES) {
-        ig_vec v = ig_load((const float *)from + i);
-        ig_vec size = ig_vmin(ig_splat(0x1p16F), ig_vabs(v));
-        ig_uvec bits = (ig_uvec)size;
-        ig_uvec normal = (bits - (112 << 23) + 0xfff + (bits >> 13 & 1)) >> 13;
-        ig_uvec subnormal = (ig_uvec)(size + 0.5F) - (ig_uvec)ig_splat(0.5F);
-        ig_vec half = ig_select(size < 0x1p-14F, (ig_vec)subnormal, (ig_vec)normal);
-        half = ig_select(ig_is_nan(v), (ig_vec)ig_splat_int(0x7e00), half);
-        ig_uvec result = (ig_uvec)half | (ig_uvec)v >> 31 << 15;
-        memcpy(words + i, &result, sizeof result);
-    }
-    for (int i = 0; i < RUN; i++) ((uint16_t *)to)[i] = (uint16_t)words[i];
+    recode(to, IG_AS_FLOAT16, from, IG_AS_FLOAT32);
+}
+
+static void bfloat_to_float(void *restrict to, const void *restrict from, coding c) {
+    (void)c;
+    recode(to, IG_AS_FLOAT32, from, IG_AS_BFLOAT16);
+}
+
+static void float_to_bfloat(void *restrict to, const void *restrict from, coding c) {
+    (void)c;
+    recode(to, IG_AS_BFLOAT16, from, IG_AS_FLOAT32);
 }
 
 static void int32_to_float(void *restrict to, const void *restrict from, coding c) {
@@ -93,9 +84,11 @@ static convert_fn find_cast(const ig_node *node) {
     static const struct {
         ig_dtype from, to;
         convert_fn convert;
-    } casts[] = {{IG_FLOAT16, IG_FLOAT32, half_to_float}, {IG_FLOAT32, IG_FLOAT16, float_to_half},
-                 {IG_INT32, IG_FLOAT32, int32_to_float},  {IG_INT64, IG_FLOAT32, int64_to_float},
-                 {IG_FLOAT32, IG_INT64, float_to_int64},  {IG_FLOAT32, IG_UINT8, float_to_byte}};
+    } casts[] = {
+        {IG_FLOAT16, IG_FLOAT32, half_to_float},    {IG_FLOAT32, IG_FLOAT16, float_to_half},
+        {IG_BFLOAT16, IG_FLOAT32, bfloat_to_float}, {IG_FLOAT32, IG_BFLOAT16, float_to_bfloat},
+        {IG_INT32, IG_FLOAT32, int32_to_float},     {IG_INT64, IG_FLOAT32, int64_to_float},
+        {IG_FLOAT32, IG_INT64, float_to_int64},     {IG_FLOAT32, IG_UINT8, float_to_byte}};
     for (size_t i = 0; i < IG_COUNT_OF(casts); i++) {
         if (ig_is_tensor_of(node->in[X], IG_ONLY(casts[i].from)) &&
             ig_attr_int(node, "to") == casts[i].to)

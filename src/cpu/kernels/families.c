@@ -18,6 +18,8 @@ extern const ig_tactic IG_ISA(ig_int8_picking_tactics)[];
 extern const ig_tactic IG_ISA(ig_int8_winograd_tactics)[];
 extern const ig_tactic IG_ISA(ig_matmul_tactics)[];
 extern const ig_tactic IG_ISA(ig_grid_sample_tactics)[];
+extern const ig_tactic IG_ISA(ig_half_product_tactics)[];
+extern const ig_tactic IG_ISA(ig_nbits_tactics)[];
 extern const ig_tactic IG_ISA(ig_movement_tactics)[];
 extern const ig_tactic IG_ISA(ig_normalize_tactics)[];
 extern const ig_tactic IG_ISA(ig_pool_tactics)[];
@@ -35,6 +37,7 @@ const ig_tactic *const IG_ISA(ig_cpu_families)[] = {
     IG_ISA(ig_int8_depthwise_tactics), IG_ISA(ig_int8_direct_tactics),
     IG_ISA(ig_int8_picking_tactics),   IG_ISA(ig_int8_winograd_tactics),
     IG_ISA(ig_matmul_tactics),         IG_ISA(ig_grid_sample_tactics),
+    IG_ISA(ig_half_product_tactics),   IG_ISA(ig_nbits_tactics),
     IG_ISA(ig_movement_tactics),       IG_ISA(ig_normalize_tactics),
     IG_ISA(ig_pool_tactics),           IG_ISA(ig_recurrent_tactics),
     IG_ISA(ig_reduce_tactics),         IG_ISA(ig_resize_tactics),

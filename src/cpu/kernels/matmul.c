@@ -1,6 +1,6 @@
 /* Tactics for the fused MatMul. */
-#include "cpu/kernels/blocks.h"
 #include "cpu/kernels/fits.h"
+#include "cpu/kernels/panels.h"
 #include "passes/exact.h"
 
 /* How B comes to be read. */
@@ -191,6 +191,13 @@ static void run_task(void *argument, int64_t task, int worker) {
 
 static ig_status run(const ig_launch *launch) {
     const matmul *m = launch->state;
+    ig_extent e = m->blocks.extent;
+    if (launch->tactic->pack && e.batches == 1 && e.rows <= IG_FEW_ROWS) {
+        ig_multiply_few_rows(&(ig_few_rows){launch, &m->epilogue, e,
+                                            ig_float_panels(IG_AS_FLOAT32, launch->packed, e.depth),
+                                            launch->tactic->variant[FORM_VARIANT] == PAIRED});
+        return IG_OK;
+    }
     ig_run_blocks(launch, &m->blocks, run_task);
     return IG_OK;
 }

@@ -18,7 +18,8 @@ enum { BY_SEQUENCE, BY_UNIT }; /* variant[0] */
 enum {
     LINE_FLOATS = IG_ALIGNMENT / sizeof(float),
     PROJECTED_ROWS = 20 * IG_TILE_ROWS,
-    PROJECTED_PANELS = 4
+    PROJECTED_PANELS = 4,
+    CACHED_WEIGHTS = 1 << 17 /* floats that a core's L2 cache holds */
 };
 
 /* The vectors that each sequence keeps in the scratch. Steps alternate between the two states. */
@@ -32,16 +33,18 @@ typedef struct weights {
     int64_t padded; /* the hidden size in whole cache lines */
     int stage_count;
     ig_stage stages[2];
+    ig_storage storage; /* of the matrices, which every step reads */
     int64_t bias, candidate_bias, matrices[2], floats;
 } weights;
 
-static weights weights_of(const ig_node *node) {
+static weights weights_of(const ig_tactic *tactic, const ig_node *node) {
     const ig_dim *dim = node->in[W]->fact.type.dim;
     weights w = {.ways = dim[0].value,
                  .columns = dim[1].value,
                  .features = dim[2].value,
                  .hidden = node->in[R]->fact.type.dim[2].value,
-                 .stage_count = 1};
+                 .stage_count = 1,
+                 .storage = ig_storage_of(tactic->weight_type)};
     if (ig_is_op(node, "LSTM")) {
         w.stages[0] = IG_STAGE_LSTM;
     } else if (ig_attr_int(node, "linear_before_reset")) {
@@ -56,7 +59,8 @@ static weights weights_of(const ig_node *node) {
     w.floats = w.candidate_bias + w.padded;
     for (int s = 0; s < w.stage_count; s++) {
         w.matrices[s] = w.floats;
-        w.floats += w.padded * ig_cell_depth(w.hidden) * ig_stage_gates(w.stages[s]);
+        w.floats += w.padded * ig_cell_depth(w.hidden) * ig_stage_gates(w.stages[s]) *
+                    ig_storage_bits(w.storage) / 32;
     }
     return w;
 }
@@ -86,18 +90,22 @@ static bool fits_recurrent(const ig_tactic *tactic, const ig_node *node) {
 }
 
 static size_t packed_bytes(const ig_tactic *tactic, const ig_node *node) {
-    (void)tactic;
-    weights w = weights_of(node);
+    weights w = weights_of(tactic, node);
     return (size_t)(w.ways * w.floats) * sizeof(float);
 }
 
-static void pack_matrix(float *to, const float *rows, int64_t hidden, int gates) {
-    int64_t block_floats = ig_cell_depth(hidden) * gates * IG_LANES;
-    for (int64_t row = 0; row < gates * hidden; row++) {
-        int64_t unit = row % hidden;
-        float *lane =
-            to + unit / IG_LANES * block_floats + row / hidden * IG_LANES + unit % IG_LANES;
-        for (int64_t k = 0; k < hidden; k++) lane[k * gates * IG_LANES] = rows[row * hidden + k];
+static void pack_matrix(float *to, const float *rows, const weights *w, int gates) {
+    int64_t hidden = w->hidden;
+    for (int64_t unit = 0; unit < hidden; unit += IG_LANES) {
+        int64_t first = unit / IG_LANES * ig_cell_depth(hidden) * gates;
+        for (int gate = 0; gate < gates; gate++) {
+            const float *from = rows + (gate * hidden + unit) * hidden;
+            for (int64_t k = 0; k < hidden; k++) {
+                ig_vec v = ig_zero();
+                IG_EACH (i, IG_LANES) v[i] = unit + i < hidden ? from[i * hidden + k] : 0;
+                ig_store_stored(to, first + k * gates + gate, v, w->storage);
+            }
+        }
     }
 }
 
@@ -111,8 +119,7 @@ static void pack_biases(const weights *w, float *to, const float *input, const f
 
 static void pack_recurrent(const ig_tactic *tactic, const ig_node *node, const ig_tensor *const *in,
                            void *packed) {
-    (void)tactic;
-    weights w = weights_of(node);
+    weights w = weights_of(tactic, node);
     const float *rows = in[R]->data;
     for (int64_t way = 0; way < w.ways; way++) {
         float *to = (float *)packed + way * w.floats;
@@ -120,7 +127,7 @@ static void pack_recurrent(const ig_tactic *tactic, const ig_node *node, const i
         ig_pack_transposed(to, input_weights, w.features, w.features, w.columns);
         for (int s = 0; s < w.stage_count; s++) {
             int gates = ig_stage_gates(w.stages[s]);
-            pack_matrix(to + w.matrices[s], rows, w.hidden, gates);
+            pack_matrix(to + w.matrices[s], rows, &w, gates);
             rows += gates * w.hidden * w.hidden;
         }
         if (!ig_input(node, B)) continue;
@@ -149,13 +156,15 @@ static int64_t part_count(const ig_tactic *tactic, const weights *w, int64_t bat
 /* Of one step: a lone sequence is bound by reading the weights. */
 static double recurrent_cost(const ig_tactic *tactic, const ig_node *node, int threads) {
     const double seconds_per_product = 4e-11, seconds_per_meeting = 3e-7;
-    weights w = weights_of(node);
+    weights w = weights_of(tactic, node);
     const ig_dim *x = node->in[X]->fact.type.dim;
     bool batch_first = ig_attr_int(node, "layout");
     int64_t batch = ig_dim_estimate(x[!batch_first]);
     int64_t sharers = ig_min(threads, w.ways * part_count(tactic, &w, batch, threads));
     double products = (double)(w.ways * w.columns * w.hidden) * (double)batch;
     double step = products * seconds_per_product / (double)sharers;
+    bool bound_by_cache = batch == 1 && products / (double)sharers > CACHED_WEIGHTS;
+    if (w.storage != IG_AS_FLOAT32) step *= bound_by_cache ? 0.75 : 1.1;
     if (tactic->variant[0] == BY_UNIT) step += seconds_per_meeting * w.stage_count;
     return step * (double)ig_dim_estimate(x[batch_first]);
 }
@@ -166,7 +175,7 @@ static int64_t state_floats(const recurrence *r) {
 
 static void prepare_recurrent(ig_launch *launch, ig_arena *arena) {
     recurrence *r = launch->state = IG_NEW(arena, recurrence, 1);
-    r->w = weights_of(launch->node);
+    r->w = weights_of(launch->tactic, launch->node);
     r->batch_first = ig_attr_int(launch->node, "layout");
     r->reverse = ig_attr_is(launch->node, "direction", "reverse");
     r->steps = launch->in[X]->dim[r->batch_first];
@@ -250,7 +259,8 @@ static void step_tile(const turn *t, int64_t tile) {
     /* Going back and forth, each pass starts on the weights that the last left in the L1 cache. */
     ig_cell_step s = {.stage = w->stages[t->stage],
                       .hidden = w->hidden,
-                      .matrix = packed + w->matrices[t->stage],
+                      .matrix = (const char *)(packed + w->matrices[t->stage]),
+                      .storage = w->storage,
                       .candidate_bias = packed + w->candidate_bias,
                       .first_block = t->first_unit / IG_LANES,
                       .end_block = ig_ceil_div(t->end_unit, IG_LANES),
@@ -363,17 +373,20 @@ static ig_status run_recurrent(const ig_launch *launch) {
 }
 
 #define RECURRENT(name_, op_, sharing)                                                             \
-    {                                                                                              \
-        .name = (name_), .op = (op_), .variant = {sharing},                                        \
-        .packed_inputs = IG_INPUT(W) | IG_INPUT(R) | IG_INPUT(B), .fits = fits_recurrent,          \
-        .cost = recurrent_cost, .packed_bytes = packed_bytes, .pack = pack_recurrent,              \
-        .prepare = prepare_recurrent, .run = run_recurrent                                         \
+    .name = (name_), .op = (op_), .variant = {sharing},                                            \
+    .packed_inputs = IG_INPUT(W) | IG_INPUT(R) | IG_INPUT(B), .fits = fits_recurrent,              \
+    .cost = recurrent_cost, .packed_bytes = packed_bytes, .pack = pack_recurrent,                  \
+    .prepare = prepare_recurrent, .run = run_recurrent
+#define IN_EACH_TYPE(name, op, sharing)                                                            \
+    {RECURRENT(name, op, sharing)},                                                                \
+        {RECURRENT(name "_fp16", op, sharing), IG_ROUNDS_WEIGHTS(R, IG_FLOAT16)}, {                \
+        RECURRENT(name "_bf16", op, sharing), IG_ROUNDS_WEIGHTS(R, IG_BFLOAT16)                    \
     }
 
 const ig_tactic IG_ISA(ig_recurrent_tactics)[] = {
-    RECURRENT("lstm_by_sequence", "LSTM", BY_SEQUENCE),
-    RECURRENT("lstm_by_unit", "LSTM", BY_UNIT),
-    RECURRENT("gru_by_sequence", "GRU", BY_SEQUENCE),
-    RECURRENT("gru_by_unit", "GRU", BY_UNIT),
+    IN_EACH_TYPE("lstm_by_sequence", "LSTM", BY_SEQUENCE),
+    IN_EACH_TYPE("lstm_by_unit", "LSTM", BY_UNIT),
+    IN_EACH_TYPE("gru_by_sequence", "GRU", BY_SEQUENCE),
+    IN_EACH_TYPE("gru_by_unit", "GRU", BY_UNIT),
     {0},
 };

@@ -19,7 +19,7 @@
  *     X and the output are channels-last, [N, spatial..., C]. W keeps ONNX's layout.
  * MatMul(A, B, bias?, extras...) {transB, program}
  *     ONNX's MatMul on ranks of 2 or more. With transB, the last two axes of B are swapped. The
- *     bias is a vector along the output's last axis.
+ *     bias is a vector along the output's last axis. On the CPU, a constant B may have 16 bits.
  * MaxPool(X), AveragePool(X), InstanceNormalization(X, scale, B),
  * GroupNormalization(X, scale, B) {ONNX's attributes}
  *     Channels-last, with one output. A global average is ONNX's ReduceMean over the spatial axes,

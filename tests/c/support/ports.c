@@ -84,6 +84,7 @@ const char *find_difference(test_layer *layer, const ig_tactic *tactic, const ig
                          ig_dtype_name(found->dtype), IG_SHAPE_TEXT(found),
                          ig_dtype_name(expected->dtype), IG_SHAPE_TEXT(expected));
     double tolerance = tactic->tolerance > 0 ? tactic->tolerance : IG_DEFAULT_TOLERANCE;
+    if (tactic->weight_type != IG_UNDEFINED) tolerance = IG_DEFAULT_TOLERANCE;
     if (layer->tolerance > 0) tolerance = fmin(tolerance, layer->tolerance);
     double largest = largest_finite(expected);
     /* Below this, float16 has a fixed spacing. */

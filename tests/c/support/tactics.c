@@ -125,7 +125,23 @@ static void check_layout(trial t, const ig_tensor *const *expected) {
     }
 }
 
+/* A tactic that rounds weights is held to the usual tolerance, against a reference that has them
+ * rounded too. */
+static const ig_tensor *const *expect_rounded(const trial *t) {
+    const ig_tensor *inputs[LAYER_MAX_PORTS];
+    memcpy(inputs, t->layer->inputs, sizeof inputs);
+    ig_tensor *weights = ig_clone_tensor(t->arena, inputs[t->tactic->rounded_input]);
+    ig_dtype type = t->tactic->weight_type;
+    for (int64_t i = 0, count = ig_count(weights); i < count; i++)
+        ig_put(weights, i, ig_decode_float(type, ig_encode_float(type, ig_get(weights, i), false)));
+    inputs[t->tactic->rounded_input] = weights;
+    const ig_tensor **expected = IG_NEW(t->arena, const ig_tensor *, LAYER_MAX_PORTS);
+    assert_ok(ig_interpret_node(t->arena, t->layer->node, inputs, expected));
+    return expected;
+}
+
 static void check_results(const trial *t, const void *expected) {
+    if (t->tactic->weight_type != IG_UNDEFINED) expected = expect_rounded(t);
     check_layout(*t, expected);
     if (t->tactic->strided_inputs || t->tactic->strided_outputs) {
         trial strided = *t;
