@@ -40,6 +40,10 @@ foreach(name run_kernel check_zoo)
 endforeach()
 add_dependencies(run_kernel ptxsim)
 
+add_library(gate MODULE examples/plugin/gate.c)
+target_include_directories(gate PRIVATE include)
+target_link_libraries(gate PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+
 add_executable(list_operators scripts/list_operators.c)
 target_link_libraries(list_operators PRIVATE ingot_static)
 target_include_directories(list_operators PRIVATE src)

@@ -1,14 +1,15 @@
 /* The type ingot._native.Engine, which describes itself in plain tuples. */
 #include "extension.h"
 
+#include <ingot/refit.h>
+
 static PyTypeObject *engine_type;
 
 static const ig_engine *engine_of(PyObject *self) {
     return ((ig_py_engine *)self)->engine;
 }
 
-/* A list of `item(owner, i)` for each i below `count`. */
-static PyObject *list_of(const void *owner, size_t count, PyObject *(*item)(const void *, size_t)) {
+PyObject *ig_py_list_of(const void *owner, size_t count, PyObject *(*item)(const void *, size_t)) {
     PyObject *list = PyList_New((Py_ssize_t)count);
     for (size_t i = 0; list && i < count; i++) {
         PyObject *value = item(owner, i);
@@ -22,16 +23,16 @@ static PyObject *dimension(const void *port, size_t axis) {
     return size >= 0 ? PyLong_FromLongLong(size) : ig_py_text(ig_port_dim_name(port, (int)axis));
 }
 
-static PyObject *describe_port(const ig_port *port) {
+PyObject *ig_py_describe_port(const ig_port *port) {
     int rank = ig_port_rank(port);
-    PyObject *shape = rank < 0 ? Py_NewRef(Py_None) : list_of(port, (size_t)rank, dimension);
+    PyObject *shape = rank < 0 ? Py_NewRef(Py_None) : ig_py_list_of(port, (size_t)rank, dimension);
     return Py_BuildValue("NiNNN", ig_py_text(ig_port_name(port)), (int)ig_port_dtype(port), shape,
                          PyBool_FromLong(ig_port_kind(port) == IG_SEQUENCE),
                          PyBool_FromLong(ig_port_is_optional(port)));
 }
 
 static PyObject *input(const void *engine, size_t index) {
-    return describe_port(ig_engine_input(engine, index));
+    return ig_py_describe_port(ig_engine_input(engine, index));
 }
 
 static PyObject *input_name(const void *engine, size_t index) {
@@ -39,7 +40,7 @@ static PyObject *input_name(const void *engine, size_t index) {
 }
 
 static PyObject *output(const void *engine, size_t index) {
-    return describe_port(ig_engine_output(engine, index));
+    return ig_py_describe_port(ig_engine_output(engine, index));
 }
 
 static PyObject *origin(const void *layer, size_t index) {
@@ -52,7 +53,7 @@ static PyObject *describe_layer(const void *engine, size_t index) {
     while (ig_layer_origin(layer, origins)) origins++;
     return Py_BuildValue("NNNNN", ig_py_text(ig_layer_name(layer)),
                          ig_py_text(ig_layer_type(layer)), ig_py_text(ig_layer_tactic(layer)),
-                         list_of(layer, origins, origin), ig_py_text(ig_layer_device(layer)));
+                         ig_py_list_of(layer, origins, origin), ig_py_text(ig_layer_device(layer)));
 }
 
 static PyObject *metadata_entry(const void *engine, size_t index) {
@@ -61,19 +62,20 @@ static PyObject *metadata_entry(const void *engine, size_t index) {
 }
 
 static PyObject *inputs(PyObject *self, PyObject *Py_UNUSED(unused)) {
-    return list_of(engine_of(self), ig_engine_input_count(engine_of(self)), input);
+    return ig_py_list_of(engine_of(self), ig_engine_input_count(engine_of(self)), input);
 }
 
 static PyObject *outputs(PyObject *self, PyObject *Py_UNUSED(unused)) {
-    return list_of(engine_of(self), ig_engine_output_count(engine_of(self)), output);
+    return ig_py_list_of(engine_of(self), ig_engine_output_count(engine_of(self)), output);
 }
 
 static PyObject *layers(PyObject *self, PyObject *Py_UNUSED(unused)) {
-    return list_of(engine_of(self), ig_engine_layer_count(engine_of(self)), describe_layer);
+    return ig_py_list_of(engine_of(self), ig_engine_layer_count(engine_of(self)), describe_layer);
 }
 
 static PyObject *metadata(PyObject *self, PyObject *Py_UNUSED(unused)) {
-    return list_of(engine_of(self), ig_engine_metadata_count(engine_of(self)), metadata_entry);
+    return ig_py_list_of(engine_of(self), ig_engine_metadata_count(engine_of(self)),
+                         metadata_entry);
 }
 
 static PyObject *property(PyObject *self, PyObject *arguments) {
@@ -84,11 +86,12 @@ static PyObject *property(PyObject *self, PyObject *arguments) {
 
 static PyObject *save(PyObject *self, PyObject *arguments) {
     const char *path;
-    if (!PyArg_ParseTuple(arguments, "y", &path)) return NULL;
+    int stripped;
+    if (!PyArg_ParseTuple(arguments, "yp", &path, &stripped)) return NULL;
     PyThreadState *thread = PyEval_SaveThread();
-    ig_status status = ig_engine_save(engine_of(self), path);
+    ig_status status = (stripped ? ig_engine_save_stripped : ig_engine_save)(engine_of(self), path);
     PyEval_RestoreThread(thread);
-    return ig_py_check(status) ? Py_NewRef(Py_None) : NULL;
+    return ig_py_none(status);
 }
 
 static void destroy(PyObject *object) {
@@ -108,7 +111,7 @@ PyObject *ig_py_wrap_engine(ig_engine *engine) {
         return NULL;
     }
     self->engine = engine;
-    self->input_names = list_of(engine, ig_engine_input_count(engine), input_name);
+    self->input_names = ig_py_list_of(engine, ig_engine_input_count(engine), input_name);
     if (!self->input_names) Py_CLEAR(self);
     return (PyObject *)self;
 }
@@ -120,6 +123,7 @@ static PyMethodDef methods[] = {
     {"save", save, METH_VARARGS, "Writes an engine file."},
     {"inputs", inputs, METH_NOARGS, "Lists (name, element type, shape, sequence, optional)."},
     {"outputs", outputs, METH_NOARGS, "Lists (name, element type, shape, sequence, optional)."},
+    {"weights", ig_py_weights, METH_NOARGS, "Lists them as it does inputs."},
     {"layers", layers, METH_NOARGS, "Lists (name, type, tactic, origins, device)."},
     {"metadata", metadata, METH_NOARGS, "Lists (key, value)."},
     {"property", property, METH_VARARGS, "A property of the model or the engine, or None."},

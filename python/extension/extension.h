@@ -31,6 +31,8 @@ typedef struct ig_py_engine {
 extern PyObject *ig_py_bridge;
 /* Consumes a status, and raises it if it is an error. */
 bool ig_py_check(ig_status status);
+/* The same, for a function that returns None. */
+PyObject *ig_py_none(ig_status status);
 /* Raises an IG_BAD_ARGUMENT with a message formatted as by PyUnicode_FromFormat. */
 bool ig_py_refuse(const char *format, ...);
 /* None for NULL. Bytes that are not UTF-8 become escapes. */
@@ -45,6 +47,22 @@ PyObject *ig_py_wrap_engine(ig_engine *engine);
 /* precision.c */
 
 bool ig_py_set_precision(ig_options *options, PyObject *settings);
+
+/* A list of `item(owner, i)` for each i below `count`. */
+PyObject *ig_py_list_of(const void *owner, size_t count, PyObject *(*item)(const void *, size_t));
+PyObject *ig_py_describe_port(const ig_port *port);
+
+/* network.c */
+
+extern PyMethodDef ig_py_network_functions[];
+
+/* refit.c */
+
+/* `source` is an engine or a path, and `weights` a list of (name, element type, array) or a path.
+ */
+bool ig_py_refit(PyObject *source, PyObject *weights, const ig_options *options,
+                 ig_engine **engine);
+PyObject *ig_py_weights(PyObject *self, PyObject *unused);
 
 /* run.c */
 

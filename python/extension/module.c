@@ -2,6 +2,8 @@
 #define IG_PY_IMPORTS_NUMPY
 #include "extension.h"
 
+#include <ingot/plugin.h>
+
 #include <ingot/tuning.h>
 
 PyObject *ig_py_bridge;
@@ -26,6 +28,10 @@ bool ig_py_check(ig_status status) {
         raise_error(ig_status_code(status), ig_py_text(ig_status_message(status)));
     ig_status_free(status);
     return false;
+}
+
+PyObject *ig_py_none(ig_status status) {
+    return ig_py_check(status) ? Py_NewRef(Py_None) : NULL;
 }
 
 bool ig_py_refuse(const char *format, ...) {
@@ -154,6 +160,23 @@ static PyObject *open_engine(PyObject *module, PyObject *arguments, PyObject *ke
     return NULL;
 }
 
+static PyObject *refit(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    request r = {.progress = Py_None, .timing_cache = ""};
+    PyObject *source, *weights;
+    if (!PyArg_ParseTuple(arguments, "OOzi", &source, &weights, &r.device, &r.threads)) return NULL;
+    ig_options *options = NULL;
+    ig_engine *engine = NULL;
+    bool built = ig_py_check(ig_options_create(&options)) && configure(options, &r) &&
+                 ig_py_refit(source, weights, options, &engine);
+    ig_options_free(options);
+    return built ? ig_py_wrap_engine(engine) : NULL;
+}
+
+static PyObject *load_plugin(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    const char *path;
+    return PyArg_ParseTuple(arguments, "y", &path) ? ig_py_none(ig_load_plugin(path)) : NULL;
+}
+
 static PyObject *is_engine(PyObject *module, PyObject *head) {
     (void)module;
     char *data;
@@ -170,6 +193,8 @@ static PyObject *gpu_count(PyObject *module, PyObject *Py_UNUSED(unused)) {
 static PyMethodDef functions[] = {
     {"open", (PyCFunction)(void (*)(void))open_engine, METH_VARARGS | METH_KEYWORDS,
      "Builds or loads an engine."},
+    {"refit", refit, METH_VARARGS, "Makes an engine like another, with new weights."},
+    {"load_plugin", load_plugin, METH_VARARGS, "Registers a plugin's operators."},
     {"is_engine", is_engine, METH_O, "Whether these bytes begin an engine."},
     {"gpu_count", gpu_count, METH_NOARGS, "How many GPUs the driver has."},
     {"export", ig_py_export, METH_VARARGS, "Shares a GPU's memory as a DLPack capsule."},
@@ -191,6 +216,7 @@ PyMODINIT_FUNC PyInit__native(void) {
     PyObject *module = PyModule_Create(&definition);
     if (!module) return NULL;
     if (PyModule_AddStringConstant(module, "version", ig_version()) < 0 ||
+        PyModule_AddFunctions(module, ig_py_network_functions) < 0 ||
         !ig_py_add_engine_type(module))
         Py_CLEAR(module);
     return module;

@@ -6,7 +6,7 @@
 
 from . import _native, _nvrtc, backend
 from ._device import DeviceArray
-from ._engine import Engine, Layer, Port, build
+from ._engine import Engine, Layer, Port, build, load_plugin, refit
 from ._errors import (
     ArgumentError,
     EngineError,
@@ -16,6 +16,7 @@ from ._errors import (
     OutOfMemoryError,
     UnsupportedError,
 )
+from ._network import Network
 from ._session import (
     GraphOptimizationLevel,
     InferenceSession,
@@ -38,6 +39,7 @@ __all__ = [
     "InferenceSession",
     "Layer",
     "ModelError",
+    "Network",
     "OutOfMemoryError",
     "Port",
     "SessionOptions",
@@ -46,4 +48,6 @@ __all__ = [
     "build",
     "get_available_providers",
     "get_device",
+    "load_plugin",
+    "refit",
 ]

@@ -83,6 +83,14 @@ def dtype(element_type: int) -> np.dtype[Any]:
     return np.dtype(scalar)
 
 
+def element_type(wanted: np.dtype[Any]) -> int:
+    name = "object" if wanted.kind in "SU" else wanted.name
+    for number, (_, numpy_name) in enumerate(ELEMENT_TYPES):
+        if number and numpy_name == name:
+            return number
+    raise _errors.ArgumentError(f"ONNX has no element type for {name}")
+
+
 def feeds(mapping: object) -> dict[Any, Any]:
     if not isinstance(mapping, Mapping):
         found = type(mapping).__name__

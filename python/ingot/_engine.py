@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any, Literal, Protocol
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from . import _bridge, _native
 from ._errors import ArgumentError
@@ -89,9 +90,12 @@ class Engine:
         )
         return cls(native)
 
-    def save(self, path: Path) -> None:
-        """Writes an engine file, which replaces `path` whole or not at all."""
-        self._native.save(encode_path(path))
+    def save(self, path: Path, *, stripped: bool = False) -> None:
+        """Writes an engine file, which replaces `path` whole or not at all.
+
+        A stripped file lacks the weights of 1 KiB or more, and only `refit` opens it.
+        """
+        self._native.save(encode_path(path), stripped)
 
     def run(self, inputs: Mapping[str, Any]) -> list[Any]:
         """Returns the outputs in order, as new arrays.
@@ -134,6 +138,11 @@ class Engine:
     @cached_property
     def outputs(self) -> list[Port]:
         return [Port(*fields) for fields in self._native.outputs()]
+
+    @cached_property
+    def weights(self) -> list[Port]:
+        """What `refit` can replace."""
+        return [Port(*fields) for fields in self._native.weights()]
 
     @cached_property
     def layers(self) -> list[Layer]:
@@ -208,6 +217,32 @@ def build(
         progress=progress,
     )
     return Engine(native)
+
+
+def refit(
+    engine: Engine | Path,
+    weights: Mapping[str, ArrayLike] | Path,
+    *,
+    device: Device = None,
+    threads: int = 0,
+) -> Engine:
+    """Returns a new engine with other weights and the same tactics. Nothing is timed.
+
+    Args:
+        engine: An engine, which is left as it is, or an engine file, which may be stripped.
+        weights: Arrays by their ONNX names, in their ONNX type and shape; or an ONNX file.
+    """
+    source = engine._native if isinstance(engine, Engine) else encode_path(engine)
+    if not isinstance(weights, Mapping):
+        return Engine(_native.refit(source, encode_path(weights), _text(device), threads))
+    arrays = {name: np.asarray(value) for name, value in weights.items()}
+    given = [(name, _bridge.element_type(array.dtype), array) for name, array in arrays.items()]
+    return Engine(_native.refit(source, given, _text(device), threads))
+
+
+def load_plugin(path: Path) -> None:
+    """Makes the operators of a plugin, a shared library, known to this process."""
+    _native.load_plugin(encode_path(path))
 
 
 def encode_source(source: Source) -> tuple[bytes, bool]:

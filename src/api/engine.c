@@ -7,6 +7,7 @@
 
 #include "api/devices.h"
 #include "api/options.h"
+#include "api/rebuild.h"
 #include "api/sample.h"
 #include "api/timings.h"
 #include "base/os.h"
@@ -14,6 +15,7 @@
 #include "cpu/cpu.h"
 #include "cuda/cache.h"
 #include "cuda/cuda.h"
+#include "onnx/weights.h"
 
 typedef struct request {
     ig_status (*fill)(struct request *);
@@ -21,6 +23,7 @@ typedef struct request {
     const char *path; /* of the file, or NULL if it is in memory */
     ig_bytes memory;
     const char *folder;
+    const ig_engine_image *earlier; /* for a refit */
     ig_engine *engine;
     ig_arena scratch;
     ig_timings *timings;
@@ -65,6 +68,9 @@ static ig_status build_plan(const request *r, const ig_backend *backend, int lev
                             ig_plan_image *plan) {
     ig_build build = build_of(r->engine, backend, level);
     involve_caller(r, &build);
+    for (size_t i = r->earlier ? r->earlier->plan_count : 0; i-- > 0;)
+        if (!strcmp(r->earlier->plans[i].target, backend->target))
+            build.earlier_plan = r->earlier->plans[i].skeleton;
     return ig_build_plan(&build, &r->engine->arena, plan);
 }
 
@@ -167,6 +173,14 @@ static ig_bytes own_copy(ig_arena *arena, ig_bytes bytes) {
     return (ig_bytes){copy, bytes.size};
 }
 
+static void own_source(ig_arena *arena, ig_engine_image *image) {
+    ig_blobs borrowed = image->source_blobs;
+    image->source = own_copy(arena, image->source);
+    image->source_blobs = (ig_blobs){0};
+    for (size_t i = 0; i < borrowed.count; i++)
+        IG_PUSH(arena, image->source_blobs, own_copy(arena, borrowed.items[i]));
+}
+
 static ig_status read_source(const request *r) {
     ig_arena *arena = &r->engine->arena;
     ig_engine_image *image = &r->engine->image;
@@ -176,9 +190,7 @@ static ig_status read_source(const request *r) {
                              &image->source_blobs);
     }
     IG_TRY(ig_onnx_split(arena, r->memory, r->folder, &image->source, &image->source_blobs));
-    image->source = own_copy(arena, image->source);
-    for (size_t i = 0; i < image->source_blobs.count; i++)
-        image->source_blobs.items[i] = own_copy(arena, image->source_blobs.items[i]);
+    own_source(arena, image);
     return IG_OK;
 }
 
@@ -215,6 +227,19 @@ static ig_status build(request *r) {
     IG_TRY(ig_choose_device(engine, engine->settings.device));
     IG_TRY(build_and_open(r, engine->settings.level));
     IG_TRY(keep_fastest(r, engine->settings.level));
+    return add_target_plans(r);
+}
+
+static ig_status build_again(request *r) {
+    ig_engine *engine = r->engine;
+    engine->image = *r->earlier;
+    own_source(&engine->arena, &engine->image);
+    engine->image.options = own_copy(&engine->arena, engine->image.options);
+    IG_TRY(ig_decode_settings(&engine->arena, engine->image.options, &engine->settings));
+    int device = r->options->settings.device;
+    if (device == IG_ANY_DEVICE && engine->settings.device == IG_CPU_DEVICE) device = IG_CPU_DEVICE;
+    IG_TRY(ig_choose_device(engine, device));
+    IG_TRY(build_and_open(r, 0));
     return add_target_plans(r);
 }
 
@@ -286,6 +311,8 @@ static ig_status load(request *r) {
     ig_engine *engine = r->engine;
     if (!r->path) r->memory = own_copy(&engine->arena, r->memory);
     IG_TRY(ig_read_engine_file(&engine->arena, r->memory, &engine->image));
+    if (ig_is_stripped(&engine->image.source_blobs))
+        return ig_fail(IG_BAD_ENGINE, "the engine was saved without its weights: refit it");
     IG_TRY(ig_decode_settings(&engine->arena, engine->image.options, &engine->settings));
     ig_choice choice;
     IG_TRY(ig_choose_plan(engine, r->options->settings.device, r->options->strict, &choice));
@@ -346,6 +373,13 @@ ig_status ig_engine_load_file(const char *path, const ig_options *options, ig_en
 ig_status ig_engine_load_memory(const void *data, size_t size, const ig_options *options,
                                 ig_engine **engine) {
     return make_engine((request){.fill = load, .options = options, .memory = {data, size}}, engine);
+}
+
+ig_status ig_build_from_image(const ig_engine_image *image, const ig_options *options,
+                              ig_engine **engine) {
+    request r = {
+        .fill = build_again, .options = options, .memory = image->source, .earlier = image};
+    return make_engine(r, engine);
 }
 
 ig_status ig_engine_save(const ig_engine *engine, const char *path) {

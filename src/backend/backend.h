@@ -42,7 +42,7 @@ typedef struct ig_launch {
  * in, so there it copes with empty inputs itself. */
 struct ig_tactic {
     const char *name;   /* unique in its back end, and stored in plans */
-    const char *op;     /* the operator that it runs */
+    const char *op;     /* the operator that it runs; NULL is any plugin's */
     const char *domain; /* NULL is ONNX's own */
     int variant[4];     /* free for rows that share their functions */
     /* Inputs, by IG_INPUT, and outputs that may have a row stride. Bit 31 covers all later ones. */
@@ -114,6 +114,7 @@ struct ig_backend {
     int units;                           /* multiprocessors: what `cost` gets as its threads */
 };
 
+bool ig_tactic_is_for(const ig_tactic *tactic, const ig_op *op);
 /* Whether the tactic is for the node's operator, and fits it. */
 bool ig_tactic_fits(const ig_tactic *tactic, const ig_node *node);
 /* NULL if the back end has no such tactic. */

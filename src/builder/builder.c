@@ -145,6 +145,7 @@ static ig_status run_stages(void *argument) {
     bool for_device = build->backend->place == IG_DEVICE;
     if (for_device) ig_mark_shape_work(model->graph);
     if (s->earlier) ig_repeat_tactics(build->backend, &s->scratch, s->earlier, &nodes);
+    if (build->earlier_plan.size) IG_TRY(ig_repeat_choices(build, &s->scratch, &nodes));
     if (!build->settings.reference) IG_TRY(ig_choose_tactics(build, &s->scratch, &nodes));
     if (for_device) {
         ig_place_values(build, model->graph, &nodes);

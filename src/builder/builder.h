@@ -29,6 +29,7 @@ typedef struct ig_build {
     ig_progress progress;
     ig_timing_cache *timings; /* may be NULL at level 0 */
     ig_timing_policy timing_policy;
+    ig_bytes earlier_plan; /* the skeleton of a plan whose choices to repeat; may be empty */
 } ig_build;
 
 /* The plan lives in `arena`, and may borrow the source's blobs. If it is for a device and has a
@@ -58,6 +59,8 @@ void ig_offer_costs(const ig_build *build, ig_pass_options *options);
 bool ig_add_guard(ig_graph *g);
 /* For a device: keeps on the host the nodes that only work out sizes, by setting their `tactic`. */
 void ig_mark_shape_work(ig_graph *g);
+/* Gives each node the tactic that it had in the earlier plan, if that still fits. */
+ig_status ig_repeat_choices(const ig_build *build, ig_arena *scratch, const ig_nodes *nodes);
 /* Sets each other node's `tactic` and `threads`. */
 ig_status ig_choose_tactics(const ig_build *build, ig_arena *scratch, const ig_nodes *nodes);
 /* For a device: gives each value its place, adds the copies, and warns of layers left on the host.

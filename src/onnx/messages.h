@@ -25,4 +25,10 @@ int ig_attribute_type(ig_attr_kind kind);
 /* All of a ModelProto but its graph. */
 ig_model *ig_read_model_properties(ig_arena *arena, ig_bytes proto);
 
+/* These write plain ONNX, with a tensor's data in its message. The attribute is no graph. */
+void ig_write_whole_attribute(ig_writer *out, const ig_attr *attr);
+void ig_write_whole_tensor(ig_writer *out, uint32_t field, const char *name,
+                           const ig_tensor *tensor);
+void ig_write_opset(ig_writer *out, const char *domain, int version);
+
 #endif

@@ -151,7 +151,8 @@ static ig_status read_node(graph_reader *reader, ig_bytes proto) {
     ig_arena *arena = reader->plan->arena;
     const char *name = ig_text_field(arena, proto, IG_NODE_OP);
     const ig_op *op = ig_find_op(ig_text_field(arena, proto, IG_NODE_DOMAIN), name);
-    if (!op) return IG_INVALID("there is no operator '%s'", name);
+    if (!op)
+        return IG_INVALID("there is no operator '%s'; if it is a plugin's, load that first", name);
     ig_node *node = ig_add_node(reader->g, NULL, op, NULL, 0, 0);
     for (ig_field field = ig_fields(proto, 0); ig_next_field(&field);)
         IG_TRY(ig_at_node(read_node_field(reader, &field, node), node));

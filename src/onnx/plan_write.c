@@ -6,7 +6,7 @@ enum { IR_VERSION = 14, ONNX_OPSET = 29 };
 
 typedef struct plan_writer {
     ig_writer out;
-    ig_blobs *blobs;
+    ig_blobs *blobs;       /* NULL keeps all data in the message */
     ig_map blob_numbers;   /* ig_bytes -> its index among the blobs */
     ig_map symbol_numbers; /* ig_dim -> its number */
 } plan_writer;
@@ -45,7 +45,7 @@ static void write_tensor_fields(plan_writer *w, const ig_tensor *tensor) {
         ig_write_int(&w->out, IG_TENSOR_LOCATION, IG_LOCATION_EXTERNAL);
     else if (tensor->dtype == IG_STRING)
         write_strings(w, IG_TENSOR_STRINGS, tensor->data, (size_t)ig_count(tensor));
-    else if (data.size < IG_BLOB_BYTES)
+    else if (data.size < IG_BLOB_BYTES || !w->blobs)
         ig_write_bytes(&w->out, IG_TENSOR_RAW, data);
     else
         ig_write_blob_reference(&w->out, add_blob(w, data));
@@ -145,6 +145,22 @@ static void write_attribute(plan_writer *w, const ig_attr *attr) {
     ig_end_message(&w->out, begun);
 }
 
+void ig_write_whole_attribute(ig_writer *out, const ig_attr *attr) {
+    plan_writer w = {.out = *out};
+    write_attribute(&w, attr);
+    *out = w.out;
+}
+
+void ig_write_whole_tensor(ig_writer *out, uint32_t field, const char *name,
+                           const ig_tensor *tensor) {
+    plan_writer w = {.out = *out};
+    size_t begun = ig_begin_message(&w.out, field);
+    ig_write_text(&w.out, IG_TENSOR_NAME, name);
+    write_tensor_fields(&w, tensor);
+    ig_end_message(&w.out, begun);
+    *out = w.out;
+}
+
 static void write_value_name(plan_writer *w, numbering *numbers, uint32_t field,
                              const ig_value *value) {
     if (!value) {
@@ -229,7 +245,7 @@ static void write_graph_fields(plan_writer *w, const ig_graph *g) {
         write_value(w, &numbers, numbers.values.items[i]);
 }
 
-static void write_opset(ig_writer *out, const char *domain, int version) {
+void ig_write_opset(ig_writer *out, const char *domain, int version) {
     size_t begun = ig_begin_message(out, IG_MODEL_OPSET);
     ig_write_text(out, IG_OPSET_DOMAIN, domain);
     ig_write_int(out, IG_OPSET_VERSION, version);
@@ -242,9 +258,9 @@ static void write_properties(ig_writer *out, const ig_model *model) {
     ig_write_text(out, IG_MODEL_DOMAIN, model->domain);
     ig_write_int(out, IG_MODEL_VERSION, model->version);
     ig_write_text(out, IG_MODEL_DOC, model->description);
-    write_opset(out, IG_ONNX_DOMAIN, ONNX_OPSET);
-    write_opset(out, IG_MICROSOFT_DOMAIN, 1);
-    write_opset(out, IG_INGOT_DOMAIN, 1);
+    ig_write_opset(out, IG_ONNX_DOMAIN, ONNX_OPSET);
+    ig_write_opset(out, IG_MICROSOFT_DOMAIN, 1);
+    ig_write_opset(out, IG_INGOT_DOMAIN, 1);
     for (size_t i = 0; i < model->metadata.count; i++) {
         size_t entry = ig_begin_message(out, IG_MODEL_METADATA);
         ig_write_text(out, IG_ENTRY_KEY, model->metadata.items[i].key);

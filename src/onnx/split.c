@@ -86,6 +86,11 @@ static bool is_data_field(uint32_t number) {
     }
 }
 
+void ig_write_tensor_without_data(ig_writer *writer, ig_bytes proto) {
+    for (ig_field field = ig_fields(proto, 0); ig_next_field(&field);)
+        if (!is_data_field(field.number)) ig_write_raw(writer, field.whole);
+}
+
 static ig_status split_tensor(splitter *s, ig_bytes proto) {
     ig_tensor shape = {0};
     IG_TRY(ig_read_tensor_shape(proto, &shape));
@@ -98,8 +103,7 @@ static ig_status split_tensor(splitter *s, ig_bytes proto) {
     ig_bytes data = {0};
     IG_TRY(external ? find_external_data(s, proto, size, &data)
                     : ig_read_tensor_data(s->arena, proto, &shape, &data));
-    for (ig_field field = ig_fields(proto, 0); ig_next_field(&field);)
-        if (!is_data_field(field.number)) ig_write_raw(&s->skeleton, field.whole);
+    ig_write_tensor_without_data(&s->skeleton, proto);
     if (size < IG_BLOB_BYTES) {
         ig_write_bytes(&s->skeleton, IG_TENSOR_RAW, data);
     } else {
@@ -109,26 +113,30 @@ static ig_status split_tensor(splitter *s, ig_bytes proto) {
     return IG_OK;
 }
 
-static bool may_hold_tensors(ig_message kind) {
+static ig_status split_named_tensor(void *argument, ig_bytes proto) {
+    splitter *s = argument;
+    const char *name = ig_text_field(s->arena, proto, IG_TENSOR_NAME);
+    return ig_where(split_tensor(s, proto), "tensor '%s'", name);
+}
+
+bool ig_may_hold_tensors(ig_message kind) {
     return kind != IG_NO_MESSAGE && kind != IG_INFO_PROTO && kind != IG_TYPE_PROTO &&
            kind != IG_OPSET_PROTO && kind != IG_ENTRY_PROTO;
 }
 
-static ig_status split_message(splitter *s, ig_bytes message, ig_message kind) {
-    if (kind == IG_TENSOR_PROTO) {
-        const char *name = ig_text_field(s->arena, message, IG_TENSOR_NAME);
-        return ig_where(split_tensor(s, message), "tensor '%s'", name);
-    }
+ig_status ig_rewrite_tensors(ig_writer *writer, ig_bytes message, ig_message kind,
+                             ig_tensor_rewriter rewrite, void *user) {
+    if (kind == IG_TENSOR_PROTO) return rewrite(user, message);
     for (ig_field field = ig_fields(message, 0); ig_next_field(&field);) {
         ig_message nested = ig_nested_message(kind, field.number);
         /* Some exporters write every field of an attribute, leaving the unused ones empty. */
-        if (!may_hold_tensors(nested) || !field.bytes.size) {
-            ig_write_raw(&s->skeleton, field.whole);
+        if (!ig_may_hold_tensors(nested) || !field.bytes.size) {
+            ig_write_raw(writer, field.whole);
             continue;
         }
-        size_t begun = ig_begin_message(&s->skeleton, field.number);
-        IG_TRY(split_message(s, field.bytes, nested));
-        ig_end_message(&s->skeleton, begun);
+        size_t begun = ig_begin_message(writer, field.number);
+        IG_TRY(ig_rewrite_tensors(writer, field.bytes, nested, rewrite, user));
+        ig_end_message(writer, begun);
     }
     return IG_OK;
 }
@@ -137,7 +145,7 @@ ig_status ig_onnx_split(ig_arena *arena, ig_bytes file, const char *folder, ig_b
                         ig_blobs *blobs) {
     IG_TRY(ig_check_model_file(file));
     splitter s = {.arena = arena, .folder = folder, .skeleton = {.arena = arena}, .blobs = blobs};
-    IG_TRY(split_message(&s, file, IG_MODEL_PROTO));
+    IG_TRY(ig_rewrite_tensors(&s.skeleton, file, IG_MODEL_PROTO, split_named_tensor, &s));
     *skeleton = ig_written(&s.skeleton);
     return IG_OK;
 }

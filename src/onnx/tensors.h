@@ -28,4 +28,15 @@ ig_status ig_read_optional(ig_arena *arena, ig_bytes proto, const ig_blobs *blob
 /* Writes the fields that make a tensor's data the blob of that index. */
 void ig_write_blob_reference(ig_writer *writer, size_t index);
 
+/* Copies a TensorProto's other fields. */
+void ig_write_tensor_without_data(ig_writer *writer, ig_bytes proto);
+
+/* Writes the fields of the TensorProto that takes the place of `proto`. */
+typedef ig_status (*ig_tensor_rewriter)(void *user, ig_bytes proto);
+
+bool ig_may_hold_tensors(ig_message kind);
+/* Copies a message's fields, leaving each TensorProto in it, at any depth, to `rewrite`. */
+ig_status ig_rewrite_tensors(ig_writer *writer, ig_bytes message, ig_message kind,
+                             ig_tensor_rewriter rewrite, void *user);
+
 #endif

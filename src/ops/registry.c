@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+#include "ops/plugins.h"
+
 static const ig_op *const *const folders[] = {
     ig_tensor_families, ig_math_families,    ig_nn_families,
     ig_fused_families,  ig_contrib_families, ig_ml_families,
@@ -28,7 +30,8 @@ static bool is_reached(const ig_op *op, void *rows_to_skip) {
 }
 
 const ig_op *ig_find_op(const char *domain, const char *name) {
-    return search(is_named, &(ig_op){.name = name, .domain = domain});
+    const ig_op *own = search(is_named, &(ig_op){.name = name, .domain = domain});
+    return own ? own : ig_find_plugin_op(domain, name);
 }
 
 const ig_op *ig_op_at(size_t index) {

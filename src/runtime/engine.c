@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 
+#include "base/names.h"
 #include "base/os.h"
 #include "runtime/device.h"
 
@@ -64,15 +65,6 @@ static ig_ports layer_ports(ig_arena *arena, ig_value *const *values, int count)
     return ports;
 }
 
-/* `taken` counts how often each name has been wanted. */
-static const char *unique_name(ig_arena *arena, ig_map *taken, const char *wanted) {
-    int *repeats = ig_map_find(taken, wanted);
-    const char *name = wanted;
-    while (ig_map_find(taken, name)) name = ig_format(arena, "%s #%d", wanted, ++*repeats + 1);
-    ig_map_set(arena, taken, name, IG_NEW(arena, int, 1));
-    return name;
-}
-
 static void describe_layers(ig_engine *engine) {
     ig_arena *arena = &engine->opened;
     ig_map taken = {0};
@@ -83,7 +75,7 @@ static void describe_layers(ig_engine *engine) {
         const char *tactic =
             step->tactic ? step->tactic->name : ig_clerical_work(node, engine->backend);
         bool falls_to_host = !tactic || (step->tactic && step->kind == IG_HOST_STEP);
-        engine->layers[i] = (ig_layer){.name = unique_name(arena, &taken, node->name),
+        engine->layers[i] = (ig_layer){.name = ig_unique_name(arena, &taken, node->name),
                                        .tactic = tactic ? tactic : "reference",
                                        .device = falls_to_host ? "cpu" : engine->backend->device,
                                        .step = step,

@@ -40,7 +40,7 @@ static ig_status find_tactic(const ig_backend *backend, ig_step *step) {
     const ig_node *node = step->node;
     if (!node->tactic || works_out_sizes(node)) return IG_OK;
     step->tactic = ig_find_tactic(backend, node->tactic);
-    if (step->tactic && ig_op_is(node->op, step->tactic->domain, step->tactic->op)) return IG_OK;
+    if (step->tactic && ig_tactic_is_for(step->tactic, node->op)) return IG_OK;
     return ig_fail(IG_BAD_ENGINE, "%s has no tactic '%s' for it", backend->target, node->tactic);
 }
 

@@ -10,6 +10,7 @@ extern const ig_tactic ig_cuda_gemv_tactics[];
 extern const ig_tactic ig_cuda_generated_tactics[];
 extern const ig_tactic ig_cuda_normalize_tactics[];
 extern const ig_tactic ig_cuda_parts_tactics[];
+extern const ig_tactic ig_cuda_plugin_tactics[];
 extern const ig_tactic ig_cuda_pool_tactics[];
 extern const ig_tactic ig_cuda_recurrent_tactics[];
 extern const ig_tactic ig_cuda_reduce_tactics[];
@@ -27,6 +28,7 @@ const ig_tactic *const ig_cuda_families[] = {
     ig_cuda_generated_tactics,
     ig_cuda_normalize_tactics,
     ig_cuda_parts_tactics,
+    ig_cuda_plugin_tactics,
     ig_cuda_pool_tactics,
     ig_cuda_recurrent_tactics,
     ig_cuda_reduce_tactics,

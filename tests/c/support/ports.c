@@ -120,8 +120,8 @@ void mark_checked(const ig_tactic *tactic) {
 void assert_backend_checked(const ig_backend *backend, const ig_op *op) {
     for (const ig_tactic *const *family = backend->families; *family; family++) {
         for (const ig_tactic *tactic = *family; tactic->name; tactic++) {
-            bool applies = ig_op_is(op, tactic->domain, tactic->op) &&
-                           tactic->least_version <= backend->version;
+            bool applies =
+                ig_tactic_is_for(tactic, op) && tactic->least_version <= backend->version;
             if (applies && !was_checked(tactic))
                 fail_msg("no test ran %s of %s", tactic->name, backend->target);
         }

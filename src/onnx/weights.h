@@ -1,0 +1,25 @@
+/* The named weights in a model's skeleton, and giving them other values. */
+#ifndef IG_ONNX_WEIGHTS_H
+#define IG_ONNX_WEIGHTS_H
+
+#include "onnx/onnx.h"
+
+typedef struct ig_weight {
+    const char *name; /* unique in the list */
+    ig_tensor tensor; /* unaligned; its data is NULL if it has been stripped */
+    ig_bytes proto;   /* in the skeleton */
+    int64_t blob;     /* -1 if the skeleton holds its data */
+} ig_weight;
+
+typedef IG_LIST(ig_weight) ig_weights;
+
+/* The numeric initializers and Constant nodes of all graphs and functions, in the file's order. */
+ig_status ig_list_weights(ig_arena *arena, ig_bytes skeleton, const ig_blobs *blobs,
+                          ig_weights *weights);
+/* Makes the skeleton and blobs that hold what the listed weights' `tensor`s now point at. */
+void ig_replace_weights(ig_arena *arena, const ig_weights *weights, ig_bytes *skeleton,
+                        ig_blobs *blobs);
+/* A stripped weight's blob is empty, which no other is. */
+bool ig_is_stripped(const ig_blobs *blobs);
+
+#endif

@@ -1,0 +1,33 @@
+"""Custom operators, through the example plugin."""
+
+import gate
+import pytest
+from conftest import BUILD
+from support import assert_close, check, model, random, refuses
+
+import ingot
+
+
+@pytest.fixture(autouse=True)
+def plugin():
+    ingot.load_plugin(gate.PLUGIN)
+
+
+def test_a_plugin_runs_at_any_shape():
+    engine = check(gate.MODEL, *gate.case(3, 8))
+    for shape in (1, 600), (0, 4):
+        feeds, expected = gate.case(*shape)
+        assert_close(engine.run(feeds), expected)
+
+
+def test_a_plugins_refusal_names_the_node():
+    refuses(gate.MODEL, {"x": random(2, 5)}, r"node 'gate' \(Gate\): the last dimension is odd")
+    text = "g (float[2] x) => (float[1] y) { y = example.Gate<beta = 1.0>(x) }"
+    refuses(model(text, domains={"example": 1}), None, "no attribute 'beta'")
+
+
+def test_other_files_are_not_plugins(tmp_path):
+    with pytest.raises(ingot.FileError, match=r"missing\.so"):
+        ingot.load_plugin(tmp_path / "missing.so")
+    with pytest.raises(ingot.UnsupportedError, match="not an ingot plugin"):
+        ingot.load_plugin(BUILD / "libingot.so")

@@ -1,0 +1,96 @@
+"""Giving engines new weights."""
+
+import logging
+
+import numpy as np
+import onnx
+import pytest
+from support import assert_close, build, model, random
+
+import ingot
+
+NET = """g (float[N,16,10,10] x, bool flag) => (float[N,20] y) {
+    c = Conv<pads=[1,1,1,1]>(x, w)
+    n = BatchNormalization(c, scale, shift, mean, variance)
+    r = Relu(n)
+    p = ReduceMean<keepdims=0>(r, axes)
+    t = Transpose(dense)
+    m = MatMul(p, t)
+    y = If(flag) <
+        then_branch = a () => (float[N,20] o) { k = Constant<value=float {KAY}>() o = Mul(m, k) },
+        else_branch = b () => (float[N,20] o) { k = Constant<value=float {-1.0}>() o = Add(m, k) }>
+}"""
+FEEDS = {"x": random(2, 16, 10, 10), "flag": np.array(True)}
+
+
+def weights(seed):
+    shapes = {"w": (32, 16, 3, 3), "scale": (32,), "shift": (32,), "mean": (32,), "dense": (20, 32)}
+    arrays = {name: random(*shape, seed=seed + len(name)) for name, shape in shapes.items()}
+    return arrays | {"variance": random(32, seed=seed) ** 2 + 1, "axes": np.int64([2, 3])}
+
+
+def net(arrays, k=2.0):
+    return model(NET.replace("KAY", str(k)), arrays)
+
+
+def tactics(engine):
+    return [layer.tactic for layer in engine.layers]
+
+
+def test_folded_transposed_and_nested_weights_are_replaced():
+    old = build(net(weights(0)))
+    before = old.run(FEEDS)
+    assert {port.name: port.shape for port in old.weights} == {
+        name: list(array.shape) for name, array in weights(0).items()
+    } | {"k": [], "k #2": []}
+    new = ingot.refit(old, weights(10) | {"k": np.float32(3)})
+    assert_close(new.run(FEEDS), build(net(weights(10), 3.0)).run(FEEDS), 0)
+    assert_close(old.run(FEEDS), before, 0)
+
+
+def test_weights_that_are_not_given_stay():
+    new = ingot.refit(build(net(weights(0))), {"w": np.asfortranarray(weights(10)["w"])})
+    expected = build(net(weights(0) | {"w": weights(10)["w"]})).run(FEEDS)
+    assert_close(new.run(FEEDS), expected, 0)
+
+
+def test_tactics_are_kept_and_nothing_is_timed(monkeypatch, caplog):
+    usual = tactics(build(net(weights(0))))
+    monkeypatch.setenv(
+        "INGOT_DENY_TACTICS", next(name for name in usual if name.startswith(("conv", "wino")))
+    )
+    caplog.set_level(logging.DEBUG, "ingot")
+    old = build(net(weights(0)), optimization_level=5)
+    assert tactics(old) != usual
+    assert " took " in caplog.text
+    monkeypatch.delenv("INGOT_DENY_TACTICS")
+    caplog.clear()
+    assert tactics(ingot.refit(old, weights(10))) == tactics(old)
+    assert " took " not in caplog.text
+
+
+def test_a_stripped_engine_is_small_and_runs_once_refitted(tmp_path):
+    engine = build(net(weights(0)))
+    engine.save(tmp_path / "stripped", stripped=True)
+    assert (tmp_path / "stripped").stat().st_size < weights(0)["w"].nbytes / 2
+    with pytest.raises(ingot.EngineError, match="without its weights"):
+        ingot.Engine.load(tmp_path / "stripped")
+    with pytest.raises(ingot.ArgumentError, match="lacks 1 of its weights: 'dense'"):
+        ingot.refit(tmp_path / "stripped", {"w": weights(0)["w"]})
+    onnx.save(net(weights(10), 3.0), tmp_path / "new.onnx")
+    ingot.refit(tmp_path / "stripped", tmp_path / "new.onnx").save(tmp_path / "whole")
+    expected = build(tmp_path / "new.onnx").run(FEEDS)
+    assert_close(ingot.Engine.load(tmp_path / "whole").run(FEEDS), expected, 0)
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"ww": np.float32(1)}, "no weight 'ww'"),
+        ({"dense": random(32, 20)}, r"'dense' is float32\[32,20\], expected float32\[20,32\]"),
+        ({"mean": np.zeros(32)}, r"'mean' is float64\[32\], expected float32"),
+    ],
+)
+def test_a_wrong_weight_is_named(given, message):
+    with pytest.raises(ingot.ArgumentError, match=message):
+        ingot.refit(build(net(weights(0))), given)
