@@ -28,7 +28,8 @@ static ig_status read_image(ig_refitter *r) {
         IG_TRY(ig_map_file(&r->arena, r->path, &file));
         IG_TRY(ig_where(ig_read_engine_file(&r->arena, file, &r->image), "%s", r->path));
     }
-    for (size_t i = 0; i < r->image.plan_count; i++) IG_TRY(ig_verify_plan(&r->image, i, 1));
+    for (size_t i = 0; i < r->image.plan_count; i++)
+        IG_TRY(ig_verify_plan(&r->image, &r->image.plans[i], 1));
     return ig_verify_source(&r->image, 1);
 }
 
@@ -205,7 +206,10 @@ static ig_status write_stripped(void *argument) {
     if (ig_is_stripped(&image.source_blobs)) {
         image.plans =
             ig_duplicate(&r->scratch, image.plans, image.plan_count * sizeof *image.plans);
-        for (size_t i = 0; i < image.plan_count; i++) image.plans[i].blobs.count = 0;
+        for (size_t i = 0; i < image.plan_count; i++) {
+            image.plans[i].blobs.count = 0;
+            image.plans[i].general = NULL;
+        }
     }
     return ig_write_engine_file(&image, r->path);
 }
