@@ -13,8 +13,8 @@
 #define FAVOURITE_MARGIN 0.98
 /* One that is this much slower than the leader after two rounds is not run again. */
 #define HOPELESS 1.4
-/* A tenth less memory is worth 0.7% of a run's time, given that activations take about so much. */
-#define MEMORY_ELASTICITY 0.07
+/* A tenth less memory is worth 1% of a run's time, given that activations take about so much. */
+#define MEMORY_ELASTICITY 0.1
 #define ACTIVATION_BYTES 64e6
 
 static const struct {
@@ -22,10 +22,13 @@ static const struct {
     size_t contenders;
     int rounds;
     bool tunes_threads;
+    double seconds; /* for all of a CPU's races, and as much again for each ALLOWANCE_BYTES */
 } effort[IG_HIGHEST_LEVEL + 1] = {
-    {1, 1, 0, false},  {1.15, 2, 3, false}, {1.3, 3, 4, false},
-    {1.7, 5, 6, true}, {3, 10, 10, true},   {INFINITY, SIZE_MAX, 20, true},
+    {1, 1, 0, false, 0},    {1.15, 2, 3, false, 0.5}, {1.3, 3, 4, false, 1},
+    {1.7, 5, 6, true, 2.5}, {3, 10, 10, true, 30},    {INFINITY, SIZE_MAX, 20, true, INFINITY},
 };
+#define ALLOWANCE_BYTES 200e6
+enum { FEWEST_ROUNDS = 2, FEWEST_CONTENDERS = 2 };
 
 typedef struct chooser {
     const ig_build *build;
@@ -33,7 +36,8 @@ typedef struct chooser {
     ig_arena trial_arena; /* reset for each layer */
     ig_buffer trial_scratch;
     bool cold_weights;
-    double byte_price; /* in seconds, of weights */
+    double byte_price;   /* in seconds, of weights */
+    double runs_allowed; /* a race may last this many times its favourite's estimate */
     ig_arena bench_arena;
     ig_bench *bench;             /* opened for a device's first trial */
     const char *denied, *forced; /* lists of patterns, or NULL */
@@ -133,7 +137,9 @@ static size_t count_worth_timing(const chooser *c) {
     int level = c->build->settings.level;
     const ig_contender *field = c->field.items;
     size_t count = 1;
+    double affordable = fmax(FEWEST_CONTENDERS, c->runs_allowed / FEWEST_ROUNDS);
     while (count < c->field.count && count < effort[level].contenders &&
+           (double)count + 1 <= affordable &&
            field[count].cost <= field[0].cost * effort[level].cost_ratio)
         count++;
     return count;
@@ -152,9 +158,12 @@ static ig_contender *leader(ig_contender *field, size_t count) {
 }
 
 /* They take turns, so that a noisy moment hits all alike. */
-static ig_status race(const ig_trial *trial, ig_contender *field, size_t count) {
+static ig_status race(const ig_trial *trial, ig_contender *field, size_t count,
+                      double runs_allowed) {
+    double deadline = ig_seconds() + runs_allowed * (field[0].cost - field[0].rent);
     for (int round = 0; round < effort[trial->build->settings.level].rounds; round++) {
-        double limit = round < 2 ? INFINITY : HOPELESS * score_of(leader(field, count));
+        if (round >= FEWEST_ROUNDS && ig_seconds() > deadline) break;
+        double limit = round < FEWEST_ROUNDS ? INFINITY : HOPELESS * score_of(leader(field, count));
         for (size_t i = 0; i < count; i++)
             if (score_of(&field[i]) <= limit) IG_TRY(ig_time_contender(trial, &field[i]));
     }
@@ -207,7 +216,7 @@ static ig_status hold_trial(chooser *c, const ig_node *node, ig_verdict *verdict
     trial.bench = c->bench;
     size_t count = count_worth_timing(c);
     IG_TRY(ig_enter_trial(&trial, c->field.items, count));
-    if (count > 1) IG_TRY(race(&trial, c->field.items, count));
+    if (count > 1) IG_TRY(race(&trial, c->field.items, count, c->runs_allowed));
     if (count == 1) c->field.items[0].seconds = 0;
     const ig_contender *winner = c->field.items;
     if (c->field.count > 1) IG_TRY(pick_accurate(c, &trial, count, &winner));
@@ -292,24 +301,45 @@ static ig_status choose(chooser *c, ig_node *node) {
     return IG_OK;
 }
 
-/* From the whole model's estimates, in coarse steps so that like models share their timings. */
-static double price_of_a_byte(chooser *c, const ig_nodes *nodes) {
-    double seconds = 0, bytes = 0;
-    for (size_t i = 0; c->build->backend->place == IG_HOST && i < nodes->count; i++) {
-        find_contenders(c, nodes->items[i]);
+/* ---- The whole model ---- */
+
+typedef struct totals {
+    double seconds, bytes;  /* of the favourites */
+    double seconds_to_time; /* of those that have rivals, counting like layers once */
+} totals;
+
+static totals estimate_totals(chooser *c, const ig_nodes *nodes) {
+    totals sum = {0};
+    ig_map seen = {0};
+    for (size_t i = 0; i < nodes->count; i++) {
+        ig_node *node = nodes->items[i];
+        find_contenders(c, node);
         if (!c->field.count) continue;
-        seconds += c->field.items[0].cost;
-        bytes += held_bytes(nodes->items[i], c->field.items);
+        sum.seconds += c->field.items[0].cost;
+        sum.bytes += held_bytes(node, c->field.items);
+        if (c->field.count == 1 || !c->build->settings.level) continue;
+        ig_bytes key = ig_layer_signature(c->scratch, node, false);
+        if (!ig_map_get(&seen, key.data, key.size)) sum.seconds_to_time += c->field.items[0].cost;
+        ig_map_put(c->scratch, &seen, key.data, key.size, node);
     }
-    if (bytes <= CACHED_WEIGHT_BYTES || !isfinite(seconds)) return 0;
-    double price = MEMORY_ELASTICITY * seconds / (bytes + ACTIVATION_BYTES);
-    return price > 0 ? exp2(round(2 * log2(price)) / 2) : 0;
+    return sum;
+}
+
+static void size_up_model(chooser *c, const ig_nodes *nodes) {
+    totals sum = estimate_totals(c, nodes);
+    double allowance = effort[c->build->settings.level].seconds * (1 + sum.bytes / ALLOWANCE_BYTES);
+    if (sum.seconds_to_time > 0) c->runs_allowed = allowance / sum.seconds_to_time;
+    double price = MEMORY_ELASTICITY * sum.seconds / (sum.bytes + ACTIVATION_BYTES);
+    /* In coarse steps, so that like models share their timings. */
+    if (sum.bytes > CACHED_WEIGHT_BYTES && isnormal(price))
+        c->byte_price = exp2(round(2 * log2(price)) / 2);
 }
 
 ig_status ig_choose_tactics(const ig_build *build, ig_arena *scratch, const ig_nodes *nodes) {
     chooser *c = IG_NEW(scratch, chooser, 1);
     *c = (chooser){.build = build,
                    .scratch = scratch,
+                   .runs_allowed = INFINITY,
                    .denied = getenv("INGOT_DENY_TACTICS"),
                    .forced = getenv("INGOT_FORCE_TACTIC")};
     ig_arena_defer(scratch, free_chooser, c);
@@ -317,7 +347,7 @@ ig_status ig_choose_tactics(const ig_build *build, ig_arena *scratch, const ig_n
     for (size_t i = 0; i < build->source_blobs->count; i++)
         weight_bytes += build->source_blobs->items[i].size;
     c->cold_weights = weight_bytes > CACHED_WEIGHT_BYTES;
-    c->byte_price = price_of_a_byte(c, nodes);
+    if (build->backend->place == IG_HOST) size_up_model(c, nodes);
     for (size_t i = 0; i < nodes->count; i++) {
         IG_TRY(ig_report_progress(build, "tactics", i, nodes->count));
         IG_TRY(choose(c, nodes->items[i]));
