@@ -13,7 +13,7 @@
  *   ig_add_bytes(sums, codes)  adds each byte to some lane
  *   ig_load_words(p)           IG_LANES bytes, widened
  *   ig_load_shorts(p)          twice as many
- *   ig_nearest_int(v)          ties to even; for -2^31 or less, the least integer
+ *   ig_nearest_int(v)          ties to even
  *   ig_narrow(words, offset)   four vectors in order, plus 0 to 255, saturated to bytes
  *   ig_bmin, ig_bmax
  *   ig_arrange_table(table)    rewrites 256 bytes in place, for

@@ -45,7 +45,7 @@ IG_INLINE ig_svec ig_load_shorts(const uint8_t *p) {
 }
 
 IG_INLINE ig_ivec ig_nearest_int(ig_vec v) {
-    return ig_to_int(ig_vround(ig_vmax(v, ig_splat(-0x1p31F))));
+    return ig_to_int(ig_vround(v));
 }
 
 IG_INLINE ig_bvec ig_narrow(const ig_ivec *words, int offset) {

@@ -178,6 +178,22 @@ static void matmul_in_blocks(void **state) {
         check_matmul(shapes[i][0], shapes[i][1], shapes[i][2]);
 }
 
+/* Results that are far beyond the last code, and even beyond an int32, still saturate. */
+static void tiny_output_scales(void **state) {
+    (void)state;
+    static const float scales[] = {0x1p-5F, 0x1p-20F, 0x1p-120F};
+    for (size_t i = 0; i < IG_COUNT_OF(scales); i++) {
+        test_layer *layer = new_layer(ig_fused_op("QMatMul"));
+        add_input(layer, IG_STATIC, LAYER_DIMS(7, 50));
+        fill_weights(layer_constant(layer, IG_INT8, LAYER_DIMS(50, 40)));
+        set_weight_coding(layer, 40, false);
+        ig_program p = {1, {{.op = IG_P_INPUT}}};
+        quantize(&p, 0, scales[i]);
+        ig_set_program(layer->node, &p);
+        check_tactics(layer);
+    }
+}
+
 /* Each row has one pair of codes among zero points, so that it is not crowded; the pairs lie on
  * either side of every limit that AVX2's 16-bit sums have. */
 static void check_pairs(int zero_point, int first_code) {
@@ -324,6 +340,29 @@ static void largest_sums(void **state) {
 
 /* ---- Between layers ---- */
 
+static void tables_and_rounding(void **state) {
+    (void)state;
+    for (int i = 0; i < 30; i++) {
+        test_layer *layer = new_layer(ig_fused_op("Elementwise"));
+        ig_dtype from = i % 2 ? IG_UINT8 : IG_FLOAT32;
+        ig_tensor *x = layer_input(layer, from, LAYER_DIMS(random_between(1, 150), random_between(1, 150)));
+        ig_program p = {1, {{.op = IG_P_INPUT}}};
+        if (from == IG_UINT8) {
+            fill_codes(x, ANYWHERE, 0);
+            add_stage(&p, apply(&p, IG_P_DEQUANTIZE, 0, 0.75F, (float)random_zero_point()), 1);
+        } else {
+            static const double odd[] = {NAN, INFINITY, -INFINITY, 1e30, -1e30, 0.15, -0.45};
+            fill_random(x, -40, 40);
+            for (size_t k = 0; k < IG_COUNT_OF(odd); k++)
+                ig_put(x, random_between(0, ig_count(x) - 1), odd[k]);
+            quantize(&p, 0, 0.3F);
+        }
+        ig_set_program(layer->node, &p);
+        ig_set_int(layer->node, "to", IG_UINT8);
+        check_tactics(layer);
+    }
+}
+
 static void max_pools(void **state) {
     (void)state;
     for (int i = 0; i < 60; i++) {
@@ -377,12 +416,14 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(matmul_every_tile),
         cmocka_unit_test(matmul_in_blocks),
+        cmocka_unit_test(tiny_output_scales),
         cmocka_unit_test(no_pair_of_codes_saturates),
         cmocka_unit_test(convolutions),
         cmocka_unit_test(depthwise_convolutions),
         cmocka_unit_test(winograd_convolutions),
         cmocka_unit_test(largest_sums),
         cmocka_unit_test(without_dot_products),
+        cmocka_unit_test(tables_and_rounding),
         cmocka_unit_test(max_pools),
         cmocka_unit_test(nearest_resizes),
         cmocka_unit_test(every_tactic_was_checked),

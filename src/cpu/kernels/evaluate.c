@@ -2,6 +2,8 @@
  * elements, so that dispatch is rare and the intermediate values stay in the L1 cache. */
 #include "cpu/kernels/evaluate.h"
 
+#include "cpu/bytes.h"
+
 enum {
     CHUNK = 256,
     BYTE_RUN = 32 /* a fixed length of loop, which compilers turn into vector conversions */
@@ -168,8 +170,8 @@ static void load_bytes(float *restrict to, const uint8_t *restrict from, int64_t
         return;
     }
     int64_t i = 0;
-    for (; stride == 1 && i + BYTE_RUN <= count; i += BYTE_RUN)
-        for (int j = 0; j < BYTE_RUN; j++) to[i + j] = (float)((from[i + j] ^ sign) - sign);
+    for (; stride == 1 && i + IG_LANES <= count; i += IG_LANES)
+        ig_store(to + i, ig_to_float((ig_load_words(from + i) ^ sign) - sign));
     for (; i < count; i++) to[i] = (float)((from[i * stride] ^ sign) - sign);
 }
 
@@ -214,8 +216,11 @@ static void store_bools(uint8_t *restrict to, const float *restrict from, int64_
 static void store_codes(uint8_t *restrict to, const float *restrict from, int64_t stride,
                         int64_t count) {
     int64_t i = 0;
-    for (; stride == 1 && i + BYTE_RUN <= count; i += BYTE_RUN)
-        for (int j = 0; j < BYTE_RUN; j++) to[i + j] = (uint8_t)(int32_t)from[i + j];
+    for (; stride == 1 && i + IG_BYTE_LANES <= count; i += IG_BYTE_LANES) {
+        ig_ivec words[IG_QUAD];
+        IG_EACH (j, IG_QUAD) words[j] = ig_to_int(ig_load(from + i + j * IG_LANES));
+        ig_store_bytes(to + i, ig_narrow(words, 0));
+    }
     for (; i < count; i++) to[i * stride] = (uint8_t)from[i];
 }
 

@@ -1,4 +1,4 @@
-/* Adds codes, and makes them from floats. */
+/* Adds codes, looks them up, and makes them from floats. */
 #include "cpu/kernels/int8/codes.h"
 
 IG_INLINE void add_vector(const ig_code_sum *s, float offset, const uint8_t *a, const uint8_t *b,
@@ -30,10 +30,19 @@ void ig_add_codes(const ig_code_sum *sum, ig_code_block a, ig_code_block b, ig_c
     }
 }
 
+void ig_look_up_run(uint8_t *results, const uint8_t *codes, int64_t count, const uint8_t *table) {
+    for (int64_t at = 0; at < count; at += IG_BYTE_LANES) {
+        ig_bvec found = ig_look_up(ig_opaque(table), ig_load_bytes_upto(codes + at, count - at));
+        ig_store_bytes_upto(results + at, found, count - at);
+    }
+}
+
 IG_INLINE ig_bvec quantize_vector(const float *values, ig_coding coding) {
     ig_vec steps[IG_QUAD];
-    IG_EACH (j, IG_QUAD)
-        steps[j] = ig_vmax(ig_load(values + j * IG_LANES) / coding.scale, ig_splat(-IG_CODES));
+    IG_EACH (j, IG_QUAD) {
+        ig_vec quotient = ig_load(values + j * IG_LANES) / coding.scale;
+        steps[j] = ig_vmin(ig_vmax(quotient, ig_splat(-IG_CODES)), ig_splat(IG_CODES));
+    }
     return ig_round_to_codes(steps, (ig_rounding){coding.zero_point, 0, UINT8_MAX, NULL});
 }
 

@@ -18,12 +18,12 @@ static inline const uint8_t *ig_new_table(ig_arena *arena, const uint8_t *entrie
     return table;
 }
 
-/* Of four vectors, none NaN. */
+/* Of four vectors, all between -2^31 and 2^31. */
 IG_INLINE ig_bvec ig_round_to_codes(const ig_vec *steps, const ig_rounding r) {
     ig_ivec words[IG_QUAD];
-    ig_vec most = ig_splat((float)(r.highest - r.zero_point));
-    IG_EACH (j, IG_QUAD) words[j] = ig_nearest_int(ig_vmin(most, steps[j]));
+    IG_EACH (j, IG_QUAD) words[j] = ig_nearest_int(steps[j]);
     ig_bvec codes = ig_bmax(ig_narrow(words, r.zero_point), ig_splat_byte(r.lowest));
+    codes = ig_bmin(codes, ig_splat_byte(r.highest));
     return r.table ? ig_look_up(ig_opaque(r.table), codes) : codes;
 }
 
@@ -50,6 +50,9 @@ static inline ig_code_sum ig_plan_code_sum(ig_coding a, ig_coding b, float scale
 #define ig_add_codes IG_ISA(ig_add_codes)
 void ig_add_codes(const ig_code_sum *sum, ig_code_block a, ig_code_block b, ig_code_block result,
                   int64_t rows, int64_t columns);
+
+#define ig_look_up_run IG_ISA(ig_look_up_run)
+void ig_look_up_run(uint8_t *results, const uint8_t *codes, int64_t count, const uint8_t *table);
 
 /* As ig_quantize does, to the bit. */
 #define ig_quantize_run IG_ISA(ig_quantize_run)

@@ -158,19 +158,18 @@ static void slide_down(strip *s, int64_t output_row) {
 }
 
 /* One vector of channels of PIXELS pixels, whose input starts `at` floats into each line. */
-IG_INLINE void convolve_pixels(const strip *s, const float *weights, int64_t at,
+IG_INLINE void convolve_pixels(const strip *s, const float *weights, int64_t at, int64_t height,
                                const int64_t stride, const int64_t width, const int64_t dilation,
                                float *out) {
     ig_vec sums[PIXELS];
     IG_EACH (i, PIXELS) sums[i] = ig_zero();
-    for (int64_t ky = 0; ky < s->d->geometry.axis[IG_HEIGHT_AXIS].kernel; ky++) {
-        const float *line = s->lines[ky] + at;
+    for (int64_t ky = 0; ky < height; ky++) {
+        const float *line = ig_opaque(s->lines[ky] + at);
 #pragma GCC unroll 3
         for (int64_t kx = 0; kx < width; kx++, weights += CHANNELS) {
             ig_vec w = ig_load(weights);
             IG_EACH (i, PIXELS)
-                sums[i] =
-                    ig_fma(ig_load(line + (i * stride + kx * dilation) * CHANNELS), w, sums[i]);
+                sums[i] = ig_accumulate(sums[i], ig_load(line + (i * stride + kx * dilation) * CHANNELS), w);
         }
     }
     IG_EACH (i, PIXELS) ig_store(out + i * CHANNELS, sums[i]);
@@ -178,9 +177,10 @@ IG_INLINE void convolve_pixels(const strip *s, const float *weights, int64_t at,
 
 IG_INLINE void convolve_row_by(const strip *s, const int64_t stride, const int64_t width,
                                const int64_t dilation, float *sums) {
-    for (int64_t i = 0; i < s->count; i += PIXELS)
-        for (int64_t c = 0; c < s->channels; c += IG_LANES)
-            convolve_pixels(s, s->weights + c, i * stride * CHANNELS + c, stride, width, dilation,
+    const int64_t height = s->d->geometry.axis[IG_HEIGHT_AXIS].kernel, channels = s->channels;
+    for (int64_t i = 0, count = s->count; i < count; i += PIXELS)
+        for (int64_t c = 0; c < channels; c += IG_LANES)
+            convolve_pixels(s, s->weights + c, i * stride * CHANNELS + c, height, stride, width, dilation,
                             sums + i * CHANNELS + c);
 }
 

@@ -25,6 +25,7 @@ ig_gather ig_prepare_gather(ig_launch *launch, ig_arena *arena, const ig_geometr
         offsets[i] = (row * x->input + tap % x->kernel * x->dilation) * g->pixel_stride;
     }
     gather.offsets = offsets;
+    gather.step = ig_min(x->stride, x->input) * g->pixel_stride;
     gather.copies = ig_reserve_workspace(launch, threads, IG_QROWS * copy_pitch(&gather));
     return gather;
 }
@@ -58,18 +59,14 @@ IG_INLINE bool lies_inside(const ig_slide *axis, int64_t start) {
     return start >= 0 && start + (axis->kernel - 1) * axis->dilation < axis->input;
 }
 
-/* In whole vectors if the input may be read that far. */
-IG_INLINE void copy_run(uint8_t *to, const uint8_t *codes, int64_t offset, int64_t bytes,
-                        int64_t readable) {
-    if (offset + bytes + IG_BYTE_LANES > readable) {
-        memcpy(to, codes + offset, (size_t)bytes);
+/* In whole vectors if it `overruns`: the input must then be readable that far. */
+IG_INLINE void copy_run(uint8_t *to, const uint8_t *from, int64_t bytes, bool overruns) {
+    if (!overruns) {
+        memcpy(to, from, (size_t)bytes);
         return;
     }
-    int64_t at = 0;
-    do {
-        ig_store_bytes(to + at, ig_load_bytes(codes + offset + at));
-        at += IG_BYTE_LANES;
-    } while (at < bytes);
+    for (int64_t at = 0; at < bytes; at += IG_BYTE_LANES)
+        ig_store_bytes(to + at, ig_load_bytes(from + at));
 }
 
 /* Tap by tap, for a patch that has padding in it. */
@@ -87,7 +84,8 @@ static void copy_edge_patch(const ig_geometry *g, const ig_qrun *run, const ig_g
             int64_t ix = start_of(x, column) + tap * x->dilation;
             if (inside && ix >= 0 && ix < x->input) {
                 int64_t offset = (first + ix) * g->pixel_stride + at->group * g->channels;
-                copy_run(to, run->codes, offset, g->channels, run->readable);
+                copy_run(to, run->codes + offset, g->channels,
+ offset + g->channels + IG_BYTE_LANES <= run->readable);
                 continue;
             }
             for (int64_t c = 0; c < g->channels; c += IG_BYTE_LANES)
@@ -96,16 +94,32 @@ static void copy_edge_patch(const ig_geometry *g, const ig_qrun *run, const ig_g
     }
 }
 
-IG_INLINE const uint8_t *find_inner_patch(const ig_gather *gather, const ig_qrun *run,
-                                          int64_t offset, uint8_t *copy) {
-    const int64_t runs = gather->runs, bytes = gather->run_bytes, readable = run->readable;
+/* Patches with no padding in them, the first of which starts at `offset`. */
+IG_INLINE void find_inner_patches(const ig_gather *gather, const ig_qrun *run, int64_t offset,
+                                  int64_t count, const uint8_t **patches, uint8_t *copies) {
+    const int64_t runs = gather->runs, bytes = gather->run_bytes, pitch = copy_pitch(gather);
+    const int64_t step = gather->step, last = offset + (count - 1) * step;
+    const uint8_t *codes = run->codes + offset;
+    if (runs == 1 && (bytes == gather->span || last + gather->span <= run->readable)) {
+        for (int64_t i = 0; i < count; i++) patches[i] = codes + i * step;
+        return;
+    }
+    for (int64_t i = 0; i < count; i++) patches[i] = copies + i * pitch;
     const int64_t *offsets = gather->offsets;
-    const uint8_t *codes = run->codes;
-    if (runs == 1 && (bytes == gather->span || offset + gather->span <= readable))
-        return codes + offset;
-    for (int64_t i = 0; i < runs; i++)
-        copy_run(copy + i * bytes, codes, offset + offsets[i], bytes, readable);
-    return copy;
+    const bool overruns = bytes % IG_BYTE_LANES == 0 ||
+                          last + offsets[runs - 1] + bytes + IG_BYTE_LANES <= run->readable;
+    for (int64_t r = 0; r < runs; r++) {
+        const uint8_t *from = codes + offsets[r];
+        uint8_t *to = copies + r * bytes;
+        if (overruns && count == IG_QROWS) {
+            for (int64_t at = 0; at < bytes; at += IG_BYTE_LANES)
+                IG_EACH (i, IG_QROWS)
+                    ig_store_bytes(to + i * pitch + at, ig_load_bytes(from + i * step + at));
+        } else {
+            for (int64_t i = 0; i < count; i++)
+                copy_run(to + i * pitch, from + i * step, bytes, overruns);
+        }
+    }
 }
 
 /* The patches of `count` pixels of one line. */
@@ -120,24 +134,26 @@ static void find_patches(const ig_gather *gather, const ig_qrun *run, const ig_g
         inside = lies_inside(&g->axis[i], start);
         if (inside) line = line * g->axis[i].input + start;
     }
-    for (int64_t i = 0; i < count; i++, copies += copy_pitch(gather)) {
-        int64_t column = at->position[IG_WIDTH_AXIS] + i, start = start_of(x, column);
-        if (inside && lies_inside(x, start)) {
-            int64_t offset = (line * x->input + start) * g->pixel_stride + at->group * g->channels;
-            patches[i] = find_inner_patch(gather, run, offset, copies);
-        } else {
-            copy_edge_patch(g, run, at, column, copies);
-            patches[i] = copies;
-        }
+    int64_t column = at->position[IG_WIDTH_AXIS], first = 0, end = inside ? count : 0;
+    while (first < end && !lies_inside(x, start_of(x, column + first))) first++;
+    while (first < end && !lies_inside(x, start_of(x, column + end - 1))) end--;
+    if (first < end) {
+        int64_t pixel = line * x->input + start_of(x, column + first);
+        find_inner_patches(gather, run, pixel * g->pixel_stride + at->group * g->channels,
+                           end - first, patches + first, copies + first * copy_pitch(gather));
+    }
+    for (int64_t i = 0; end - first < count && i < count; i++) {
+        if (i >= first && i < end) continue;
+        patches[i] = copies + i * copy_pitch(gather);
+        copy_edge_patch(g, run, at, column + i, copies + i * copy_pitch(gather));
     }
 }
 
 void ig_gather_rows(const ig_gather *gather, const ig_qrun *run, ig_gather_cursor *at,
                     ig_code_rows *rows, int worker) {
     uint8_t *copies = ig_workspace_of(run->job.launch, gather->copies, worker);
-    bool by_rows = run->layer->coding.dynamic == IG_DYNAMIC_ROWS;
-    for (int i = 0; i < rows->count; i++)
-        rows->zero_points[i] = run->codings[by_rows ? at->row + i : 0].zero_point;
+    rows->has_coding_each = run->layer->coding.dynamic == IG_DYNAMIC_ROWS;
+    rows->codings = run->codings + (rows->has_coding_each ? at->row : 0);
     int64_t width = gather->geometry.axis[IG_WIDTH_AXIS].output;
     for (int64_t done = 0, count; done < rows->count; done += count) {
         count = ig_min(rows->count - done, width - at->position[IG_WIDTH_AXIS]);

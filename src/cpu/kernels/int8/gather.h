@@ -12,6 +12,7 @@ typedef struct ig_gather {
     /* A patch that is wholly inside the input is this many equal runs, each at an offset. */
     int64_t runs, run_bytes;
     const int64_t *offsets;
+    int64_t step; /* from one such patch to the next in its line */
     ig_workspace copies;
 } ig_gather;
 

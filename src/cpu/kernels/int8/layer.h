@@ -24,11 +24,12 @@ typedef struct ig_qlayer {
     ig_qepilogue form;
     ig_epilogue epilogue;
     const ig_program *program;
-    /* For IG_REQUANTIZE. An addend is a node's input, or 0. */
-    float scale;
+    /* For IG_REQUANTIZE: sum * factor + offset + addend * addend_factor is rounded. The arrays have
+     * a vector of codes to spare. An addend is an input of the node, or 0. */
+    const float *factors, *offsets;
+    float addend_factor;
     ig_rounding rounding;
-    ig_coded_addend addend;
-    int late_addend;
+    int addend, late_addend;
     ig_code_sum late_sum;
 } ig_qlayer;
 

@@ -54,7 +54,7 @@ typedef struct tile_notes {
     int64_t outlier_count;
     uint32_t sums[IG_QROWS];   /* of the codes less the center */
     uint32_t terms[IG_QROWS];  /* what undoes IG_WEIGHT_OFFSET */
-    uint32_t shifts[IG_QROWS]; /* the center less the zero point */
+    uint32_t shifts[IG_QROWS]; /* the center less the zero point, if each row has its own */
     outlier outliers[];
 } tile_notes;
 
@@ -82,24 +82,28 @@ static int center_for(const ig_qlayout *layout, int zero_point) {
     return saturates(layout) ? (int)ig_min(ig_max(zero_point, 64), 192) : 128;
 }
 
-/* One row on its way into a tile. */
-typedef struct row_job {
-    const uint8_t *codes;
-    uint8_t *to;
-    int row, center;
-} row_job;
+/* A tile that is being packed. */
+typedef struct packing {
+    const ig_qlayout *layout;
+    const ig_code_rows *rows;
+    uint8_t *tile;
+    tile_notes *notes;
+    int center;
+} packing;
 
-/* Zeroes the quads of `mask`, in the vector at `at`, and notes them. False if there is no room. */
-__attribute__((noinline)) static bool take_outliers(const ig_qlayout *layout, tile_notes *notes,
-                                                    const row_job *r, int64_t at, unsigned mask) {
+/* Zeroes the quads of `mask` in a vector of a row, and notes them. False if there is no room. */
+IG_INLINE bool take_outliers(const packing *p, int row, int64_t at, unsigned mask) {
     for (; mask; mask &= mask - 1) {
-        if (notes->outlier_count == layout->most_outliers) return false;
+        if (p->notes->outlier_count == p->layout->most_outliers) return false;
         int64_t first = at + IG_QUAD * __builtin_ctz(mask);
-        outlier *o = &notes->outliers[notes->outlier_count++];
-        *o = (outlier){.step = first / IG_QUAD, .row = r->row};
-        for (int i = 0; i < IG_QUAD && first + i < layout->depth; i++)
-            o->values[i % 2][i / 2] = (int16_t)(r->codes[first + i] - r->center);
-        memset(r->to + first, 0, IG_QUAD);
+        outlier *o = &p->notes->outliers[p->notes->outlier_count++];
+        o->step = first / IG_QUAD;
+        o->row = row;
+        IG_EACH (i, IG_QUAD) {
+            int code = first + i < p->layout->depth ? p->rows->codes[row][first + i] : p->center;
+            o->values[i % 2][i / 2] = (int16_t)(code - p->center);
+        }
+        memset(p->tile + row * p->layout->pitch + first, 0, IG_QUAD);
     }
     return true;
 }
@@ -119,51 +123,44 @@ IG_INLINE unsigned pack_vector(const row_form form, uint8_t *to, int64_t odd_off
 }
 
 /* Bytes past the depth become the center, which adds nothing to any sum. */
-IG_INLINE bool pack_row(const row_form form, const ig_qlayout *layout, tile_notes *notes,
-                        const row_job r, ig_bvec tail_mask) {
-    const int64_t last = layout->span - IG_BYTE_LANES, odd_offset = IG_QROWS * layout->pitch;
-    ig_sums sums = {0};
-    for (int64_t at = 0; at <= last; at += IG_BYTE_LANES) {
-        unsigned outliers = 0;
-        /* The loop that matters has no call in it, so its constants stay in registers. */
-        for (;; at += IG_BYTE_LANES) {
-            ig_bvec codes = ig_load_bytes(r.codes + at);
-            if (at == last) codes = (codes & tail_mask) | (ig_splat_byte(r.center) & ~tail_mask);
-            sums = ig_add_bytes(sums, codes);
-            outliers = pack_vector(form, r.to + at, odd_offset, codes, r.center);
-            if (outliers || at == last) break;
-        }
-        if (__builtin_expect(outliers != 0, 0) && !take_outliers(layout, notes, &r, at, outliers))
-            return false;
-    }
-    notes->sums[r.row] = ig_total(sums) - (uint32_t)(r.center * layout->span);
-    notes->terms[r.row] = notes->sums[r.row] * (uint32_t)-IG_WEIGHT_OFFSET;
-    return true;
-}
-
-IG_INLINE bool pack_rows(const row_form form, const ig_qlayout *layout, uint8_t *tile,
-                         const ig_code_rows *rows) {
-    tile_notes *notes = (tile_notes *)(tile + row_bytes(layout));
-    notes->rows = rows->count;
+IG_INLINE bool pack_rows(const row_form form, const packing *p) {
+    const int64_t span = p->layout->span, pitch = p->layout->pitch, last = span - IG_BYTE_LANES;
+    const int center = p->center, count = p->rows->count;
+    const ig_bvec positions = (ig_bvec)(ig_lane_numbers() * 0x04040404 + 0x03020100);
+    const ig_bvec kept = (ig_bvec)(positions < (uint8_t)(p->layout->depth - last));
+    const ig_bvec filler = ig_splat_byte(center) & ~kept;
+    tile_notes *notes = p->notes;
     notes->crowded = form == SHORTS;
     notes->outlier_count = 0;
-    ig_bvec positions = (ig_bvec)(ig_lane_numbers() * 0x04040404 + 0x03020100);
-    ig_bvec tail_mask =
-        (ig_bvec)(positions < (uint8_t)(layout->depth - layout->span + IG_BYTE_LANES));
-    for (int i = 0; i < rows->count; i++) {
-        row_job r = {rows->codes[i], tile + i * layout->pitch, i,
-                     center_for(layout, rows->zero_points[i])};
-        notes->shifts[i] = (uint32_t)(r.center - rows->zero_points[i]);
-        if (!pack_row(form, layout, notes, r, tail_mask)) return false;
+    for (int row = 0; row < count; row++) {
+        const uint8_t *from = p->rows->codes[row];
+        uint8_t *to = p->tile + row * pitch;
+        ig_sums sums = {0};
+        for (int64_t at = 0; at < span; at += IG_BYTE_LANES) {
+            ig_bvec codes = ig_load_bytes(from + at);
+            if (at == last) codes = (codes & kept) | filler;
+            sums = ig_add_bytes(sums, codes);
+            unsigned outliers = pack_vector(form, to + at, IG_QROWS * pitch, codes, center);
+            if (__builtin_expect(outliers != 0, 0) && !take_outliers(p, row, at, outliers))
+                return false;
+        }
+        uint32_t sum = ig_total(sums) - (uint32_t)(center * span);
+        notes->sums[row] = sum;
+        notes->terms[row] = sum * (uint32_t)-IG_WEIGHT_OFFSET;
     }
     return true;
 }
 
 bool ig_pack_code_rows(const ig_qlayout *layout, void *tile, const ig_code_rows *rows,
                        bool crowded) {
-    if (!saturates(layout)) return !pack_rows(SIGNED_BYTES, layout, tile, rows);
-    if (!crowded && pack_rows(CHECKED_BYTES, layout, tile, rows)) return false;
-    return pack_rows(SHORTS, layout, tile, rows);
+    tile_notes *notes = (tile_notes *)((uint8_t *)tile + row_bytes(layout));
+    const packing p = {layout, rows, tile, notes, center_for(layout, rows->codings->zero_point)};
+    notes->rows = rows->count;
+    for (int i = 0; rows->has_coding_each && i < rows->count; i++)
+        notes->shifts[i] = (uint32_t)(p.center - rows->codings[i].zero_point);
+    if (!saturates(layout)) return !pack_rows(SIGNED_BYTES, &p);
+    if (!crowded && pack_rows(CHECKED_BYTES, &p)) return false;
+    return pack_rows(SHORTS, &p);
 }
 
 /* ---- Multiplying ---- */

@@ -14,6 +14,7 @@
 
 #include "base/sizes.h"
 #include "cpu/bytes.h"
+#include "ops/fused/quantized.h"
 
 enum {
     IG_QPANEL_VECTORS = 2,
@@ -108,7 +109,8 @@ ig_qlayout ig_plan_qlayout(int64_t depth);
 typedef struct ig_code_rows {
     int count; /* up to IG_QROWS */
     const uint8_t *codes[IG_QROWS];
-    int zero_points[IG_QROWS];
+    const ig_coding *codings;
+    bool has_coding_each; /* and not one for all */
 } ig_code_rows;
 
 /* Fills `tile_bytes` of aligned memory. Returns whether the tile has too many outliers, which is
