@@ -10,50 +10,61 @@ IG_INLINE ig_sums multiply_add(const ig_multiplier multiplier, ig_sums sums, ig_
     return ig_add_pairs(sums, (ig_svec)w, (ig_svec)x);
 }
 
-IG_INLINE void run_steps(const ig_multiplier multiplier, const int rows, const bool odd,
-                         ig_qtile *t, const uint8_t *x, const uint8_t *w, tile_sums sums) {
-    const int64_t pitch = t->pitch;
-    uintptr_t ahead = t->ahead, pace = odd ? 0 : t->pace;
-    for (const uint8_t *end = w + t->steps * IG_QSTEP; w < end; w += IG_QSTEP, x += IG_QUAD) {
-        ig_bvec weights[IG_QPANEL_VECTORS];
-        IG_EACH (j, IG_QPANEL_VECTORS) {
-            weights[j] = ig_load_bytes(w + j * IG_BYTE_LANES);
-            if (multiplier == IG_BY_HALF_QUADS)
-                weights[j] = (ig_bvec)(odd ? ig_odd_bytes(weights[j]) : ig_even_bytes(weights[j]));
-        }
-        __builtin_prefetch((const void *)ahead, 0, 2);
-        ahead += pace;
-        IG_EACH (i, rows) {
-            ig_bvec quad = ig_splat_quad(x + i * pitch);
-            IG_EACH (j, IG_QPANEL_VECTORS)
-                sums[i][j] = multiply_add(multiplier, sums[i][j], weights[j], quad);
-        }
+IG_INLINE void run_step(const ig_multiplier multiplier, const int rows, const bool odd,
+                        const uint8_t *x, int64_t pitch, const uint8_t *w, tile_sums sums) {
+    ig_bvec weights[IG_QPANEL_VECTORS];
+    IG_EACH (j, IG_QPANEL_VECTORS) {
+        weights[j] = ig_load_bytes(w + j * IG_BYTE_LANES);
+        if (multiplier == IG_BY_HALF_QUADS)
+            weights[j] = (ig_bvec)(odd ? ig_odd_bytes(weights[j]) : ig_even_bytes(weights[j]));
     }
-    t->ahead = ahead;
+    IG_EACH (i, rows) {
+        ig_bvec quad = ig_splat_quad(x + i * pitch);
+        IG_EACH (j, IG_QPANEL_VECTORS)
+            sums[i][j] = multiply_add(multiplier, sums[i][j], weights[j], quad);
+    }
 }
 
-IG_INLINE void run_panels(const ig_multiplier multiplier, const int rows, ig_qtile *t,
+/* Returns the address to prefetch next. */
+IG_INLINE uintptr_t run_steps(const ig_multiplier multiplier, const int rows, const bool odd,
+                              const ig_qtile *t, const uint8_t *x, tile_sums sums) {
+    const uint8_t *w = t->w, *end = w + (t->steps & ~1) * IG_QSTEP;
+    uintptr_t ahead = t->ahead;
+    for (; w < end; w += 2 * IG_QSTEP, x += 2 * IG_QUAD) {
+        x = ig_opaque(x);
+        IG_EACH (k, 2) {
+            if (!odd) __builtin_prefetch((const void *)(ahead + (uintptr_t)k * t->pace), 0, 2);
+            run_step(multiplier, rows, odd, x + k * IG_QUAD, t->pitch, w + k * IG_QSTEP, sums);
+        }
+        ahead = (uintptr_t)ig_opaque((const void *)(ahead + 2 * t->pace));
+    }
+    if (t->steps & 1) run_step(multiplier, rows, odd, x, t->pitch, w, sums);
+    return ahead;
+}
+
+IG_INLINE void run_panels(const ig_multiplier multiplier, const int rows, ig_qtile *tile,
                           int64_t row) {
-    const uint8_t *x = t->x + row * t->pitch;
-    for (int64_t panel = 0; panel < t->panels; panel++) {
-        const uint8_t *w = t->w + panel * t->steps * IG_QSTEP;
+    ig_qtile t = *tile;
+    const uint8_t *x = t.x + row * t.pitch;
+    for (int64_t column = 0; column < t.panels * IG_QPANEL; column += IG_QPANEL) {
         tile_sums sums;
-        IG_EACH (j, IG_QPANEL_VECTORS) {
-            int64_t column = panel * IG_QPANEL + j * IG_LANES;
+        IG_EACH (j, IG_QPANEL_VECTORS)
             IG_EACH (i, rows)
                 sums[i][j] = multiplier == IG_BY_PAIRS
                                  ? (ig_sums){0}
-                                 : ig_load_sums(t->column_terms + column) + t->row_terms[row + i];
-        }
-        run_steps(multiplier, rows, false, t, x, w, sums);
+                                 : ig_load_sums(t.column_terms + column + j * IG_LANES) +
+                                       t.row_terms[row + i];
+        t.ahead = run_steps(multiplier, rows, false, &t, x, sums);
         if (multiplier == IG_BY_HALF_QUADS)
-            run_steps(multiplier, rows, true, t, x + IG_QROWS * t->pitch, w, sums);
-        int64_t stride = t->stride;
-        uint32_t *out = t->sums + row * stride + panel * IG_QPANEL;
-        IG_EACH (i, rows)
-            IG_EACH (j, IG_QPANEL_VECTORS)
-                ig_store_sums(out + i * stride + j * IG_LANES, sums[i][j]);
+            run_steps(multiplier, rows, true, &t, x + IG_QROWS * t.pitch, sums);
+        t.w += t.steps * IG_QSTEP;
+        uint32_t *out = t.sums + row * t.stride + column;
+        IG_EACH (i, rows) {
+            out = ig_opaque(out + (i ? t.stride : 0));
+            IG_EACH (j, IG_QPANEL_VECTORS) ig_store_sums(out + j * IG_LANES, sums[i][j]);
+        }
     }
+    tile->ahead = t.ahead;
 }
 
 IG_INLINE void run_rows(const ig_multiplier multiplier, ig_qtile *t) {
