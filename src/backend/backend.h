@@ -111,6 +111,7 @@ struct ig_backend {
     /* The rest is for a back end whose place is IG_DEVICE. */
     const struct ig_device_calls *calls; /* backend/device.h */
     int version;                         /* of the instruction set: 90 for sm_90 */
+    ig_dtypes slow_types;                /* narrow ones that are no faster than float32 */
     int units;                           /* multiprocessors: what `cost` gets as its threads */
 };
 

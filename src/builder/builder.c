@@ -28,6 +28,7 @@ static ig_status rewrite(const ig_build *build, ig_graph *g) {
     const ig_precision *precision = &build->settings.precision;
     ig_names names = {0};
     ig_pass_options options = {.for_device = build->backend->place == IG_DEVICE,
+                               .slow_types = build->backend->slow_types,
                                .policy = &precision->policy,
                                .names = precision->marks_survivors ? &names : NULL,
                                .mapped_by = build->mapped_by};
@@ -148,6 +149,7 @@ static ig_status run_stages(void *argument) {
     if (build->earlier_plan.size) IG_TRY(ig_repeat_choices(build, &s->scratch, &nodes));
     if (!build->settings.reference) IG_TRY(ig_choose_tactics(build, &s->scratch, &nodes));
     if (for_device) {
+        ig_note_slow_types(build, &nodes);
         ig_place_values(build, model->graph, &nodes);
         IG_TRY(ig_compile_layers(build, &s->scratch, &nodes, &s->compiled, s->arena));
     }

@@ -63,6 +63,8 @@ void ig_mark_shape_work(ig_graph *g);
 ig_status ig_repeat_choices(const ig_build *build, ig_arena *scratch, const ig_nodes *nodes);
 /* Sets each other node's `tactic` and `threads`. */
 ig_status ig_choose_tactics(const ig_build *build, ig_arena *scratch, const ig_nodes *nodes);
+/* For a device: warns if bfloat16 is asked for, or is in the model, and gains nothing there. */
+void ig_note_slow_types(const ig_build *build, const ig_nodes *nodes);
 /* For a device: gives each value its place, adds the copies, and warns of layers left on the host.
  */
 void ig_place_values(const ig_build *build, ig_graph *g, const ig_nodes *nodes);

@@ -306,6 +306,19 @@ static void name_host_layers(const ig_build *build, ig_arena *scratch, const ig_
                count, count == 1 ? "layer runs" : "layers run", build->backend->target, names);
 }
 
+void ig_note_slow_types(const ig_build *build, const ig_nodes *nodes) {
+    if (!ig_dtype_in(IG_BFLOAT16, build->backend->slow_types)) return;
+    bool is_used = false;
+    for (size_t i = 0; i < nodes->count; i++) {
+        const ig_node *node = nodes->items[i];
+        is_used |= node->out_count && node->out[0] && node->out[0]->fact.type.dtype == IG_BFLOAT16;
+    }
+    if (is_used || ig_dtype_in(IG_BFLOAT16, build->settings.precision.policy.allowed))
+        ig_log(&build->log, IG_LOG_WARNING,
+               "%s has no tensor cores for bfloat16, which need sm_80: %s", build->backend->target,
+               is_used ? "such layers run at the speed of float32" : "no layer is given that type");
+}
+
 void ig_place_values(const ig_build *build, ig_graph *g, const ig_nodes *nodes) {
     placer p = {.backend = build->backend, .scratch = g->arena};
     find_readers(&p, g, NULL);

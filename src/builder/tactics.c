@@ -85,12 +85,11 @@ static bool is_listed(const char *list, const char *name) {
     return false;
 }
 
-/* To ask for float16 is to allow rounding to 10 bits within the layers that get it. */
+/* To ask for a half-size type is to allow rounding to it within the layers that get it. */
 static bool may_round(const ig_build *build, const ig_node *node) {
     const ig_value *result = node->out_count ? node->out[0] : NULL;
     return build->settings.tf32 ||
-           (ig_may_use(&build->settings.precision.policy, node, IG_FLOAT16) && result &&
-            result->fact.type.dtype == IG_FLOAT16);
+           (result && ig_may_use(&build->settings.precision.policy, node, result->fact.type.dtype));
 }
 
 static bool is_allowed(const chooser *c, const ig_tactic *tactic, const ig_node *node) {

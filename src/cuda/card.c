@@ -72,6 +72,7 @@ static void set_architecture(ig_card *card, int version) {
                                  .families = ig_cuda_families,
                                  .calls = &calls,
                                  .version = version,
+                                 .slow_types = version < 80 ? IG_ONLY(IG_BFLOAT16) : 0,
                                  .units = nearest->multiprocessors};
     card->shared_limit = (size_t)nearest->shared_kib << 10;
     card->info.name = card->info.present ? card->name : card->target;

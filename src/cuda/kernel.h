@@ -19,7 +19,7 @@
 #include "cuda/kernels/prelude.h"
 #include "embedded_kernels.h"
 
-enum { IG_MAX_KERNELS = 4 };
+enum { IG_MAX_KERNELS = 5 };
 
 /* ---- Writing source ---- */
 
@@ -36,6 +36,10 @@ void ig_emit_text(ig_source *source, const char *text);
 void ig_define(ig_source *source, const char *macro, int64_t value);
 /* Emits `__device__ float name(const float *in)`: the node's program, or in[0] if it has none. */
 void ig_emit_program(ig_source *source, const char *name, const ig_node *node);
+/* The same with a second parameter, `const float (*roundings)[2]`, which stands in for the
+ * constants of each Quantize and Dequantize. The other function gives them, by instruction. */
+void ig_emit_rounding_program(ig_source *source, const char *name, const ig_node *node);
+void ig_get_roundings(const ig_node *node, float (*roundings)[2]);
 const char *ig_source_text(ig_source *source);
 
 /* The type that stores an element: "float", "half", "bfloat16", "double", "int64_t", "uint8_t"

@@ -137,20 +137,55 @@ static void emit_formula(ig_source *source, const ig_instruction *step) {
     }
 }
 
-void ig_emit_program(ig_source *source, const char *name, const ig_node *node) {
+static void emit_rounding(ig_source *source, const ig_instruction *step, int i) {
+    if (step->op == IG_P_QUANTIZE)
+        ig_emit(source, "fminf(fmaxf(rintf(v%d * roundings[%d][0]) + roundings[%d][1], 0), 255)",
+                step->a, i, i);
+    else
+        ig_emit(source, "__fmul_rn(v%d - roundings[%d][1], roundings[%d][0])", step->a, i, i);
+}
+
+static bool is_rounding(const ig_instruction *step) {
+    return step->op == IG_P_QUANTIZE || step->op == IG_P_DEQUANTIZE;
+}
+
+static void emit_program(ig_source *source, const char *name, const ig_node *node,
+                         bool takes_roundings) {
     ig_program program;
     ig_get_program(node, &program);
     if (!program.count) program = (ig_program){1, {{.op = IG_P_INPUT}}};
-    ig_emit(source, "__device__ __forceinline__ float %s(const float *in) {\n", name);
+    ig_emit(source, "__device__ __forceinline__ float %s(const float *in%s) {\n", name,
+            takes_roundings ? ", const float (*roundings)[2]" : "");
     for (int i = 0; i < program.count; i++) {
         const ig_instruction *step = &program.code[i];
         ig_emit(source, "    const float v%d = ", i);
         if (step->op == IG_P_INPUT) {
             ig_emit(source, "in[%d]", step->a);
+        } else if (takes_roundings && is_rounding(step)) {
+            emit_rounding(source, step, i);
         } else {
             emit_formula(source, step);
         }
         ig_emit_text(source, ";\n");
     }
     ig_emit(source, "    return v%d;\n}\n", program.count - 1);
+}
+
+void ig_emit_program(ig_source *source, const char *name, const ig_node *node) {
+    emit_program(source, name, node, false);
+}
+
+void ig_emit_rounding_program(ig_source *source, const char *name, const ig_node *node) {
+    emit_program(source, name, node, true);
+}
+
+void ig_get_roundings(const ig_node *node, float (*roundings)[2]) {
+    ig_program program;
+    ig_get_program(node, &program);
+    for (int i = 0; i < program.count; i++) {
+        const ig_instruction *step = &program.code[i];
+        if (!is_rounding(step)) continue;
+        roundings[i][0] = step->op == IG_P_QUANTIZE ? 1 / step->alpha : step->alpha;
+        roundings[i][1] = step->beta;
+    }
 }

@@ -1,13 +1,14 @@
-/* Choosing the nodes that work in float16. Products are where it pays, so they lead, and the other
- * layers follow their operands. */
+/* Choosing the nodes that work in float16 or bfloat16. Products are where it pays, so they lead,
+ * and the other layers follow their operands. */
 #include "graph/program.h"
-#include "ops/fused/fused.h"
+#include "ops/fused/quantized.h"
 #include "passes/precision.h"
 
 #include <math.h>
 #include <string.h>
 
 #define LARGEST_HALF 65504.0F
+#define LARGEST_BFLOAT16 0x1.fep127F
 #define LEAST_NORMAL_HALF 0x1p-14F
 
 /* A table of fewer elements saves little, and may well hold coordinates. */
@@ -16,21 +17,21 @@ enum { LARGE_TABLE = 1 << 16 };
 /* What is known of a constant, or of a node's float32 results. */
 typedef struct traits {
     ig_role role;
-    bool was_half; /* in the model */
+    ig_dtype own; /* the half-size type that it had in the model, if any */
     /* From its readers, looking through those that only move it: */
     bool decides;  /* one turns it into a size, a position or a choice */
     bool is_score; /* one is a Softmax */
     bool leaves;   /* all end in float32 before they do any heavy work */
     /* From its operands: */
-    bool huge;   /* it may be finite and yet too large for float16 */
-    bool tiny;   /* a constant that float16 holds only in subnormals */
-    bool counts; /* it is made from integers, which float16 holds only up to 2048 */
+    ig_dtypes overflows; /* it may be finite and yet too large for these */
+    bool tiny;           /* a constant that float16 holds only in subnormals */
+    bool counts; /* it is made from integers, which half-size floats hold only up to 2048 or 256 */
     bool measured;
 } traits;
 
 typedef struct planner {
-    traits *traits; /* both by ig_node_index, or by the id of a value that no node makes */
-    bool *half;
+    traits *traits;   /* both by ig_node_index, or by the id of a value that no node makes */
+    ig_dtype *chosen; /* IG_UNDEFINED stays as it is */
 } planner;
 
 static int index_of(const ig_value *value) {
@@ -43,8 +44,9 @@ static traits *traits_of(const planner *p, const ig_node *node) {
 
 /* ---- Constants and programs ---- */
 
-static bool is_huge(float x) {
-    return isfinite(x) && fabsf(x) > LARGEST_HALF;
+static ig_dtypes overflowed_by(float x) {
+    if (!isfinite(x) || fabsf(x) <= LARGEST_HALF) return 0;
+    return fabsf(x) > LARGEST_BFLOAT16 ? IG_HALF_TYPES : IG_ONLY(IG_FLOAT16);
 }
 
 static bool is_tiny(float x) {
@@ -70,14 +72,15 @@ static const traits *operand_traits(const planner *p, const ig_value *value) {
     traits *t = &p->traits[index_of(value)];
     if (value->fact.constant && !t->measured) {
         float largest = largest_magnitude(value->fact.constant);
-        *t = (traits){.huge = is_huge(largest), .tiny = is_tiny(largest), .measured = true};
+        *t = (traits){
+            .overflows = overflowed_by(largest), .tiny = is_tiny(largest), .measured = true};
     }
     return t;
 }
 
 typedef struct program_traits {
-    bool huge;    /* it has such a constant */
-    bool rounds;  /* to whole numbers */
+    ig_dtypes overflows; /* by one of its constants */
+    bool rounds;         /* to whole numbers */
     bool fragile; /* its result easily overflows float16, or rests on a constant that underflows */
     bool bounded;
 } program_traits;
@@ -93,7 +96,7 @@ static program_traits study_program(const ig_node *node) {
         float constant = op == IG_P_CONST ? step.alpha : 0;
         /* A Clip's bounds matter only where they push values away from 0. */
         if (op == IG_P_CLIP) constant = fmaxf(step.alpha, 0) + fminf(step.beta, 0);
-        t.huge |= is_huge(constant);
+        t.overflows |= overflowed_by(constant);
         t.fragile |= is_tiny(constant);
         t.rounds |= op == IG_P_FLOOR || op == IG_P_CEIL || op == IG_P_ROUND;
         if (i + 1 < program.count) continue;
@@ -105,26 +108,37 @@ static program_traits study_program(const ig_node *node) {
     return t;
 }
 
-/* ---- The model's own float16 ---- */
+/* ---- The model's own half-size floats ---- */
 
-static bool is_region_value(const planner *p, const ig_value *value) {
-    return ig_is_float32(value) && value->producer &&
-           (ig_is_region_edge(value->producer) || traits_of(p, value->producer)->was_half);
+/* The type of the region that a float32 value lies in, or IG_UNDEFINED. */
+static ig_dtype region_of(const planner *p, const ig_value *value) {
+    const ig_node *maker = ig_is_float32(value) ? value->producer : NULL;
+    if (!maker) return IG_UNDEFINED;
+    return ig_is_region_edge(maker) ? ig_type_at(maker->in[0])->dtype : traits_of(p, maker)->own;
 }
 
-static bool only_region_reads(const planner *p, const ig_node *node) {
+static ig_dtype region_reading(const planner *p, const ig_use *use) {
+    if (!use->node) return IG_UNDEFINED;
+    if (ig_is_region_edge(use->node)) return ig_type_at(use->node->out[0])->dtype;
+    bool is_data =
+        ig_is_tied_input(use->node, use->index) || ig_is_free_input(use->node, use->index);
+    return is_data ? traits_of(p, use->node)->own : IG_UNDEFINED;
+}
+
+/* The type of the region that alone reads the node's results, or IG_UNDEFINED. */
+static ig_dtype region_of_readers(const planner *p, const ig_node *node) {
+    ig_dtype found = IG_UNDEFINED;
     for (int i = 0; i < node->out_count; i++) {
         if (!node->out[i]) continue;
-        if (!ig_is_float32(node->out[i])) return false;
+        if (!ig_is_float32(node->out[i])) return IG_UNDEFINED;
         for (const ig_use *use = node->out[i]->uses; use; use = use->next) {
-            if (!use->node) return false;
-            if (ig_is_region_edge(use->node) || use->node->op->flags & IG_OP_READS_SHAPES) continue;
-            bool is_data =
-                ig_is_tied_input(use->node, use->index) || ig_is_free_input(use->node, use->index);
-            if (!is_data || !traits_of(p, use->node)->was_half) return false;
+            if (use->node && use->node->op->flags & IG_OP_READS_SHAPES) continue;
+            ig_dtype region = region_reading(p, use);
+            if (!region || (found && region != found)) return IG_UNDEFINED;
+            found = region;
         }
     }
-    return true;
+    return found;
 }
 
 /* A region is what lies after its edges. What starts from constants alone, such as the lookup in a
@@ -133,12 +147,12 @@ static void find_regions(const planner *p, const ig_graph *g) {
     for (const ig_node *node = g->first; node; node = node->next) {
         traits *t = traits_of(p, node);
         t->role = ig_role_of(node, IG_FLOAT32);
-        for (int i = 0; i < node->in_count && t->role != IG_ROLE_FIXED; i++)
-            t->was_half |= is_region_value(p, node->in[i]);
+        for (int i = 0; i < node->in_count && t->role != IG_ROLE_FIXED && !t->own; i++)
+            t->own = region_of(p, node->in[i]);
     }
     for (const ig_node *node = g->last; node; node = node->previous) {
         traits *t = traits_of(p, node);
-        if (t->role != IG_ROLE_FIXED && !t->was_half) t->was_half = only_region_reads(p, node);
+        if (t->role != IG_ROLE_FIXED && !t->own) t->own = region_of_readers(p, node);
     }
 }
 
@@ -146,6 +160,8 @@ static void find_regions(const planner *p, const ig_graph *g) {
 
 static bool decides_by(const ig_node *reader, int input) {
     if (reader->op->flags & IG_OP_READS_SHAPES) return false;
+    /* Codes are coarser than any float. */
+    if (ig_is_fused_op(reader, "Elementwise") && ig_gives_codes(reader)) return false;
     if (ig_is_any(reader, "Resize GridSample RoiAlign MaxRoiPool")) return input > 0;
     if (ig_reads_value(reader->op, input) || ig_is_any(reader, "TopK Hardmax Mod Sign"))
         return true;
@@ -174,8 +190,10 @@ static void note_readers(const planner *p, const ig_node *node) {
 /* ---- What operands bring ---- */
 
 typedef struct operands {
-    bool any_half, any_single; /* of those that are not constant */
-    bool huge, tiny, counts;
+    ig_dtypes halves; /* this and the next are of those that are not constant */
+    bool any_single;
+    ig_dtypes overflows;
+    bool tiny, counts;
 } operands;
 
 static operands study_operands(const planner *p, const ig_node *node, bool is_score) {
@@ -185,20 +203,21 @@ static operands study_operands(const planner *p, const ig_node *node, bool is_sc
         const ig_value *input = node->in[i];
         if (!ig_is_float32(input) || !(is_program || ig_is_tied_input(node, i))) continue;
         const traits *t = operand_traits(p, input);
-        bool half = p->half[index_of(input)], single = !half && !input->fact.constant;
-        all.any_half |= half;
+        ig_dtype half = p->chosen[index_of(input)];
+        bool single = !half && !input->fact.constant;
+        if (half) all.halves |= IG_ONLY(half);
         all.any_single |= single;
-        all.huge |= t->huge;
+        all.overflows |= t->overflows;
         all.counts |= t->counts;
         /* Beside other values, as a bias or a token is, so little changes nothing. */
         all.tiny |= t->tiny && i != 2 && !ig_is_any(node, "Concat Pad");
         /* It may be a mask from the caller, whose penalty is not known. */
         bool is_added = is_program || (i >= IG_FIRST_EXTRA && ig_find_attr(node, "program"));
-        all.huge |= is_score && is_added && single && !is_region_value(p, input);
+        if (is_score && is_added && single && !region_of(p, input)) all.overflows = IG_HALF_TYPES;
     }
     const ig_tensor *fill =
         ig_is_op(node, "ConstantOfShape") ? ig_attr_tensor(node, "value") : NULL;
-    if (fill && fill->dtype == IG_FLOAT32) all.huge = is_huge(largest_magnitude(fill));
+    if (fill && fill->dtype == IG_FLOAT32) all.overflows = overflowed_by(largest_magnitude(fill));
     return all;
 }
 
@@ -212,36 +231,50 @@ static bool reads_large_table(const ig_node *node) {
     return ig_is_op(node, "Gather") && table && ig_count(table) >= LARGE_TABLE;
 }
 
-/* Whether a node of the model's float32, which is known to hold nothing huge, gains by float16. */
+/* Whether a node of the model's float32 gains by a half-size type that it fits. */
 static bool suits_half(const ig_node *node, const traits *t, const operands *in) {
-    if (t->decides || t->counts || in->tiny) return false;
+    if (t->decides || t->counts) return false;
     switch (t->role) {
     case IG_ROLE_MULTIPLIES: return !in->counts;
-    case IG_ROLE_MAPS: return ig_is_fused_op(node, "Elementwise") && in->any_half && !t->leaves;
+    case IG_ROLE_MAPS: return ig_is_fused_op(node, "Elementwise") && in->halves && !t->leaves;
     case IG_ROLE_MOVES:
-        return t->leaves ? in->any_half && !in->any_single
-                         : in->any_half || reads_large_table(node);
+        return t->leaves ? in->halves && !in->any_single : in->halves || reads_large_table(node);
     case IG_ROLE_POOLS:
-    case IG_ROLE_NORMALIZES: return in->any_half;
+    case IG_ROLE_NORMALIZES: return in->halves;
     default: return false;
     }
 }
 
 /* The one place where a layer's precision is decided. */
+static ig_dtypes usable_types(const ig_node *node, const traits *t, const operands *in,
+                              const program_traits *program, const ig_pass_options *options) {
+    ig_leeway leeway = ig_leeway_of(options->policy, node);
+    if (t->role == IG_ROLE_FIXED) return 0;
+    if (leeway.demanded && leeway.types & IG_HALF_TYPES) return leeway.types;
+    ig_dtypes safe = IG_HALF_TYPES & ~(in->overflows | program->overflows);
+    if (in->tiny || (program->fragile && !t->own)) safe &= ~IG_ONLY(IG_FLOAT16);
+    if (t->own) {
+        bool widened = options->policy && ig_demanded_type(options->policy, node) == IG_FLOAT32;
+        return widened ? 0 : safe & IG_ONLY(t->own);
+    }
+    if (!suits_half(node, t, in)) return 0;
+    /* Only a product gains enough to pay for going from one half-size type to the other. */
+    if (in->halves && t->role != IG_ROLE_MULTIPLIES) safe &= in->halves;
+    return safe & leeway.types & ~options->slow_types;
+}
+
 static void choose(const planner *p, const ig_node *node, const ig_pass_options *options) {
     traits *t = traits_of(p, node);
     operands in = study_operands(p, node, t->is_score);
     program_traits program = study_program(node);
-    bool holds_huge = in.huge || program.huge;
     bool bounded = program.bounded || t->role == IG_ROLE_NORMALIZES;
-    bool passes_counts =
-        t->role == IG_ROLE_MOVES || (t->role != IG_ROLE_MULTIPLIES && !in.any_half);
-    t->huge = holds_huge && !bounded;
+    bool passes_counts = t->role == IG_ROLE_MOVES || (t->role != IG_ROLE_MULTIPLIES && !in.halves);
+    t->overflows = bounded ? 0 : in.overflows | program.overflows;
     t->counts =
         !bounded && (starts_counting(node) || program.rounds || (in.counts && passes_counts));
-    bool allowed = ig_may_use(options->policy, node, IG_FLOAT16);
-    bool wanted = t->was_half ? !in.tiny : allowed && !program.fragile && suits_half(node, t, &in);
-    p->half[ig_node_index(node)] = wanted && !holds_huge;
+    ig_dtypes types = usable_types(node, t, &in, &program, options);
+    if (types)
+        p->chosen[ig_node_index(node)] = ig_dtype_in(IG_FLOAT16, types) ? IG_FLOAT16 : IG_BFLOAT16;
 }
 
 static bool has_region(const ig_graph *g) {
@@ -255,10 +288,11 @@ void ig_narrow_regions(ig_graph *g, const ig_pass_options *options) {
         for (size_t i = 0; i < node->attrs.count; i++)
             if (node->attrs.items[i].kind == IG_ATTR_GRAPH)
                 ig_narrow_regions(node->attrs.items[i].graph, options);
-    if (!ig_dtype_in(IG_FLOAT16, ig_types_in_play(options->policy)) && !has_region(g)) return;
-    planner p = {IG_NEW(g->arena, traits, g->value_count), IG_NEW(g->arena, bool, g->value_count)};
+    if (!(ig_types_in_play(options->policy) & IG_HALF_TYPES) && !has_region(g)) return;
+    planner p = {IG_NEW(g->arena, traits, g->value_count),
+                 IG_NEW(g->arena, ig_dtype, g->value_count)};
     find_regions(&p, g);
     for (const ig_node *node = g->last; node; node = node->previous) note_readers(&p, node);
     for (const ig_node *node = g->first; node; node = node->next) choose(&p, node, options);
-    ig_narrow_nodes(g, p.half, options);
+    ig_narrow_nodes(g, p.chosen, options);
 }

@@ -8,6 +8,7 @@
 
 typedef struct ig_pass_options {
     bool for_device;         /* rewrite for a device's tactics, which also take float16 */
+    ig_dtypes slow_types;    /* those that gain nothing there, and are used only on demand */
     const ig_policy *policy; /* the narrower types that float32 layers may use; NULL allows none */
     ig_names *names;         /* if set, learns which of the model's tensors each value holds */
     const ig_arena *mapped_by; /* if set, a weight's pages are given back once it is converted */

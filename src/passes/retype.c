@@ -98,17 +98,23 @@ static uint16_t half_of(uint32_t bits) {
     return (uint16_t)(code | bits >> 31 << 15);
 }
 
-static const ig_tensor *narrow_tensor(ig_arena *arena, const ig_tensor *from,
+static uint16_t bfloat16_of(uint32_t bits) {
+    enum { INFINITE = 0x7f800000, QUIET = 0x00400000 };
+    bool is_nan = (bits & INT32_MAX) > INFINITE;
+    return (uint16_t)((is_nan ? bits | QUIET : bits + 0x7fff + (bits >> 16 & 1)) >> 16);
+}
+
+static const ig_tensor *narrow_tensor(ig_arena *arena, const ig_tensor *from, ig_dtype dtype,
                                       const ig_arena *mapped_by) {
     ig_tensor *to = IG_NEW(arena, ig_tensor, 1);
-    *to = ig_tensor_of(IG_FLOAT16, from->rank, from->dim);
+    *to = ig_tensor_of(dtype, from->rank, from->dim);
     size_t count = (size_t)ig_count(from);
     uint16_t *halves = to->data = ig_alloc_data(arena, count * sizeof *halves);
     const char *source = from->data;
     for (size_t i = 0; i < count; i++) {
         uint32_t bits;
         memcpy(&bits, source + i * sizeof bits, sizeof bits);
-        halves[i] = half_of(bits);
+        halves[i] = dtype == IG_FLOAT16 ? half_of(bits) : bfloat16_of(bits);
     }
     if (mapped_by) ig_release_mapped_pages(mapped_by, (ig_bytes){source, count * sizeof(float)});
     return to;
@@ -124,8 +130,8 @@ typedef struct retyper {
     ig_value **converted; /* by the id of a value that was there at the start */
 } retyper;
 
-static retyper start_retyping(ig_graph *g, ig_dtype from, ig_dtype to) {
-    return (retyper){g, from, to, .converted = IG_NEW(g->arena, ig_value *, g->value_count)};
+static retyper start_retyping(ig_graph *g, ig_dtype from, ig_dtype to, const ig_arena *mapped_by) {
+    return (retyper){g, from, to, mapped_by, IG_NEW(g->arena, ig_value *, g->value_count)};
 }
 
 static ig_node *add_cast(const retyper *r, ig_node *before, ig_value *x, ig_dtype to) {
@@ -140,15 +146,18 @@ static ig_node *add_cast(const retyper *r, ig_node *before, ig_value *x, ig_dtyp
 
 static ig_value *convert(const retyper *r, ig_node *reader, ig_value *x) {
     if (dtype_of(x) == r->to) return x;
-    /* Widening loses nothing, so any Cast that does it can be undone. The model's own rounding to
-     * float16 stays. */
+    /* Widening loses nothing, so any Cast that does it can be undone. The model's own rounding
+     * stays. */
     const ig_node *cast = ig_made_by(x, "Cast");
-    if (cast && dtype_of(cast->in[0]) == r->to && (r->to == IG_FLOAT16 || ig_is_region_edge(cast)))
-        return cast->in[0];
+    ig_dtype source = cast ? dtype_of(cast->in[0]) : IG_UNDEFINED;
+    bool narrows = r->to != IG_FLOAT32;
+    if (narrows ? ig_is_half(source) : source == r->to && ig_is_region_edge(cast)) x = cast->in[0];
+    if (dtype_of(x) == r->to) return x;
     ig_value **converted = &r->converted[x->id];
     if (*converted) return *converted;
-    if (x->fact.constant && r->to == IG_FLOAT16) {
-        const ig_tensor *weight = narrow_tensor(r->graph->arena, x->fact.constant, r->mapped_by);
+    if (x->fact.constant && ig_is_float32(x)) {
+        const ig_tensor *weight =
+            narrow_tensor(r->graph->arena, x->fact.constant, r->to, r->mapped_by);
         *converted = ig_add_constant(r->graph, x->name, weight);
     } else {
         *converted = add_cast(r, reader, x, r->to)->out[0];
@@ -176,7 +185,7 @@ static void retype(const retyper *r, ig_node *node) {
 
 /* `others` lists operators that are widened although they have no role. */
 static void widen(ig_graph *g, ig_dtype half, const char *others) {
-    retyper r = start_retyping(g, half, IG_FLOAT32);
+    retyper r = start_retyping(g, half, IG_FLOAT32, NULL);
     for (ig_node *node = g->first, *next; node; node = next) {
         next = node->next;
         if (ig_role_of(node, half) != IG_ROLE_FIXED ||
@@ -191,6 +200,7 @@ static void widen(ig_graph *g, ig_dtype half, const char *others) {
 
 void ig_widen_regions(ig_graph *g) {
     widen(g, IG_FLOAT16, "");
+    widen(g, IG_BFLOAT16, "");
 }
 
 void ig_widen_for_good(ig_graph *g) {
@@ -209,15 +219,16 @@ void ig_forget_region_edges(ig_graph *g) {
     }
 }
 
-void ig_narrow_nodes(ig_graph *g, const bool *chosen, const ig_pass_options *options) {
-    retyper r = start_retyping(g, IG_FLOAT32, IG_FLOAT16);
-    r.mapped_by = options->mapped_by;
+void ig_narrow_nodes(ig_graph *g, const ig_dtype *chosen, const ig_pass_options *options) {
+    retyper to_float16 = start_retyping(g, IG_FLOAT32, IG_FLOAT16, options->mapped_by);
+    retyper to_bfloat16 = start_retyping(g, IG_FLOAT32, IG_BFLOAT16, options->mapped_by);
     for (ig_node *node = g->first, *next; node; node = next) {
         next = node->next;
+        ig_dtype dtype = chosen[ig_node_index(node)];
         if (ig_is_region_edge(node))
             ig_remove_attr(node, EDGE);
-        else if (chosen[ig_node_index(node)])
-            retype(&r, node);
+        else if (dtype)
+            retype(dtype == IG_FLOAT16 ? &to_float16 : &to_bfloat16, node);
     }
     ig_remove_dead_nodes(g);
 }

@@ -76,6 +76,13 @@ static void takes_the_largest_heads_of_the_tensor_cores(void **state) {
     check_gpu_tactics(attention_layer((heads){"attention_fp16", IG_FLOAT16, 160, 160}, 3, 70));
 }
 
+static void attends_in_bfloat16(void **state) {
+    (void)state;
+    test_layer *layer = attention_layer((heads){"attention_bf16", IG_BFLOAT16, 24, 40}, 19, 150);
+    layer_input(layer, IG_BFLOAT16, LAYER_DIMS(150));
+    check_gpu_tactics(layer);
+}
+
 static void takes_heads_that_are_wide_or_dynamic(void **state) {
     (void)state;
     check_gpu_tactics(attention_layer((heads){"attention_fp32_32", IG_FLOAT32, 132, 136}, 3, 40));
@@ -106,6 +113,7 @@ int main(void) {
         cmocka_unit_test(attends_at_any_length_under_any_mask),
         cmocka_unit_test(rows_without_a_softmax_are_nan_or_zero),
         cmocka_unit_test(takes_the_largest_heads_of_the_tensor_cores),
+        cmocka_unit_test(attends_in_bfloat16),
         cmocka_unit_test(takes_heads_that_are_wide_or_dynamic),
         cmocka_unit_test(reads_columns_of_a_merged_projection),
     };

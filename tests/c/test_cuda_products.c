@@ -1,9 +1,8 @@
 /* The GPU's tactics for MatMul, Conv and ConvTranspose. Each layer costs a compilation for each of
  * its tactics, so after one pass over all tiles a case names the one tile that it needs. */
 #include "ops/fused/fused.h"
+#include "support/conv.h"
 #include "support/gpu.h"
-
-enum { MOST_AXES = 4 };
 
 typedef enum epilogue { NOTHING, BIAS, RESIDUAL, EVERY_EXTRA } epilogue;
 
@@ -35,6 +34,7 @@ static void add_epilogue(test_layer *layer, epilogue kind, ig_dtype dtype, int r
     if (extras) set_program(layer->node, extras);
 }
 
+/* And with it bfloat16. */
 static bool has_tf32(void) {
     return gpu_backend()->version >= 80;
 }
@@ -66,7 +66,9 @@ static void multiplies_in_every_tile(void **state) {
     (void)state;
     check_matmul("matmul_fp32", plain_type(), 131, 84, 68, BIAS);
     check_matmul("matmul_fp16", IG_FLOAT16, 131, 264, 132, BIAS);
-    if (has_tf32()) check_matmul("matmul_tf32", IG_FLOAT32, 131, 132, 132, BIAS);
+    if (!has_tf32()) return;
+    check_matmul("matmul_tf32", IG_FLOAT32, 131, 132, 132, BIAS);
+    check_matmul("matmul_bf16", IG_BFLOAT16, 67, 136, 68, BIAS);
 }
 
 static void splits_a_deep_product(void **state) {
@@ -77,13 +79,15 @@ static void splits_a_deep_product(void **state) {
     if (!has_tf32()) return;
     check_matmul("matmul_tf32_64x64_split", IG_FLOAT32, 20, 300, 20, NOTHING);
     check_matmul("matmul_tf32_32x32_split", IG_FLOAT32, 3, 900, 40, NOTHING);
+    check_matmul("matmul_bf16_64x64_split", IG_BFLOAT16, 9, 520, 12, RESIDUAL);
+    check_matmul("matmul_bf16_32x32_split", IG_BFLOAT16, 3, 1032, 12, NOTHING);
 }
 
 static void multiplies_few_rows(void **state) {
     (void)state;
     check_matmul("matmul_1_row", IG_FLOAT16, 2, 2104, 5, RESIDUAL);
     check_matmul("matmul_4_rows", IG_FLOAT32, 7, 300, 37, RESIDUAL);
-    check_matmul("matmul_4_rows", IG_FLOAT16, 45, 13, 3, NOTHING);
+    check_matmul("matmul_4_rows", IG_BFLOAT16, 45, 13, 3, NOTHING);
 }
 
 static void takes_every_extra(void **state) {
@@ -145,61 +149,11 @@ static void rounds_tf32_operands_to_nearest(void **state) {
 
 /* ---- Convolutions ---- */
 
-/* A kernel, stride or dilation of 0 is 1. */
-typedef struct conv {
-    bool transposed, late_weights, dynamic;
-    int64_t batch, groups, channels, filters; /* the last two for each group */
-    int64_t input[MOST_AXES], kernel[MOST_AXES], stride[MOST_AXES], dilation[MOST_AXES];
-    int64_t pad_begin[MOST_AXES], pad_end[MOST_AXES];
-    const char *auto_pad;
-    epilogue epilogue;
-} conv;
-
-static int64_t output_size(const conv *c, int i) {
-    int64_t extent = (c->kernel[i] - 1) * c->dilation[i] + 1;
-    int64_t pads = c->pad_begin[i] + c->pad_end[i];
-    if (c->transposed) return (c->input[i] - 1) * c->stride[i] + extent - pads;
-    return (c->input[i] + pads - extent) / c->stride[i] + 1;
-}
-
-static void set_window(ig_node *node, const conv *c, int axes) {
-    int64_t pads[2 * MOST_AXES];
-    for (int i = 0; i < axes; i++) {
-        pads[i] = c->pad_begin[i];
-        pads[axes + i] = c->pad_end[i];
-    }
-    ig_set_int(node, "group", c->groups);
-    ig_set_ints(node, "strides", c->stride, (size_t)axes);
-    ig_set_ints(node, "dilations", c->dilation, (size_t)axes);
-    if (c->auto_pad)
-        ig_set_string(node, "auto_pad", c->auto_pad);
-    else
-        ig_set_ints(node, "pads", pads, 2 * (size_t)axes);
-}
-
 static void check_conv(const char *tactics, ig_dtype dtype, conv c) {
-    c.groups = ig_max(1, c.groups);
-    int64_t x[MOST_AXES + 2] = {ig_max(1, c.batch)}, y[MOST_AXES + 2] = {x[0]};
-    int64_t w[MOST_AXES + 2] = {c.groups * (c.transposed ? c.channels : c.filters),
-                                c.transposed ? c.filters : c.channels};
-    int axes = 0;
-    for (; axes < MOST_AXES && c.input[axes]; axes++) {
-        w[2 + axes] = c.kernel[axes] = ig_max(1, c.kernel[axes]);
-        c.stride[axes] = ig_max(1, c.stride[axes]);
-        c.dilation[axes] = ig_max(1, c.dilation[axes]);
-        x[1 + axes] = c.input[axes];
-        y[1 + axes] = output_size(&c, axes);
-    }
-    x[1 + axes] = c.groups * c.channels;
-    y[1 + axes] = c.groups * c.filters;
     test_layer *layer = new_layer(ig_fused_op(c.transposed ? "ConvTranspose" : "Conv"));
     layer->tactic_prefix = tactics;
-    set_window(layer->node, &c, axes);
-    layer_input(layer, dtype, axes + 2, x);
-    for (int i = 0; c.dynamic && i <= axes; i++)
-        layer_dynamic(layer, 0, i, ig_format(&layer->arena, "x%d", i));
-    (c.late_weights ? layer_input : layer_constant)(layer, dtype, axes + 2, w);
-    add_epilogue(layer, c.epilogue, dtype, axes + 2, y);
+    ig_tensor y = set_up_conv(layer, c, dtype, dtype);
+    add_epilogue(layer, (epilogue)c.epilogue, dtype, y.rank, y.dim);
     check_gpu_tactics(layer);
 }
 
@@ -215,7 +169,9 @@ static void convolves_in_every_tile(void **state) {
               .pad_end = {1, 0}};
     check_conv("conv_fp32", plain_type(), c);
     check_conv("conv_fp16", IG_FLOAT16, c);
-    if (has_tf32()) check_conv("conv_tf32", IG_FLOAT32, c);
+    if (!has_tf32()) return;
+    check_conv("conv_tf32", IG_FLOAT32, c);
+    check_conv("conv_bf16", IG_BFLOAT16, c);
 }
 
 static void splits_a_deep_convolution(void **state) {
@@ -231,6 +187,8 @@ static void splits_a_deep_convolution(void **state) {
     check_conv("conv_fp32_64x64_split", IG_FLOAT32, c);
     check_conv("conv_fp16_64x64_split", IG_FLOAT16, c);
     check_conv("conv_fp16_32x32_split", IG_FLOAT16, c);
+    check_conv("conv_bf16_64x64_split", IG_BFLOAT16, c);
+    check_conv("conv_bf16_32x32_split", IG_BFLOAT16, c);
     check_conv("conv_tf32_64x64_split", IG_FLOAT32, c);
     check_conv("conv_tf32_32x32_split", IG_FLOAT32, c);
 }
@@ -280,6 +238,11 @@ static void convolves_in_other_geometries(void **state) {
                       .epilogue = BIAS});
 }
 
+static void takes_bfloat16_without_tensor_cores(void **state) {
+    (void)state;
+    check_matmul("matmul_fp32_64x64_unpacked", IG_BFLOAT16, 20, 40, 12, RESIDUAL);
+}
+
 static void convolves_transposed(void **state) {
     (void)state;
     conv c = {.transposed = true,
@@ -294,6 +257,7 @@ static void convolves_transposed(void **state) {
     check_conv("conv_transpose_fp16", IG_FLOAT16, c);
     if (!has_tf32()) return;
     check_conv("conv_transpose_tf32", IG_FLOAT32, c);
+    check_conv("conv_transpose_bf16", IG_BFLOAT16, c);
     /* Some phases have no taps at all, and others have taps that are far apart. */
     check_conv("conv_transpose_fp32", IG_FLOAT32,
                (conv){.transposed = true,
@@ -374,6 +338,7 @@ int main(void) {
         cmocka_unit_test(splits_a_deep_product),
         cmocka_unit_test(convolves_a_stem_at_any_size),
         cmocka_unit_test(convolves_transposed),
+        cmocka_unit_test(takes_bfloat16_without_tensor_cores),
     };
     return RUN_GPU_TESTS(tests, 90) | RUN_GPU_TESTS(turing_tests, 75);
 }

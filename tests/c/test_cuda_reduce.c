@@ -207,7 +207,10 @@ static void check_pool(const char *op, ig_dtype dtype, int axes, const int64_t *
     dims[1 + axes] = random_between(0, 2) ? 8 * random_between(1, 2) : random_between(1, 7);
     test_layer *layer = new_layer(ig_fused_op(op));
     ig_tensor *x = layer_input(layer, dtype, axes + 2, dims);
-    ig_put(x, ig_count(x) / 2, NAN);
+    if (dtype == IG_UINT8)
+        fill_random(x, 0, UINT8_MAX);
+    else
+        ig_put(x, ig_count(x) / 2, NAN);
     ig_set_ints(layer->node, "kernel_shape", kernel, (size_t)axes);
     ig_set_ints(layer->node, "strides", strides, (size_t)axes);
     ig_set_ints(layer->node, "dilations", dilations, (size_t)axes);
@@ -225,6 +228,7 @@ static void pools_take_any_window(void **state) {
         check_pool("MaxPool", IG_FLOAT32, LAYER_DIMS(5));
         check_pool("AveragePool", IG_FLOAT32, LAYER_DIMS(2, 4, 3));
     }
+    for (int i = 0; i < 8; i++) check_pool("MaxPool", IG_UINT8, LAYER_DIMS(3, 2));
 }
 
 int main(void) {

@@ -1,4 +1,4 @@
-/* The rewrites for a device, run on the reference kernels: float16, and merged products. */
+/* The rewrites for a device, run on the reference kernels: narrow floats, and merged products. */
 #include <math.h>
 #include <string.h>
 
@@ -9,6 +9,7 @@
 #include "support/sketch.h"
 
 #define HALF_TOLERANCE 4e-3
+#define BFLOAT_TOLERANCE 3e-2
 #define FLOAT_TOLERANCE 1e-5
 
 enum { AS_IS, FP16, MAX_OUTPUTS = 4 };
@@ -264,6 +265,86 @@ static void a_row_that_is_all_masked_keeps_its_meaning(void **state) {
     }
 }
 
+/* ---- Bfloat16, and choices by layer ---- */
+
+#define TWO_PRODUCTS                                                                               \
+    "x = float 3 8; w = const float 8 8; v = const float 8 8 %s; p = MatMul x w; t = Softmax p;"   \
+    "y = MatMul t v; return y;"
+
+static const char *product_types(const ig_graph *g) {
+    const char *text = "";
+    for (const ig_node *node = g->first; node; node = node->next)
+        if (ig_is_fused_op(node, "MatMul"))
+            text = ig_format(&arena, "%s%s%s", text, *text ? " " : "",
+                             ig_dtype_name(node->out[0]->fact.type.dtype));
+    return text;
+}
+
+/* The products are named "first" and "last". */
+static const char *types_under(const char *text, const ig_policy *policy, ig_dtypes slow_types) {
+    ig_graph *g = sketch_graph(&arena, NULL, text);
+    g->first->origins.count = g->last->origins.count = 0;
+    IG_PUSH(&arena, g->first->origins, "first");
+    IG_PUSH(&arena, g->last->origins, "last");
+    ig_pass_options options = {.for_device = true, .slow_types = slow_types, .policy = policy};
+    assert_ok(ig_optimize(g, &options, &(ig_logger){0}));
+    assert_agree(g, sketch_graph(&arena, NULL, text), sketch_inputs(&arena, g), BFLOAT_TOLERANCE);
+    return product_types(g);
+}
+
+static void bfloat16_takes_what_float16_cannot_hold(void **state) {
+    (void)state;
+    const ig_dtypes bf16 = IG_ONLY(IG_BFLOAT16);
+    const struct {
+        const char *weights;
+        ig_dtypes allowed, slow;
+        const char *types;
+    } cases[] = {
+        {"", bf16, 0, "bfloat16 bfloat16"},
+        {"", bf16, bf16, "float32 float32"},
+        {"", IG_HALF_TYPES, 0, "float16 float16"},
+        {"of 1e6", IG_HALF_TYPES, 0, "float16 bfloat16"},
+        {"of 1e-7", IG_HALF_TYPES, 0, "float16 bfloat16"},
+        {"of 3.4e38", bf16, 0, "bfloat16 float32"},
+    };
+    for (size_t i = 0; i < IG_COUNT_OF(cases); i++) {
+        const char *text = ig_format(&arena, TWO_PRODUCTS, cases[i].weights);
+        ig_policy policy = {.allowed = cases[i].allowed};
+        assert_string_equal(types_under(text, &policy, cases[i].slow), cases[i].types);
+    }
+}
+
+static void bans_and_demands_are_obeyed(void **state) {
+    (void)state;
+    const char *text = ig_format(&arena, TWO_PRODUCTS, "");
+    ig_policy policy = {.allowed = IG_HALF_TYPES};
+    ig_add_ban(&arena, &policy, "first", IG_ONLY(IG_FLOAT16));
+    assert_string_equal(types_under(text, &policy, 0), "bfloat16 float16");
+    ig_add_ban(&arena, &policy, "last", IG_HALF_TYPES);
+    assert_string_equal(types_under(text, &policy, 0), "bfloat16 float32");
+
+    policy = (ig_policy){0};
+    IG_PUSH(&arena, policy.demands, ((ig_demand){.node = "last", .dtype = IG_BFLOAT16}));
+    assert_string_equal(types_under(text, &policy, IG_HALF_TYPES), "float32 bfloat16");
+    policy.demands.items[0].dtype = IG_FLOAT16;
+    assert_string_equal(types_under(PRODUCT "y = Exp p; return y;", &policy, 0), "float16");
+    policy.demands.items[0].dtype = IG_FLOAT32;
+    text = "x = half 3 8; w = const half 8 8; p = MatMul x w; y = MatMul p w; return y;";
+    assert_string_equal(types_under(text, &policy, 0), "float16 float32");
+}
+
+static void a_bfloat16_model_gets_the_layers_of_float32(void **state) {
+    (void)state;
+    const ig_graph *single = check(typed(CONVOLUTIONS, "float"), AS_IS, FLOAT_TOLERANCE);
+    const ig_graph *own = check(typed(CONVOLUTIONS, "bfloat"), FP16, BFLOAT_TOLERANCE);
+    assert_int_equal(own->node_count, single->node_count);
+    assert_string_equal(product_types(own), "bfloat16");
+    const ig_graph *mixed = check("x = half 3 8; w = const half 8 8; v = const bfloat 8 8;"
+                                  "a = MatMul x w; b = Cast a to=bfloat; y = MatMul b v; return y;",
+                                  AS_IS, BFLOAT_TOLERANCE);
+    assert_string_equal(product_types(mixed), "float16 bfloat16");
+}
+
 static ig_graph *branches(const char *type) {
     const char *body = typed("x = T 3 8; w = const T 8 8; y = MatMul x w; return y;", type);
     ig_graph *g =
@@ -346,6 +427,9 @@ int main(void) {
         cmocka_unit_test(sums_and_squares_may_pass_the_range_of_float16),
         cmocka_unit_test(scales_are_not_narrowed),
         cmocka_unit_test(a_row_that_is_all_masked_keeps_its_meaning),
+        cmocka_unit_test(bfloat16_takes_what_float16_cannot_hold),
+        cmocka_unit_test(bans_and_demands_are_obeyed),
+        cmocka_unit_test(a_bfloat16_model_gets_the_layers_of_float32),
         cmocka_unit_test(subgraphs_are_narrowed_inside),
         cmocka_unit_test(attention_reads_one_merged_product),
         cmocka_unit_test(attention_reads_slices_in_place),

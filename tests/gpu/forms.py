@@ -63,9 +63,11 @@ def operands(form: Form) -> np.ndarray:
     reals = with_edges(np.ldexp(bits.view("<i4"), (choice >> 27).astype(int) - 45), EDGE_REALS)
     # Sums of products of these are exact, in whatever order they are added.
     small = (bits % 17).astype("<f4") - 8
-    if form.kind == "half-fragments":
-        pairs = np.stack([small, np.roll(small, 6, 1)], -1).astype("<f2").view("<u4")[..., 0]
-        return np.hstack([pairs[:, :6], small[:, 6:].view("<u4")])
+    if form.kind in ("half-fragments", "bf16-fragments"):
+        pairs = np.stack([small, np.roll(small, 6, 1)], -1)
+        upper = (pairs.view("<u4") >> 16).astype("<u2")
+        halves = upper if form.kind == "bf16-fragments" else pairs.astype("<f2")
+        return np.hstack([halves.view("<u4")[:, :6, 0], small[:, 6:].view("<u4")])
     words = {
         "integers": with_edges(bits, EDGE_INTEGERS).astype("<u4"),
         "floats": reals.astype("<f4"),

@@ -18,8 +18,9 @@ typedef struct elementwise {
 static bool fits_elementwise(const ig_tactic *tactic, const ig_node *node) {
     (void)tactic;
     for (int i = 0; i < node->in_count; i++)
-        if (node->in[i]->fact.type.dtype == IG_FLOAT16) return false;
-    return node->in_count <= IG_MAX_OPERANDS && ig_attr_int(node, "to") != IG_FLOAT16;
+        if (ig_dtype_bits(node->in[i]->fact.type.dtype) == 16) return false;
+    return node->in_count <= IG_MAX_OPERANDS &&
+           ig_dtype_bits((ig_dtype)ig_attr_int(node, "to")) != 16;
 }
 
 /* In copied floats. */

@@ -1,5 +1,5 @@
-/* Attention in float16 on the tensor cores. Each warp has 16 queries. Where a block has fewer
- * queries than that makes, its warps divide the keys into SLICES, and merge at the end.
+/* Attention in two-byte floats on the tensor cores. Each warp has 16 queries. Where a block has
+ * fewer queries than that makes, its warps divide the keys into SLICES, and merge at the end.
  *
  * Needs: SLAB_COLUMNS and VALUE_COLUMNS, the sizes of a head rounded up to 16. */
 
@@ -7,9 +7,9 @@ constexpr int QUERY_WARPS = QUERIES / 16, SLICES = THREADS / WARP_SIZE / QUERY_W
 constexpr int WARP_KEYS = KEYS / SLICES;
 constexpr int RESULT_PITCH = VALUE_COLUMNS + IG_RESULT_PADDING;
 
-typedef head_tile<half, QUERIES, SLAB_COLUMNS / 8> query_tile;
-typedef head_tile<half, KEYS, SLAB_COLUMNS / 8> key_tile;
-typedef head_tile<half, KEYS, VALUE_COLUMNS / 8> value_tile;
+typedef head_tile<element, QUERIES, SLAB_COLUMNS / 8> query_tile;
+typedef head_tile<element, KEYS, SLAB_COLUMNS / 8> key_tile;
+typedef head_tile<element, KEYS, VALUE_COLUMNS / 8> value_tile;
 
 /* A lane has two queries, 8 apart, and of every 8 keys or value columns, two that adjoin. */
 struct warp_attention {
@@ -37,8 +37,8 @@ struct warp_attention {
 #pragma unroll
             for (int j = 0; j < WARP_KEYS / 8; j += 2) {
                 load_fragments(keys, k.further(k_offset, 8 * j, chunk));
-                multiply_halves(products[j], queries, keys);
-                multiply_halves(products[j + 1], queries, keys + 2);
+                multiply<element>(products[j], queries, keys);
+                multiply<element>(products[j + 1], queries, keys + 2);
             }
         }
     }
@@ -51,7 +51,7 @@ struct warp_attention {
         for (int j = 0; j < VALUE_COLUMNS / 4; j++) sums[j / 2][2 * i + j % 2] *= shrink;
 #pragma unroll
         for (int j = 0; j < WARP_KEYS / 8; j++)
-            weights[j / 2][j % 2 * 2 + i] = pair_of_halves(scores[2 * j], scores[2 * j + 1]);
+            weights[j / 2][j % 2 * 2 + i] = pair_of<element>(scores[2 * j], scores[2 * j + 1]);
     }
 
     IG_INLINE void add_values(const uint32_t (&weights)[WARP_KEYS / 16][4], value_tile v) {
@@ -62,8 +62,8 @@ struct warp_attention {
             for (int chunk = 0; chunk < VALUE_COLUMNS / 8; chunk += 2) {
                 uint32_t values[4];
                 load_transposed_fragments(values, v.further(offset, 16 * j, chunk));
-                multiply_halves(sums[chunk], weights[j], values);
-                multiply_halves(sums[chunk + 1], weights[j], values + 2);
+                multiply<element>(sums[chunk], weights[j], values);
+                multiply<element>(sums[chunk + 1], weights[j], values + 2);
             }
     }
 

@@ -13,24 +13,25 @@ struct filter_reader {
     template <int WIDTH> IG_INLINE pack<element, WIDTH> input(const tap &t) const {
         int64_t pixel = (int)(row.pixel + t.offset.pixel);
         const element *from = (const element *)a.a.data + filter / p.s.columns + pixel * a.a.stride;
-        return load_or_zeros<WIDTH>(from, t.exists & p.is_inside(row, t.offset));
+        return padding(a).load<WIDTH>(from, t.exists & p.is_inside(row, t.offset));
     }
 
-    template <int WIDTH> IG_INLINE pack<element, WIDTH> weights(const tap &t) const {
-        const element *from = (const element *)a.b + filter * a.b_steps.column;
+    template <int WIDTH> IG_INLINE pack<filter_weight, WIDTH> weights(const tap &t) const {
+        const filter_weight *from = (const filter_weight *)a.b + filter * a.b_steps.column;
         return load_or_zeros<WIDTH>(from + t.index * a.b_steps.tap, t.exists);
     }
 };
 
 template <int WIDTH>
-IG_INLINE void add_products(float (&sums)[WIDTH], pack<element, WIDTH> x, pack<element, WIDTH> w) {
+IG_INLINE void add_products(sum (&sums)[WIDTH], pack<element, WIDTH> x,
+                            pack<filter_weight, WIDTH> w) {
 #pragma unroll
     for (int j = 0; j < WIDTH; j++) sums[j] += x.at[j] * w.at[j];
 }
 
 template <int WIDTH, int UNROLL> IG_INLINE void filter_pixel(filter_reader r, int row, int pixel) {
     int rows[1] = {r.p.output_row(row, pixel)};
-    float sums[1][WIDTH] = {};
+    sum sums[1][WIDTH] = {};
     r.row.along[AXES - 1] += pixel * r.p.s.axis[AXES - 1].stride;
     r.row.pixel += pixel * r.p.s.axis[AXES - 1].stride;
 #pragma unroll UNROLL
@@ -46,10 +47,11 @@ template <int WIDTH, int UNROLL> IG_INLINE void filter_pixel(filter_reader r, in
 IG_INLINE void filter_pixels(filter_reader r, int row) {
     constexpr int SPAN = (PIXELS - 1) * LAST_STRIDE + (LAST_KERNEL - 1) * LAST_DILATION + 1;
     constexpr int LINES_UNROLLED = LAST_KERNEL <= 3 ? 3 : 1;
-    float sums[PIXELS][VECTOR] = {};
+    sum sums[PIXELS][VECTOR] = {};
 #pragma unroll LINES_UNROLLED
     for (int number = 0; number < r.p.s.depth; number += LAST_KERNEL) {
-        pack<element, VECTOR> x[SPAN], w[LAST_KERNEL];
+        pack<element, VECTOR> x[SPAN];
+        pack<filter_weight, VECTOR> w[LAST_KERNEL];
         tap t = r.p.find_tap(number);
 #pragma unroll
         for (int k = 0; k < LAST_KERNEL; k++, t.index++) w[k] = r.weights<VECTOR>(t);

@@ -46,8 +46,8 @@ template <class Operand, int LINES> struct slab_copier {
 #pragma unroll
         for (int i = 0; i < COUNT; i++) {
             if (COPIES_ASYNC)
-                start_chunk_copy(target(tile, i), operand.address(lines[i], at),
-                                 operand.has(lines[i], at));
+                operand.start_copy(target(tile, i), operand.address(lines[i], at),
+                                   operand.has(lines[i], at));
             else
                 fetched[i] = read_operand<CHUNK>(operand, lines[i], at);
         }
@@ -63,14 +63,24 @@ template <class Operand, int LINES> struct slab_copier {
         }
     }
 
-    /* Slow and short, for an operand that is seldom unaligned. */
+    /* Slow and short, for an operand that is seldom unaligned, and for bytes, of which a chunk
+     * would take too many registers. */
+    static constexpr bool COPIES_ELEMENTS = CODED || Operand::VECTORS == IG_VECTORS_USUALLY;
+
     IG_INLINE void copy_elements(char *tile, int k) {
+        constexpr int RUN = CODED && Operand::VECTORS == IG_VECTORS_NEVER ? 4 : 1;
 #pragma unroll 1
-        for (int j = 0; j < CHUNK; j++) {
-            depth_index at = locate(k + j);
+        for (int first = 0; first < CHUNK; first += RUN) {
+            pack<staged, RUN> runs[COUNT];
 #pragma unroll
-            for (int i = 0; i < COUNT; i++)
-                target(tile, i)[j] = read_operand<1>(operand, lines[i], at).at[0];
+            for (int j = 0; j < RUN; j++) {
+                depth_index at = locate(k + first + j);
+#pragma unroll
+                for (int i = 0; i < COUNT; i++)
+                    runs[i].at[j] = read_operand<1>(operand, lines[i], at).at[0];
+            }
+#pragma unroll
+            for (int i = 0; i < COUNT; i++) store_pack(target(tile, i) + first, runs[i]);
         }
     }
 
@@ -79,7 +89,7 @@ template <class Operand, int LINES> struct slab_copier {
         if (idle) return;
         if (operand.aligned)
             fetch_vectors(tile, k);
-        else if (Operand::VECTORS == IG_VECTORS_USUALLY)
+        else if (COPIES_ELEMENTS)
             copy_elements(tile, k);
         else
             fetch_elements(k);
@@ -87,8 +97,7 @@ template <class Operand, int LINES> struct slab_copier {
 
     /* Stores what `fetch` left in registers. */
     IG_INLINE void deliver(char *tile) const {
-        if (idle || (operand.aligned ? COPIES_ASYNC : Operand::VECTORS == IG_VECTORS_USUALLY))
-            return;
+        if (idle || (operand.aligned ? COPIES_ASYNC : COPIES_ELEMENTS)) return;
 #pragma unroll
         for (int i = 0; i < COUNT; i++)
             store_pack(target(tile, i), convert_pack<staged>(fetched[i]));
@@ -142,18 +151,17 @@ IG_INLINE void sum_slabs(const ig_product_arguments &a, const product &p, tile t
 
 /* Rows of a tile's sums, each of which is still in several parts. */
 struct partial_sums {
-    const float *data;
+    const sum *data;
     int pitch, part_step, parts;
 
-    template <int WIDTH> IG_INLINE void add_up(float (&total)[WIDTH], int row, int column) const {
-        const float *from = data + row * pitch + column;
-        load_floats<WIDTH>(total, from);
+    template <int WIDTH> IG_INLINE void add_up(sum (&total)[WIDTH], int row, int column) const {
+        const sum *from = data + row * pitch + column;
+        memcpy(total, load_pack<WIDTH>(from).at, sizeof total);
 #pragma unroll 4
         for (int part = 1; part < parts; part++) {
-            float more[WIDTH];
-            load_floats<WIDTH>(more, from + part * part_step);
+            pack<sum, WIDTH> more = load_pack<WIDTH>(from + part * part_step);
 #pragma unroll
-            for (int j = 0; j < WIDTH; j++) total[j] += more[j];
+            for (int j = 0; j < WIDTH; j++) total[j] += more.at[j];
         }
     }
 };
@@ -169,7 +177,7 @@ IG_INLINE void finish_columns(const ig_product_arguments &a, const product &p, t
 #pragma unroll 1
     for (int y = threadIdx.x / ACROSS; y < min(ROWS, p.s.rows - t.row); y += COUNT * DOWN) {
         int rows[COUNT];
-        float totals[COUNT][WIDTH];
+        sum totals[COUNT][WIDTH];
 #pragma unroll
         for (int i = 0; i < COUNT; i++) {
             rows[i] = p.output_row(t.row + y + i * DOWN);
@@ -188,21 +196,21 @@ IG_INLINE void finish_rows(const ig_product_arguments &a, const product &p, tile
         finish_columns<ROWS, 1, Y_VECTORS == IG_VECTORS_USUALLY ? 1 : MOST_AT_ONCE>(a, p, t, sums);
 }
 
-constexpr int TILE_FLOATS = TILE_ROWS * TILE_COLUMNS;
+constexpr int TILE_SUMS = TILE_ROWS * TILE_COLUMNS;
 /* The rows that a block covers with one vector for each thread. */
 constexpr int BAND_ROWS = THREADS * IG_OUTPUT_VECTOR / TILE_COLUMNS;
 
-IG_INLINE float *partial_tile(const ig_product_arguments &a, int split) {
-    return a.partial_sums + ((int64_t)blockIdx.x * a.splits + split) * TILE_FLOATS;
+IG_INLINE sum *partial_tile(const ig_product_arguments &a, int split) {
+    return (sum *)a.partial_sums + ((int64_t)blockIdx.x * a.splits + split) * TILE_SUMS;
 }
 
-IG_INLINE void save_rows(float *to, int rows, partial_sums sums) {
+IG_INLINE void save_rows(sum *to, int rows, partial_sums sums) {
 #pragma unroll 2
     for (int i = threadIdx.x * IG_OUTPUT_VECTOR; i < rows * TILE_COLUMNS;
          i += THREADS * IG_OUTPUT_VECTOR) {
-        float total[IG_OUTPUT_VECTOR];
-        sums.add_up(total, i / TILE_COLUMNS, i % TILE_COLUMNS);
-        store_floats<IG_OUTPUT_VECTOR>(to + i, total);
+        pack<sum, IG_OUTPUT_VECTOR> total;
+        sums.add_up(total.at, i / TILE_COLUMNS, i % TILE_COLUMNS);
+        store_pack(to + i, total);
     }
 }
 
@@ -218,7 +226,7 @@ IG_KERNEL(0, THREADS, RESIDENT_BLOCKS)(const ig_product_arguments a) {
 
     /* The sums go through the ring's memory, so that the threads can store whole rows. */
     constexpr int ROWS = TILE_ROWS / PASSES, PITCH = TILE_COLUMNS + IG_SUMS_PADDING;
-    float *staging = dynamic_shared<float>();
+    sum *staging = dynamic_shared<sum>();
     partial_sums slices = {staging, PITCH, ROWS * PITCH, SLICES};
 #pragma unroll 1
     for (int pass = 0; pass < PASSES; pass++, t.row += ROWS) {
@@ -239,8 +247,7 @@ IG_KERNEL(0, THREADS, RESIDENT_BLOCKS)(const ig_product_arguments a) {
 IG_KERNEL(1, THREADS)(const ig_product_arguments a) {
     tile t(a);
     t.row += blockIdx.y * BAND_ROWS;
-    const float *band = partial_tile(a, 0) + blockIdx.y * BAND_ROWS * TILE_COLUMNS;
-    finish_rows<BAND_ROWS, 1>(a, product(a, t.place), t,
-                              {band, TILE_COLUMNS, TILE_FLOATS, a.splits});
+    const sum *band = partial_tile(a, 0) + blockIdx.y * BAND_ROWS * TILE_COLUMNS;
+    finish_rows<BAND_ROWS, 1>(a, product(a, t.place), t, {band, TILE_COLUMNS, TILE_SUMS, a.splits});
 }
 #endif

@@ -1,11 +1,9 @@
-/* One warp's share of a tile, on the float32 units. Its lanes stand in 4 rows of 8, and repeat
+/* One warp's share of a tile, without the tensor cores. Its lanes stand in 4 rows of 8, and repeat
  * that pattern over the share, so that each read of shared memory is one broadcast. */
-
-typedef float staged;
 
 struct warp_sums {
     static constexpr int DOWN = WARP_ROWS / 4, ACROSS = WARP_COLUMNS / 8;
-    float sums[DOWN][ACROSS] = {};
+    sum sums[DOWN][ACROSS] = {};
     uint32_t a_offset, b_offset;
 
     static IG_INLINE uint32_t lane_row() {
@@ -20,28 +18,29 @@ struct warp_sums {
           b_offset(held(chunk_offset<LINE_BYTES>(column + lane_column(), chunk))) {
     }
 
-    static IG_INLINE pack<float, 4> read(const char *tile, uint32_t offset, int rows, int chunks) {
-        return *(const pack<float, 4> *)further_chunk<LINE_BYTES>(tile, offset, rows, chunks);
+    static IG_INLINE pack<word, 4> read(const char *tile, uint32_t offset, int rows, int chunks) {
+        return *(const pack<word, 4> *)further_chunk<LINE_BYTES>(tile, offset, rows, chunks);
     }
 
     IG_INLINE void add_product(const char *a_tile, const char *b_tile) {
 #pragma unroll 2
         for (int chunk = 0; chunk < WARP_CHUNKS; chunk++) {
-            pack<float, 4> b[ACROSS];
+            pack<word, 4> b[ACROSS];
 #pragma unroll
             for (int j = 0; j < ACROSS; j++) b[j] = read(b_tile, b_offset, 8 * j, chunk);
 #pragma unroll
             for (int i = 0; i < DOWN; i++) {
-                pack<float, 4> a = read(a_tile, a_offset, 4 * i, chunk);
+                pack<word, 4> a = read(a_tile, a_offset, 4 * i, chunk);
 #pragma unroll
                 for (int k = 0; k < 4; k++)
 #pragma unroll
-                    for (int j = 0; j < ACROSS; j++) sums[i][j] += a.at[k] * b[j].at[k];
+                    for (int j = 0; j < ACROSS; j++)
+                        add_dot_product(sums[i][j], a.at[k], b[j].at[k]);
             }
         }
     }
 
-    IG_INLINE void store(float *to, int pitch) const {
+    IG_INLINE void store(sum *to, int pitch) const {
         to += lane_row() * pitch + lane_column();
 #pragma unroll
         for (int i = 0; i < DOWN; i++)

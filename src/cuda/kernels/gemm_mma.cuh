@@ -1,13 +1,12 @@
-/* One warp's share of a tile, on the tensor cores: in float16, or in TF32 for float32.
+/* One warp's share of a tile, on the tensor cores: in the elements' own type, or in TF32 for
+ * float32.
  *
  * Needs: B_IS_ROUNDED. */
-
-typedef element staged;
 
 struct warp_sums {
     static constexpr int DOWN = WARP_ROWS / 16, ACROSS = WARP_COLUMNS / 8;
     static constexpr bool TF32 = sizeof(staged) == sizeof(float);
-    float sums[DOWN][ACROSS][4] = {};
+    sum sums[DOWN][ACROSS][4] = {};
     uint32_t a_offsets[WARP_CHUNKS / 2], b_offsets[WARP_CHUNKS / 2];
 
     IG_INLINE warp_sums(uint32_t row, uint32_t column, uint32_t chunk) {
@@ -35,21 +34,18 @@ struct warp_sums {
 #pragma unroll
             for (int i = 0; i < DOWN; i++)
 #pragma unroll
-                for (int j = 0; j < ACROSS; j++) {
-                    if (TF32)
-                        multiply_tf32(sums[i][j], a[i], &b[j / 2][j % 2 * 2]);
-                    else
-                        multiply_halves(sums[i][j], a[i], &b[j / 2][j % 2 * 2]);
-                }
+                for (int j = 0; j < ACROSS; j++)
+                    multiply<staged>(sums[i][j], a[i], &b[j / 2][j % 2 * 2]);
         }
     }
 
-    IG_INLINE void store(float *to, int pitch) const {
+    IG_INLINE void store(sum *to, int pitch) const {
         to += threadIdx.x / 4 % 8 * pitch + threadIdx.x % 4 * 2;
 #pragma unroll
         for (int i = 0; i < 2 * DOWN; i++)
 #pragma unroll
             for (int j = 0; j < ACROSS; j++)
-                store_floats<2>(to + 8 * i * pitch + 8 * j, &sums[i / 2][j][i % 2 * 2]);
+                store_pack<2, sum>(to + 8 * i * pitch + 8 * j,
+                                   {sums[i / 2][j][i % 2 * 2], sums[i / 2][j][i % 2 * 2 + 1]});
     }
 };

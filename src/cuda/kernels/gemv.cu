@@ -5,7 +5,7 @@
 
 template <int WIDTH, int UNROLL>
 IG_INLINE void add_products(const a_operand &a, const b_operand &b, int first_row, int column,
-                            float (&sums)[TEAM_ROWS][1]) {
+                            sum (&sums)[TEAM_ROWS][1]) {
     a_operand::line rows[TEAM_ROWS];
 #pragma unroll
     for (int i = 0; i < TEAM_ROWS; i++) rows[i] = a.find_line(first_row + i);
@@ -24,9 +24,7 @@ IG_INLINE void add_products(const a_operand &a, const b_operand &b, int first_ro
 #pragma unroll
         for (int u = 0; u < UNROLL; u++)
 #pragma unroll
-            for (int i = 0; i < TEAM_ROWS; i++)
-#pragma unroll
-                for (int j = 0; j < WIDTH; j++) sums[i][0] += x[u][i].at[j] * w[u].at[j];
+            for (int i = 0; i < TEAM_ROWS; i++) add_dot_product(sums[i][0], x[u][i], w[u]);
     }
 }
 
@@ -37,7 +35,7 @@ IG_KERNEL(0, THREADS)(const ig_product_arguments a) {
     const product p(a, place);
     a_operand left(a, p);
     b_operand right(a, p);
-    float sums[TEAM_ROWS][1] = {};
+    sum sums[TEAM_ROWS][1] = {};
     if (left.aligned && right.aligned)
         add_products<VECTOR, TEAM_ROWS == 1 ? 4 : 2>(left, right, first_row, column, sums);
     else

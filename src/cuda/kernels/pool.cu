@@ -52,7 +52,7 @@ template <int WIDTH> IG_INLINE void pool(const ig_pool_arguments &a) {
     }
     float totals[WIDTH];
 #pragma unroll
-    for (int i = 0; i < WIDTH; i++) totals[i] = AVERAGES ? 0 : -INFINITY;
+    for (int i = 0; i < WIDTH; i++) totals[i] = AVERAGES || sizeof(element) == 1 ? 0 : -INFINITY;
     fold_window<AXES - 1, WIDTH>(a, static_cast<const element *>(a.x) + channel, starts, image,
                                  totals);
 #pragma unroll

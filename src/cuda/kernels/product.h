@@ -1,4 +1,4 @@
-/* The arguments of the kernels for MatMul, Conv and ConvTranspose.
+/* The arguments of the kernels for MatMul, Conv and ConvTranspose, and for QMatMul and QConv.
  *
  * Each of these is a number of matrix products, its places: one for each matrix of a batch, group
  * of a convolution and phase of a transposed one. A convolution's rows are output pixels, and its
@@ -46,6 +46,33 @@ typedef struct ig_product_rows {
     int32_t stride; /* 0 if one row serves all */
 } ig_product_rows;
 
+/* ---- 8-bit products: see ops/fused/quantized.h ---- */
+
+/* The kernels that may come ahead of the product's own, in this order. */
+enum { IG_FIND_RANGES = 2, IG_ENCODE_ROWS, IG_SUM_PATCHES };
+enum { IG_PREPARING_THREADS = 256, IG_MOST_RANGES = 256, IG_PRODUCT_ROUNDINGS = 48 };
+
+typedef struct ig_product_coding {
+    float scale;
+    int32_t zero_point;
+} ig_product_coding;
+
+typedef struct ig_product_codes {
+    ig_product_coding x; /* if it is static */
+    /* For each output channel. The sums are of the weights as they are packed. */
+    const float *w_scales;
+    const int32_t *w_sums, *w_zero_points;
+    /* A dynamic input, the range that each block finds in it, and one coding or each row's. */
+    const float *floats;
+    int32_t float_rows, float_columns, float_stride, range_count;
+    float *ranges;
+    ig_product_coding *codings;
+    /* Where weights have zero points: each group's sum of x - x_zero_point in each row. */
+    int32_t *patch_sums;
+    /* By instruction of the epilogue, so that layers with other scales share their source. */
+    float roundings[IG_PRODUCT_ROUNDINGS][2];
+} ig_product_codes;
+
 typedef struct ig_product_arguments {
     ig_product_sizes sizes;
     ig_batch_axis batch[IG_PRODUCT_AXES];
@@ -56,7 +83,8 @@ typedef struct ig_product_arguments {
     ig_divisor row_tiles, column_tiles;
     /* With split-K: the depth that a block sums, and a tile of sums for each block. */
     int32_t split_depth, splits;
-    float *partial_sums;
+    void *partial_sums;
+    ig_product_codes codes;
 } ig_product_arguments;
 
 #endif

@@ -1,7 +1,8 @@
 /* Where the elements of a product's operands are: what makes a convolution a matrix product.
  *
- * Needs: element, known_sizes, AXES (0 for a plain matrix), BATCH_AXES, TRANSPOSED, PIXELS (those
- * along the last axis that one row stands for), A_VECTORS, B_VECTORS, B_BY_TAPS and B_ROW_MAJOR. */
+ * Needs: element, padding, known_sizes, AXES (0 for a plain matrix), BATCH_AXES, TRANSPOSED, PIXELS
+ * (those along the last axis that one row stands for), A_VECTORS, B_VECTORS, B_BY_TAPS and
+ * B_ROW_MAJOR. */
 
 constexpr int AXIS_SLOTS = AXES ? AXES : 1;
 
@@ -148,9 +149,9 @@ IG_INLINE const element *bytes_after(const element *data, int64_t bytes) {
 }
 
 /* Both operands are seen as lines along the depth: the rows of A, and the columns of B. A line past
- * the last repeats the last, and an element that does not exist is zero. */
+ * the last repeats the last, and an element that does not exist stands for zero. */
 
-struct a_operand {
+struct a_operand : padding {
     static constexpr int VECTORS = A_VECTORS;
     static constexpr bool BY_TAPS = AXES > 0, LINES_ADJOIN = false;
     typedef position line;
@@ -160,7 +161,7 @@ struct a_operand {
     bool aligned;
 
     IG_INLINE a_operand(const ig_product_arguments &a, const product &p)
-        : p(p), data((const element *)a.a.data + p.group * p.s.channels.value),
+        : padding(a), p(p), data((const element *)a.a.data + p.group * p.s.channels.value),
           stride_bytes(held<int>(a.a.stride * sizeof(element))),
           aligned(uses_vectors(VECTORS, a.a_aligned)) {
     }
@@ -181,7 +182,7 @@ struct a_operand {
     }
 };
 
-struct b_operand {
+struct b_operand : zero_padding {
     static constexpr int VECTORS = B_VECTORS;
     static constexpr bool BY_TAPS = B_BY_TAPS, LINES_ADJOIN = B_ROW_MAJOR;
     typedef int64_t line;
@@ -210,5 +211,5 @@ struct b_operand {
 template <int WIDTH, class Operand>
 IG_INLINE pack<element, WIDTH>
 read_operand(const Operand &operand, const typename Operand::line &line, const depth_index &k) {
-    return load_or_zeros<WIDTH>(operand.address(line, k), operand.has(line, k));
+    return operand.template load<WIDTH>(operand.address(line, k), operand.has(line, k));
 }

@@ -30,7 +30,12 @@ template <int ROW_BYTES> IG_INLINE uint32_t b_fragment_offset(uint32_t row, uint
     return chunk_offset<ROW_BYTES>(row + lane / 16 * 8 + lane % 8, chunk + lane / 8 % 2);
 }
 
-IG_INLINE void multiply_halves(float (&sums)[4], const uint32_t (&a)[4], const uint32_t *b) {
+/* Adds a product of fragments of T. */
+template <typename T, typename Sum>
+IG_INLINE void multiply(Sum (&sums)[4], const uint32_t (&a)[4], const uint32_t *b);
+
+template <>
+IG_INLINE void multiply<half>(float (&sums)[4], const uint32_t (&a)[4], const uint32_t *b) {
 #if __CUDA_ARCH__ >= 800
     asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 "
         "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
@@ -46,8 +51,35 @@ IG_INLINE void multiply_halves(float (&sums)[4], const uint32_t (&a)[4], const u
 #endif
 }
 
-/* From sm_80. */
-IG_INLINE void multiply_tf32(float (&sums)[4], const uint32_t (&a)[4], const uint32_t *b) {
+/* A's bytes are unsigned, and B's signed. The sums wrap around. */
+template <>
+IG_INLINE void multiply<uint8_t>(int32_t (&sums)[4], const uint32_t (&a)[4], const uint32_t *b) {
+#if __CUDA_ARCH__ >= 800
+    asm("mma.sync.aligned.m16n8k32.row.col.s32.u8.s8.s32 "
+        "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+        : "+r"(sums[0]), "+r"(sums[1]), "+r"(sums[2]), "+r"(sums[3])
+        : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
+#else
+    /* Each register of A is 8 rows by 16 bytes: the upper rows, the lower, and then both again. */
+#pragma unroll
+    for (int i = 0; i < 4; i++)
+        asm("mma.sync.aligned.m8n8k16.row.col.s32.u8.s8.s32 {%0, %1}, {%2}, {%3}, {%0, %1};"
+            : "+r"(sums[i % 2 * 2]), "+r"(sums[i % 2 * 2 + 1])
+            : "r"(a[i]), "r"(b[i / 2]));
+#endif
+}
+
+/* This and the next need sm_80. */
+template <>
+IG_INLINE void multiply<bfloat16>(float (&sums)[4], const uint32_t (&a)[4], const uint32_t *b) {
+    asm("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 "
+        "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+        : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+        : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
+}
+
+template <>
+IG_INLINE void multiply<float>(float (&sums)[4], const uint32_t (&a)[4], const uint32_t *b) {
     asm("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 "
         "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
         : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
@@ -61,8 +93,16 @@ IG_INLINE void round_to_tf32(uint32_t (&fragments)[4]) {
         asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(fragments[i]) : "f"(__uint_as_float(fragments[i])));
 }
 
-/* Two adjoining elements of a float16 fragment. */
-IG_INLINE uint32_t pair_of_halves(float low, float high) {
+/* Two adjoining elements of a fragment of T. */
+template <typename T> IG_INLINE uint32_t pair_of(float low, float high);
+
+template <> IG_INLINE uint32_t pair_of<bfloat16>(float low, float high) {
+    uint32_t pair;
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+    return pair;
+}
+
+template <> IG_INLINE uint32_t pair_of<half>(float low, float high) {
 #if __CUDA_ARCH__ >= 800
     uint32_t pair;
     asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));

@@ -80,3 +80,14 @@ template <int PENDING> IG_INLINE void await_copies() {
     asm volatile("cp.async.wait_group %0;" ::"n"(PENDING) : "memory");
 #endif
 }
+
+/* Reads an operand whose missing elements are zeros. */
+struct zero_padding {
+    template <int WIDTH, typename T> IG_INLINE pack<T, WIDTH> load(const T *from, bool has) const {
+        return load_or_zeros<WIDTH>(from, has);
+    }
+
+    IG_INLINE void start_copy(void *to, const void *from, bool has) const {
+        start_chunk_copy(to, from, has);
+    }
+};

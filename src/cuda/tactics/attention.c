@@ -1,4 +1,4 @@
-/* Fused attention: on the float32 units for any head, and on the tensor cores for float16. */
+/* Fused attention: on the float32 units for any head, and on the tensor cores for narrow floats. */
 #include <math.h>
 
 #include "backend/estimate.h"
@@ -9,6 +9,7 @@
 #include "cuda/kernels/attention.h"
 
 enum { Q, K, V, MASK };
+/* The first is the type that the tensor cores take, or 0. */
 enum { TENSOR_VARIANT, QUERIES_VARIANT };
 enum { DYNAMIC = -1, CHUNK_BYTES = 16, FIRST_WITH_ASYNC_COPIES = 80 };
 /* A warp on the tensor cores keeps the sums of 16 queries' whole heads in its registers. */
@@ -83,8 +84,8 @@ static bool fits(const ig_tactic *tactic, const ig_node *node) {
     }
     int64_t size = known_head_size(node, Q), value_size = known_head_size(node, V);
     if (!tactic->variant[TENSOR_VARIANT]) return ig_max(size, value_size) <= MOST_LENGTH;
-    return node->in[Q]->fact.type.dtype == IG_FLOAT16 && ig_min(size, value_size) > 0 &&
-           ig_max(size, value_size) <= MOST_TENSOR_HEAD;
+    return (int)node->in[Q]->fact.type.dtype == tactic->variant[TENSOR_VARIANT] &&
+           ig_min(size, value_size) > 0 && ig_max(size, value_size) <= MOST_TENSOR_HEAD;
 }
 
 static double cost(const ig_tactic *tactic, const ig_node *node, int units) {
@@ -211,13 +212,16 @@ static ig_status run(const ig_launch *launch) {
     .variant = {(tensor), (queries)}, .strided_inputs = IG_ALL_PORTS,                              \
     .strided_outputs = IG_ALL_PORTS, .fits = fits, .cost = cost, .source = source,                 \
     .prepare = prepare, .run = run
-/* The weights are rounded to float16 on their way into the second product. */
-#define ON_TENSOR_CORES .least_version = 75, .uses_tf32 = true, .tolerance = 5e-4F
+/* The weights are rounded on their way into the second product. */
+#define IN_FLOAT16 .least_version = 75, .uses_tf32 = true, .tolerance = 5e-4F
+#define IN_BFLOAT16 .least_version = 80, .uses_tf32 = true, .tolerance = 4e-3F
 
 const ig_tactic ig_cuda_attention_tactics[] = {
-    {ATTENTION("attention_fp32_32", false, 32)},
-    {ATTENTION("attention_fp32_16", false, 16)},
-    {ATTENTION("attention_fp16_64", true, 64), ON_TENSOR_CORES},
-    {ATTENTION("attention_fp16_16", true, 16), ON_TENSOR_CORES},
+    {ATTENTION("attention_fp32_32", 0, 32)},
+    {ATTENTION("attention_fp32_16", 0, 16)},
+    {ATTENTION("attention_fp16_64", IG_FLOAT16, 64), IN_FLOAT16},
+    {ATTENTION("attention_fp16_16", IG_FLOAT16, 16), IN_FLOAT16},
+    {ATTENTION("attention_bf16_64", IG_BFLOAT16, 64), IN_BFLOAT16},
+    {ATTENTION("attention_bf16_16", IG_BFLOAT16, 16), IN_BFLOAT16},
     {0},
 };

@@ -52,7 +52,7 @@ static double cost(const ig_tactic *tactic, const ig_node *node, int units) {
     double work = blocks * (loads * cycles_per_load + (taps + 8) * p.pixels * width);
     double waits = (1 + loads / loads_in_flight) * IG_MEMORY_LATENCY;
     double cycles = work + ceil(blocks / resident_blocks) * waits;
-    return ig_layer_seconds(node, tactic->pack ? cycles : cycles * IG_UNPACKED_PENALTY, units);
+    return ig_product_seconds(tactic, node, &p, cycles, units);
 }
 
 /* For each tap, all the filters. */
@@ -61,14 +61,15 @@ static ig_weight_steps packed_steps(const ig_gpu_product *p) {
 }
 
 static size_t packed_bytes(const ig_tactic *tactic, const ig_node *node) {
-    (void)tactic;
-    return ig_tensor_bytes(node->in[1]->fact.constant);
+    ig_gpu_product p = ig_known_product(node, pixels_of(tactic));
+    return p.coded ? ig_coded_weight_bytes(&p) : ig_tensor_bytes(node->in[1]->fact.constant);
 }
 
 static void pack(const ig_tactic *tactic, const ig_node *node, const ig_tensor *const *in,
                  void *packed) {
     ig_gpu_product p = ig_known_product(node, pixels_of(tactic));
     ig_lay_out_weights(&p, in[1], packed_steps(&p), packed);
+    if (p.coded) ig_pack_codes(&p, node, packed);
 }
 
 static const char *source(const ig_tactic *tactic, const ig_node *node, const ig_backend *backend,
@@ -112,5 +113,7 @@ const ig_tactic ig_cuda_depthwise_tactics[] = {
     {DEPTHWISE("depthwise_4_pixels", "Conv", 4), PACKS},
     {DEPTHWISE("depthwise_unpacked", "Conv", 1), IG_READS_FILTERS},
     {DEPTHWISE("depthwise_transpose", "ConvTranspose", 1), PACKS},
+    {DEPTHWISE("depthwise_int8", "QConv", 1), PACKS},
+    {DEPTHWISE("depthwise_int8_4_pixels", "QConv", 4), PACKS},
     {0},
 };

@@ -8,6 +8,7 @@ extern const ig_tactic ig_cuda_depthwise_tactics[];
 extern const ig_tactic ig_cuda_gemm_tactics[];
 extern const ig_tactic ig_cuda_gemv_tactics[];
 extern const ig_tactic ig_cuda_generated_tactics[];
+extern const ig_tactic ig_cuda_nbits_tactics[];
 extern const ig_tactic ig_cuda_normalize_tactics[];
 extern const ig_tactic ig_cuda_parts_tactics[];
 extern const ig_tactic ig_cuda_plugin_tactics[];
@@ -26,6 +27,7 @@ const ig_tactic *const ig_cuda_families[] = {
     ig_cuda_gemm_tactics,
     ig_cuda_gemv_tactics,
     ig_cuda_generated_tactics,
+    ig_cuda_nbits_tactics,
     ig_cuda_normalize_tactics,
     ig_cuda_parts_tactics,
     ig_cuda_plugin_tactics,

@@ -1,11 +1,21 @@
-/* MatMul, Conv and ConvTranspose in tiles: on the float32 units, and on the tensor cores. */
+/* Products and convolutions in tiles: on the plain units, and on the tensor cores. */
 #include <math.h>
 
 #include "cuda/tactics/product.h"
 
 enum { MATH_VARIANT, TILE_VARIANT, SPLIT_VARIANT };
 
-typedef enum math { FP32, TF32, FP16 } math;
+typedef enum math { FP32, TF32, FP16, BF16, DP4A, INT8 } math;
+
+static const struct {
+    ig_dtype staged; /* in shared memory */
+    bool on_tensor_cores;
+    double products_per_cycle;
+} maths[] = {
+    [FP32] = {IG_FLOAT32, false, 100}, [TF32] = {IG_FLOAT32, true, 450},
+    [FP16] = {IG_FLOAT16, true, 1024}, [BF16] = {IG_BFLOAT16, true, 1024},
+    [DP4A] = {IG_UINT8, false, 220},   [INT8] = {IG_UINT8, true, 2048},
+};
 
 typedef struct tile {
     int rows, columns;
@@ -41,12 +51,13 @@ static math math_of(const ig_tactic *tactic) {
 }
 
 static const tile *tile_of(const ig_tactic *tactic) {
-    return &(math_of(tactic) == FP32 ? plain_tiles : tensor_tiles)[tactic->variant[TILE_VARIANT]];
+    return &(maths[math_of(tactic)].on_tensor_cores ? tensor_tiles
+                                                    : plain_tiles)[tactic->variant[TILE_VARIANT]];
 }
 
 /* Of an element in shared memory. */
 static int staged_bytes(const ig_tactic *tactic) {
-    return math_of(tactic) == FP16 ? sizeof(uint16_t) : sizeof(float);
+    return ig_dtype_bits(maths[math_of(tactic)].staged) / 8;
 }
 
 static int chunk_width(const ig_tactic *tactic) {
@@ -103,7 +114,7 @@ static int resident_blocks(const ig_tactic *tactic, const ig_gpu_product *known,
 static bool fits(const ig_tactic *tactic, const ig_node *node) {
     if (!ig_fits_product(tactic, node)) return false;
     ig_gpu_product p = ig_known_product(node, 0);
-    if (math_of(tactic) != FP32 && p.element_bytes != staged_bytes(tactic)) return false;
+    if (math_of(tactic) != FP32 && p.dtype != maths[math_of(tactic)].staged) return false;
     if (!tactic->variant[SPLIT_VARIANT]) return true;
     p = ig_estimated_product(node, 0);
     return slab_count(tactic, &p) >= 2 * LEAST_SPLIT_SLABS &&
@@ -114,11 +125,10 @@ static bool fits(const ig_tactic *tactic, const ig_node *node) {
 
 /* What one slab of one block takes of a multiprocessor. */
 static double slab_cycles(const ig_tactic *tactic, const ig_gpu_product *p) {
-    static const double products_per_cycle[] = {[FP32] = 100, [TF32] = 450, [FP16] = 1024};
     const double shared_bytes_per_cycle = 128, cycles_per_chunk = 0.08, cycles_per_element = 0.12;
     const tile *t = tile_of(tactic);
     int depth = slab_depth(tactic), width = chunk_width(tactic);
-    double computing = t->rows * t->columns * depth / products_per_cycle[math_of(tactic)];
+    double computing = t->rows * t->columns * depth / maths[math_of(tactic)].products_per_cycle;
     double lines_read = t->rows * t->columns * (1.0 / t->warp_rows + 1.0 / t->warp_columns);
     double sharing = (lines_read * t->line_bytes + stage_bytes(t)) / shared_bytes_per_cycle;
     double lines = (double)(ig_min(t->rows, p->sizes.rows) + ig_min(t->columns, p->sizes.columns));
@@ -163,7 +173,7 @@ static int64_t split_count(const ig_tactic *tactic, const ig_gpu_product *p, int
 static double cost(const ig_tactic *tactic, const ig_node *node, int units) {
     ig_gpu_product p = ig_estimated_product(node, 0);
     double cycles = product_cycles(tactic, &p, split_count(tactic, &p, units), units);
-    return ig_layer_seconds(node, tactic->pack ? cycles : cycles * IG_UNPACKED_PENALTY, units);
+    return ig_product_seconds(tactic, node, &p, cycles, units);
 }
 
 /* ---- Source and launches ---- */
@@ -188,7 +198,8 @@ static const char *source(const ig_tactic *tactic, const ig_node *node, const ig
     ig_define(&s, "SPLIT", tactic->variant[SPLIT_VARIANT]);
     ig_define(&s, "PASSES", t->passes);
     ig_define(&s, "RESIDENT_BLOCKS", resident_blocks(tactic, &p, backend));
-    if (math_of(tactic) == FP32) {
+    ig_emit(&s, "typedef %s staged;\n", ig_cuda_type(maths[math_of(tactic)].staged));
+    if (!maths[math_of(tactic)].on_tensor_cores) {
         ig_emit_text(&s, ig_cuda_gemm_fma_cuh);
     } else {
         ig_define(&s, "B_IS_ROUNDED", tactic->pack != NULL);
@@ -209,8 +220,9 @@ static void prepare(ig_launch *launch, ig_arena *arena) {
     state->arguments.splits = (int32_t)splits;
     state->arguments.split_depth =
         (int32_t)(ig_ceil_div(slab_count(tactic, &p), splits) * slab_depth(tactic));
+    state->partial_sums_at = launch->scratch_bytes;
     if (splits > 1)
-        launch->scratch_bytes =
+        launch->scratch_bytes +=
             (size_t)(tile_count(t, &p) * splits * t->rows * t->columns) * sizeof(float);
     int ring = stage_count(tactic, &known, launch->backend) * stage_bytes(t);
     int sums = t->slices * (t->rows / t->passes) * (t->columns + IG_SUMS_PADDING);
@@ -222,7 +234,7 @@ static void prepare(ig_launch *launch, ig_arena *arena) {
 static ig_status run(const ig_launch *launch) {
     const ig_product_launch *state = launch->state;
     ig_product_arguments arguments;
-    IG_TRY(ig_bind_product(launch, &arguments));
+    IG_TRY(ig_begin_product(launch, &arguments));
     IG_TRY(ig_cuda_launch(launch, 0, state->grid, &arguments, sizeof arguments));
     if (arguments.splits == 1) return IG_OK;
     const tile *t = tile_of(launch->tactic);
@@ -232,14 +244,13 @@ static ig_status run(const ig_launch *launch) {
     return ig_cuda_launch(launch, 1, grid, &arguments, sizeof arguments);
 }
 
+#define LEAST_VERSION(math)                                                                        \
+    ((math) == TF32 || (math) == BF16 ? 80 : (math) == FP16 || (math) == INT8 ? 75 : 0)
 #define TILED(name, op, math, tile, split)                                                         \
-    IG_PRODUCT_TACTIC(name, op), .variant = {(math), (tile), (split)},                             \
-                                 .least_version = (math) == TF32   ? 80                            \
-                                                  : (math) == FP16 ? 75                            \
-                                                                   : 0,                            \
-                                 .uses_tf32 = (math) == TF32,                                      \
-                                 .tolerance = (math) == TF32 ? 2e-3F : 0, .fits = fits,            \
-                                 .cost = cost, .source = source, .prepare = prepare, .run = run
+    IG_PRODUCT_TACTIC(name, op),                                                                   \
+        .variant = {(math), (tile), (split)}, .least_version = LEAST_VERSION(math),                \
+        .uses_tf32 = (math) == TF32, .tolerance = (math) == TF32 ? 2e-3F : 0, .fits = fits,        \
+        .cost = cost, .source = source, .prepare = prepare, .run = run
 
 /* clang-format off */
 #define COMMON_TILES(name, op, math)                                                               \
@@ -264,21 +275,30 @@ const ig_tactic ig_cuda_gemm_tactics[] = {
     COMMON_TILES("matmul_fp32", "MatMul", FP32),
     TENSOR_TILES("matmul_tf32", "MatMul", TF32),
     TENSOR_TILES("matmul_fp16", "MatMul", FP16),
+    TENSOR_TILES("matmul_bf16", "MatMul", BF16),
     UNPACKED_TILES("matmul_fp32", FP32),
     UNPACKED_TILES("matmul_tf32", TF32),
     UNPACKED_TILES("matmul_fp16", FP16),
+    UNPACKED_TILES("matmul_bf16", BF16),
 
     COMMON_TILES("conv_fp32", "Conv", FP32),
     TENSOR_TILES("conv_tf32", "Conv", TF32),
     TENSOR_TILES("conv_fp16", "Conv", FP16),
+    TENSOR_TILES("conv_bf16", "Conv", BF16),
     {TILED("conv_fp32_64x64_unpacked", "Conv", FP32, T64X64, false), IG_READS_FILTERS},
     {TILED("conv_fp16_64x64_unpacked", "Conv", FP16, T64X64, false), IG_READS_FILTERS},
 
     TRANSPOSED_TILES("conv_transpose_fp32", FP32),
     TRANSPOSED_TILES("conv_transpose_tf32", TF32),
     TRANSPOSED_TILES("conv_transpose_fp16", FP16),
+    TRANSPOSED_TILES("conv_transpose_bf16", BF16),
     {TILED("conv_transpose_fp32_64x64_unpacked", "ConvTranspose", FP32, T64X64, false),
      IG_READS_FILTERS},
+
+    COMMON_TILES("matmul_dp4a", "QMatMul", DP4A),
+    TENSOR_TILES("matmul_int8", "QMatMul", INT8),
+    COMMON_TILES("conv_dp4a", "QConv", DP4A),
+    TENSOR_TILES("conv_int8", "QConv", INT8),
     {0},
 };
 /* clang-format on */

@@ -43,13 +43,14 @@ static double cost(const ig_tactic *tactic, const ig_node *node, int units) {
     double tiles = (double)ig_ceil_div(p.sizes.rows, rows) *
                    (double)ig_ceil_div(p.sizes.columns, THREADS / team) * p.places;
     double blocks = ceil(tiles / units), steps = (double)ig_ceil_div(p.sizes.depth, team * width);
+    double per_product = p.coded ? (width > 1 ? 0.5 : 1) : p.dtype == IG_FLOAT32 ? 1 : 3;
     /* For each step of a block, whose four warps issue side by side. */
-    double issuing = (rows + 1) * (6 + 4 * p.axes) + rows * width * (p.dtype == IG_FLOAT16 ? 3 : 1);
+    double issuing = (rows + 1) * (6 + 4 * p.axes) + rows * width * per_product;
     double loading = (double)(THREADS * width * p.element_bytes) / IG_CACHE_BYTES_PER_CYCLE;
     double work = blocks * (steps * hypot(issuing, loading) + rows * cycles_per_sum);
     double waits = (1 + ceil(steps / loads_in_flight)) * IG_MEMORY_LATENCY;
     double cycles = work + ceil(blocks / resident_blocks) * waits;
-    return ig_layer_seconds(node, tactic->pack ? cycles : cycles * IG_UNPACKED_PENALTY, units);
+    return ig_product_seconds(tactic, node, &p, cycles, units);
 }
 
 static const char *source(const ig_tactic *tactic, const ig_node *node, const ig_backend *backend,
@@ -83,5 +84,8 @@ const ig_tactic ig_cuda_gemv_tactics[] = {
     {GEMV("matmul_4_rows", "MatMul", 4), IG_PACKS_B},
     {GEMV("matmul_1_row_unpacked", "MatMul", 1), IG_READS_B},
     {GEMV("conv_1_pixel", "Conv", 1), IG_PACKS_B},
+    {GEMV("matmul_1_row_int8", "QMatMul", 1), IG_PACKS_B},
+    {GEMV("matmul_4_rows_int8", "QMatMul", 4), IG_PACKS_B},
+    {GEMV("conv_1_pixel_int8", "QConv", 1), IG_PACKS_B},
     {0},
 };

@@ -10,12 +10,11 @@ enum { MAXIMUM, AVERAGE };
 enum { MOST_TAPS = 1 << 16 };
 
 static bool fits_pool(const ig_tactic *tactic, const ig_node *node) {
-    (void)tactic;
+    ig_dtypes dtypes = IG_SINGLE_FLOATS | (tactic->variant[0] == MAXIMUM ? IG_ONLY(IG_UINT8) : 0);
     ig_ints kernel = ig_attr_ints(node, "kernel_shape");
     int64_t taps = 1;
     for (size_t i = 0; i < kernel.count; i++) taps = ig_saturating_mul(taps, kernel.items[i]);
-    return ig_takes_tensor_of(node, IG_SINGLE_FLOATS) && kernel.count <= IG_POOL_AXES &&
-           taps <= MOST_TAPS;
+    return ig_takes_tensor_of(node, dtypes) && kernel.count <= IG_POOL_AXES && taps <= MOST_TAPS;
 }
 
 static const char *pool_source(const ig_tactic *tactic, const ig_node *node,

@@ -60,7 +60,6 @@ int ig_when_b_vectors(const ig_tactic *tactic, const ig_gpu_product *p, int widt
 
 void ig_emit_product(ig_source *source, const ig_tactic *tactic, const ig_node *node,
                      const ig_gpu_product *p, int width) {
-    ig_emit(source, "typedef %s element;\n", ig_cuda_type(p->dtype));
     ig_define(source, "AXES", p->axes);
     ig_define(source, "BATCH_AXES", p->batch_axes);
     ig_define(source, "TRANSPOSED", p->transposed);
@@ -74,8 +73,16 @@ void ig_emit_product(ig_source *source, const ig_tactic *tactic, const ig_node *
     ig_define(source, "EXTRAS", ig_max(0, node->in_count - IG_FIRST_EXTRA));
     ig_emit_text(source, ig_cuda_product_h);
     emit_known_sizes(source, p);
-    ig_emit_program(source, "epilogue", node);
     ig_emit_text(source, ig_cuda_tiles_cuh);
+    if (p->coded) {
+        ig_emit_coded_arithmetic(source, node);
+        ig_emit_text(source, ig_cuda_product_operands_cuh);
+        ig_emit_coded_output(source, node, p);
+        return;
+    }
+    ig_emit(source, "typedef %s element;\n", ig_cuda_type(p->dtype));
+    ig_emit_program(source, "epilogue", node);
+    ig_emit_text(source, ig_cuda_product_floats_cuh);
     ig_emit_text(source, ig_cuda_product_operands_cuh);
     ig_emit_text(source, ig_cuda_product_output_cuh);
 }
@@ -118,6 +125,7 @@ ig_product_launch *ig_prepare_product(ig_launch *launch, ig_arena *arena, const 
     a->row_tiles = ig_cuda_divisor(ig_ceil_div(p->sizes.rows, tile_rows));
     a->column_tiles = ig_cuda_divisor(ig_ceil_div(p->sizes.columns, tile_columns));
     if (p->too_large) return state;
+    if (p->coded) ig_prepare_codes(launch);
     if (p->batch_axes) find_batch_steps(launch, p->batch_axes, a->batch);
     a->b_steps =
         launch->tactic->pack ? ig_packed_weight_steps(p) : ig_given_weight_steps(p, launch->in[1]);
@@ -127,11 +135,27 @@ ig_product_launch *ig_prepare_product(ig_launch *launch, ig_arena *arena, const 
 }
 
 /* Whether rows that start at `data`, `stride` apart, all start on a vector. */
-static bool rows_are_aligned(const ig_gpu_product *p, const void *data, int64_t stride, int width) {
-    return (uintptr_t)data % (uintptr_t)(width * p->element_bytes) == 0 && stride % width == 0;
+static bool rows_are_aligned(ig_dtype dtype, const void *data, int64_t stride, int width) {
+    return (uintptr_t)data % (uintptr_t)(width * ig_dtype_bits(dtype) / 8) == 0 &&
+           stride % width == 0;
 }
 
-ig_status ig_bind_product(const ig_launch *launch, ig_product_arguments *a) {
+static bool output_is_aligned(const ig_launch *launch, const ig_product_arguments *a) {
+    const ig_product_launch *state = launch->state;
+    const ig_tensor *bias = launch->in[2];
+    bool aligned =
+        state->y_run % IG_OUTPUT_VECTOR == 0 &&
+        rows_are_aligned(launch->out[0]->dtype, a->y.data, a->y.stride, IG_OUTPUT_VECTOR) &&
+        (!bias || rows_are_aligned(bias->dtype, bias->data, 0, IG_OUTPUT_VECTOR));
+    for (int i = IG_FIRST_EXTRA; i < launch->in_count; i++) {
+        const ig_product_rows *extra = &a->extra[i - IG_FIRST_EXTRA];
+        aligned &=
+            rows_are_aligned(launch->in[i]->dtype, extra->data, extra->stride, IG_OUTPUT_VECTOR);
+    }
+    return aligned;
+}
+
+ig_status ig_begin_product(const ig_launch *launch, ig_product_arguments *a) {
     const ig_product_launch *state = launch->state;
     const ig_gpu_product *p = &state->product;
     if (p->too_large)
@@ -145,25 +169,29 @@ ig_status ig_bind_product(const ig_launch *launch, ig_product_arguments *a) {
     a->b = launch->tactic->pack ? launch->packed : launch->in[1]->data;
     a->bias = launch->in[2] ? launch->in[2]->data : NULL;
     a->y.data = launch->out[0]->data;
-    a->partial_sums = launch->scratch;
+    for (int i = IG_FIRST_EXTRA; i < launch->in_count; i++)
+        a->extra[i - IG_FIRST_EXTRA].data = launch->in[i]->data;
+    if (a->splits > 1) a->partial_sums = (char *)launch->scratch + state->partial_sums_at;
+    if (p->coded) ig_bind_codes(launch, a);
     int width = state->width;
     bool whole_vectors = state->a_run % width == 0 && ig_count(launch->in[0]) > 0;
-    a->a_aligned = whole_vectors && rows_are_aligned(p, a->a.data, a->a.stride, width);
-    a->b_aligned = whole_vectors && rows_are_aligned(p, a->b, a->b_steps.column, width);
-    a->y_aligned = state->y_run % IG_OUTPUT_VECTOR == 0 &&
-                   rows_are_aligned(p, a->y.data, a->y.stride, IG_OUTPUT_VECTOR) &&
-                   rows_are_aligned(p, a->bias, 0, IG_OUTPUT_VECTOR);
-    for (int i = IG_FIRST_EXTRA; i < launch->in_count; i++) {
-        ig_product_rows *extra = &a->extra[i - IG_FIRST_EXTRA];
-        extra->data = launch->in[i]->data;
-        a->y_aligned &= rows_are_aligned(p, extra->data, extra->stride, IG_OUTPUT_VECTOR);
-    }
-    return IG_OK;
+    a->a_aligned = whole_vectors && rows_are_aligned(p->dtype, a->a.data, a->a.stride, width);
+    a->b_aligned = whole_vectors && rows_are_aligned(p->dtype, a->b, a->b_steps.column, width);
+    a->y_aligned = output_is_aligned(launch, a);
+    return p->coded ? ig_launch_encoding(launch, a) : IG_OK;
 }
 
 ig_status ig_run_product(const ig_launch *launch) {
     const ig_product_launch *state = launch->state;
     ig_product_arguments arguments;
-    IG_TRY(ig_bind_product(launch, &arguments));
+    IG_TRY(ig_begin_product(launch, &arguments));
     return ig_cuda_launch(launch, 0, state->grid, &arguments, sizeof arguments);
+}
+
+double ig_product_seconds(const ig_tactic *tactic, const ig_node *node, const ig_gpu_product *p,
+                          double cycles, int units) {
+    /* Settles a tie in favour of packed weights, which are sure to be aligned. */
+    const double unpacked_penalty = 1.05;
+    if (!tactic->pack) cycles *= unpacked_penalty;
+    return ig_layer_seconds(node, p->coded ? cycles + ig_encoding_cycles(p, node) : cycles, units);
 }

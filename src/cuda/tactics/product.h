@@ -1,4 +1,4 @@
-/* MatMul, Conv and ConvTranspose as the kernels see them: see cuda/kernels/product.h. */
+/* Products and convolutions as the kernels see them: see cuda/kernels/product.h. */
 #ifndef IG_CUDA_TACTICS_PRODUCT_H
 #define IG_CUDA_TACTICS_PRODUCT_H
 
@@ -13,8 +13,10 @@
 enum { IG_DYNAMIC_SIZE = -1 };
 
 typedef struct ig_gpu_product {
-    ig_dtype dtype;
+    ig_dtype dtype; /* of A as the product reads it */
     int element_bytes;
+    bool coded;        /* a QMatMul or QConv */
+    bool is_depthwise; /* as a tactic sees it */
     bool convolves, transposed, swaps_b;
     int axes;       /* spatial ones; 0 where A is a plain matrix */
     int batch_axes; /* 0 where one B serves all the rows */
@@ -24,7 +26,7 @@ typedef struct ig_gpu_product {
     ig_product_sizes sizes;
 } ig_gpu_product;
 
-/* Its float32 or float16 tensors suit the kernels, and B is there to be packed if it has to be. */
+/* Its tensors suit the kernels, and B is there to be packed if it has to be. */
 bool ig_fits_product(const ig_tactic *tactic, const ig_node *node);
 
 /* A node's product with IG_DYNAMIC_SIZE for what is not constant, at the estimated shapes, and at
@@ -63,17 +65,36 @@ typedef struct ig_product_launch {
     int64_t a_run, y_run; /* the elements of A and of the output that vectors have to divide */
     ig_product_arguments arguments;
     ig_grid grid;
+    bool sums_patches;
+    /* Offsets in the scratch, for an 8-bit product and for split-K. */
+    size_t codings_at, ranges_at, patch_sums_at, partial_sums_at;
 } ig_product_launch;
 
 /* Makes the launch's state, with a block for each tile of each place. */
 ig_product_launch *ig_prepare_product(ig_launch *launch, ig_arena *arena, const ig_gpu_product *p,
                                       int width, int tile_rows, int tile_columns);
-ig_status ig_bind_product(const ig_launch *launch, ig_product_arguments *arguments);
+/* Completes the arguments, and launches what an 8-bit product needs first. */
+ig_status ig_begin_product(const ig_launch *launch, ig_product_arguments *arguments);
 /* Launches kernel 0. */
 ig_status ig_run_product(const ig_launch *launch);
 
-/* Settles a tie in cost in favour of packed weights, which are sure to be aligned. */
-#define IG_UNPACKED_PENALTY 1.05
+/* The cost of a tactic whose own kernels compute for `cycles`. */
+double ig_product_seconds(const ig_tactic *tactic, const ig_node *node, const ig_gpu_product *p,
+                          double cycles, int units);
+
+/* ---- What an 8-bit product adds to each of those ---- */
+
+/* Its weights are followed by what each output channel needs. A depthwise one's are widened. */
+size_t ig_coded_weight_bytes(const ig_gpu_product *p);
+/* Takes weights that have been laid out as bytes. */
+void ig_pack_codes(const ig_gpu_product *p, const ig_node *node, void *packed);
+void ig_emit_coded_arithmetic(ig_source *source, const ig_node *node);
+void ig_emit_coded_output(ig_source *source, const ig_node *node, const ig_gpu_product *p);
+double ig_encoding_cycles(const ig_gpu_product *p, const ig_node *node);
+void ig_prepare_codes(ig_launch *launch);
+/* Binds A too, if the layer quantizes it. */
+void ig_bind_codes(const ig_launch *launch, ig_product_arguments *arguments);
+ig_status ig_launch_encoding(const ig_launch *launch, const ig_product_arguments *arguments);
 
 #define IG_PRODUCT_TACTIC(name_, op_)                                                              \
     .name = (name_), .op = (op_), .domain = IG_INGOT_DOMAIN, .strided_outputs = IG_ALL_PORTS

@@ -1,6 +1,7 @@
 /* The sizes of a layer's matrix products. Arithmetic here passes IG_DYNAMIC_SIZE on. */
 #include "backend/estimate.h"
 #include "cuda/tactics/product.h"
+#include "ops/fused/quantized.h"
 #include "ops/nn/window.h"
 
 _Static_assert((int)IG_PRODUCT_AXES == (int)IG_MAX_SPATIAL, "a product has room for any window");
@@ -112,9 +113,13 @@ static void describe_conv(ig_gpu_product *p, const ig_node *node, const ig_tenso
 
 static ig_gpu_product describe(const ig_node *node, int pixels, const ig_tensor *a,
                                const ig_tensor *b, const ig_tensor *y) {
-    ig_gpu_product p = {.dtype = a->dtype,
-                        .element_bytes = ig_dtype_bits(a->dtype) / 8,
-                        .convolves = !ig_is_fused_op(node, "MatMul"),
+    bool coded = ig_is_quantized_layer(node);
+    ig_dtype dtype = coded ? IG_UINT8 : a->dtype;
+    ig_gpu_product p = {.dtype = dtype,
+                        .element_bytes = ig_dtype_bits(dtype) / 8,
+                        .coded = coded,
+                        .is_depthwise = pixels,
+                        .convolves = !ig_is_fused_op(node, coded ? "QMatMul" : "MatMul"),
                         .transposed = ig_is_fused_op(node, "ConvTranspose"),
                         .pixels = pixels ? pixels : 1,
                         .kernel_taps = 1};
@@ -150,10 +155,11 @@ ig_gpu_product ig_launched_product(const ig_launch *launch, int pixels) {
 
 bool ig_fits_product(const ig_tactic *tactic, const ig_node *node) {
     ig_dtype dtype = node->out[0]->fact.type.dtype;
-    if (dtype != IG_FLOAT32 && dtype != IG_FLOAT16) return false;
+    bool coded = ig_is_quantized_layer(node);
+    if (coded ? !dtype : !ig_dtype_in(dtype, IG_LAYER_TYPES)) return false;
     for (int i = 0; i < node->in_count; i++)
         if (node->in[i] &&
-            (node->in[i]->fact.type.dtype != dtype || node->in[i]->fact.type.rank < 0))
+            ((!coded && node->in[i]->fact.type.dtype != dtype) || node->in[i]->fact.type.rank < 0))
             return false;
     const ig_tensor *b = node->in[1]->fact.constant;
     if (tactic->pack && !(b && ig_count(b))) return false;

@@ -3,8 +3,8 @@
 
 #include "cuda/tactics/product.h"
 
-/* Elements, which make whole vectors of either type. */
-enum { COLUMN_ALIGNMENT = 8 };
+/* Elements, which make whole vectors of any float, and of bytes. */
+enum { COLUMN_ALIGNMENT = 8, CODED_COLUMN_ALIGNMENT = 16 };
 /* The channels that are copied together, so that a transposition stays in the cache. */
 enum { CHANNEL_BLOCK = 32 };
 
@@ -19,7 +19,8 @@ ig_weight_steps ig_given_weight_steps(const ig_gpu_product *p, const ig_tensor *
 
 ig_weight_steps ig_packed_weight_steps(const ig_gpu_product *p) {
     int64_t channels = p->sizes.channels.value;
-    int64_t column = ig_round_up(channels * p->kernel_taps, COLUMN_ALIGNMENT);
+    int64_t column = ig_round_up(channels * p->kernel_taps,
+                                 p->coded ? CODED_COLUMN_ALIGNMENT : COLUMN_ALIGNMENT);
     return (ig_weight_steps){column * p->sizes.columns, column, channels, 1};
 }
 
@@ -37,8 +38,10 @@ static void copy_channels(char *to, const char *from, int64_t from_step, int64_t
     for (int64_t i = 0; i < count; i++, from += from_step * size, to += size) {
         if (size == sizeof(float))
             memcpy(to, from, sizeof(float));
-        else
+        else if (size == sizeof(uint16_t))
             memcpy(to, from, sizeof(uint16_t));
+        else
+            *to = *from;
     }
 }
 
@@ -59,6 +62,7 @@ void ig_lay_out_weights(const ig_gpu_product *p, const ig_tensor *b, ig_weight_s
 size_t ig_packed_weight_bytes(const ig_tactic *tactic, const ig_node *node) {
     (void)tactic;
     ig_gpu_product p = ig_known_product(node, 0);
+    if (p.coded) return ig_coded_weight_bytes(&p);
     int64_t matrices = matrix_count(&p, node->in[1]->fact.constant);
     return (size_t)(matrices * ig_packed_weight_steps(&p).matrix * p.element_bytes);
 }
@@ -75,6 +79,7 @@ void ig_pack_gpu_weights(const ig_tactic *tactic, const ig_node *node, const ig_
                          void *packed) {
     ig_gpu_product p = ig_known_product(node, 0);
     ig_lay_out_weights(&p, in[1], ig_packed_weight_steps(&p), packed);
+    if (p.coded) ig_pack_codes(&p, node, packed);
     if (!tactic->uses_tf32) return;
     uint32_t *words = packed;
     size_t count = ig_packed_weight_bytes(tactic, node) / sizeof *words;

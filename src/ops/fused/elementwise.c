@@ -11,9 +11,11 @@ static ig_status elementwise_shape(const ig_shape_call *s) {
         return IG_INVALID("has %d operands, expected at most %d", s->in_count, IG_MAX_OPERANDS);
     IG_TRY(ig_check_program(s->node, s->in_count));
     int64_t to = ig_attr_int(s->node, "to");
-    if (to != IG_FLOAT32 && to != IG_FLOAT16 && to != IG_BOOL && to != IG_UINT8)
-        return IG_INVALID("attribute 'to' is %lld, expected float32, float16, bool or uint8",
-                          (long long)to);
+    if (to != IG_FLOAT32 && to != IG_FLOAT16 && to != IG_BFLOAT16 && to != IG_BOOL &&
+        to != IG_UINT8)
+        return IG_INVALID(
+            "attribute 'to' is %lld, expected float32, float16, bfloat16, bool or uint8",
+            (long long)to);
     if (to == IG_UINT8 && !ig_gives_codes(s->node))
         return IG_INVALID("the output is uint8, but the program does not end in Quantize");
 
@@ -21,8 +23,9 @@ static ig_status elementwise_shape(const ig_shape_call *s) {
     for (int i = 0; i < s->in_count; i++) {
         const ig_type *operand = &s->in[i]->type;
         if (operand->dtype != IG_UNDEFINED && !ig_dtype_in(operand->dtype, OPERAND_TYPES))
-            return IG_INVALID("operand %d is %s, expected float32, float16, bool, uint8 or int8", i,
-                              ig_dtype_name(operand->dtype));
+            return IG_INVALID(
+                "operand %d is %s, expected float32, float16, bfloat16, bool, uint8 or int8", i,
+                ig_dtype_name(operand->dtype));
         IG_TRY(ig_broadcast(&type, operand));
     }
     s->out[0].type = type;

@@ -2,12 +2,13 @@
  * rule and a reference kernel like any other. A model file may not use them. One that holds a
  * product also states its `arithmetic`, for profiles: see ops/arithmetic.h.
  *
- * A layer's tensors are all float32 or, on a device, all float16, except where this says otherwise.
- * Either way it computes in float32 or better, and rounds once, as it stores its output.
+ * A layer's tensors are all float32 or, on a device, all float16 or all bfloat16, except where this
+ * says otherwise. Either way it computes in float32 or better, and rounds once, as it stores its
+ * output.
  *
  * Elementwise(operands...) {program, to}
- *     Runs the program over its broadcast operands, each float32, float16, bool, uint8 or int8.
- *     `to` is float32, the default, float16, bool or uint8 (see quantized.h).
+ *     Runs the program over its broadcast operands, each of those floats, or bool, uint8 or int8.
+ *     `to` is float32, the default, another of them, bool or uint8 (see quantized.h).
  *
  * An epilogue is an optional "program" attribute. Its input 0 is the layer's result, bias
  * included, and its input k is the node's input IG_FIRST_EXTRA + k - 1. Each such extra
@@ -28,7 +29,7 @@
  *     softmax(scale * Q K' + mask) V for each head. Q is [batch, queries, heads * size], K is
  *     [batch, keys, heads * size] and V is [batch, keys, heads * value size]; the output is
  *     [batch, queries, heads * value size]. The mask broadcasts to [batch, heads, queries, keys],
- *     and may be float32 or float16 whatever the others are, since -1e9 is a common penalty. With
+ *     and may be any of the floats whatever the others are, since -1e9 is a common penalty. With
  *     zero_nan_rows, a row of the softmax that would be NaN (all its scores are minus infinity, or
  *     one is NaN or infinity) is zeros instead. With `columns`, which only a device gets, Q, K and
  *     V are each just a part of their input's last axis: see ig_attention_columns.
@@ -46,7 +47,7 @@
 
 #include "graph/graph.h"
 
-#define IG_LAYER_TYPES (IG_ONLY(IG_FLOAT32) | IG_ONLY(IG_FLOAT16))
+#define IG_LAYER_TYPES (IG_ONLY(IG_FLOAT32) | IG_ONLY(IG_FLOAT16) | IG_ONLY(IG_BFLOAT16))
 
 enum { IG_FIRST_EXTRA = 3 };
 

@@ -27,6 +27,7 @@ static ig_tensor *draw(ig_arena *arena, const ig_tensor *shape, int seed) {
 static ig_dtype dtype_named(const char *name) {
     if (!strcmp(name, "float")) return IG_FLOAT32;
     if (!strcmp(name, "half")) return IG_FLOAT16;
+    if (!strcmp(name, "bfloat")) return IG_BFLOAT16;
     if (!strcmp(name, "bool")) return IG_BOOL;
     return strcmp(name, "long") ? IG_UNDEFINED : IG_INT64;
 }

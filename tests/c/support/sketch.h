@@ -1,6 +1,6 @@
 /* Small graphs from text, for tests of the passes. Statements end with `;`:
  *
- *     x = float 2 8;           an input, of type float, half, bool or long, with its dimensions
+ *     x = float 2 8;           an input, float, half, bfloat, bool or long, with its dimensions
  *     w = const half 8 4;      a random constant
  *     c = const float 4 of 1e9;    one that is filled with a number
  *     s = ints 0 -1;           an int64 vector

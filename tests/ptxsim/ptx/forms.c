@@ -106,6 +106,8 @@ static const sim_form forms[] = {
     {"barrier", 1, 4, "cta sync aligned red popc and or ", .run = SIM_RUN_BARRIER},
     {"ldmatrix.sync.aligned", 2, 5, "m8n8 x1 x2 x4 trans shared shared::cta ", .warp = sim_ldmatrix,
      .run = SIM_RUN_ALIGNED},
+    {"mma.sync.aligned.m8n8k16.row.col", 6, 6, "satfinite ", .warp = sim_small_mma,
+     .run = SIM_RUN_ALIGNED},
     {"mma.sync.aligned.m16n8k8.row.col", 11, 14, "", .warp = sim_mma, .run = SIM_RUN_ALIGNED},
     {"mma.sync.aligned.m16n8k16.row.col", 11, 14, "", .warp = sim_mma, .run = SIM_RUN_ALIGNED},
     {"mma.sync.aligned.m16n8k32.row.col", 14, 14, "satfinite ", .warp = sim_mma,
@@ -204,13 +206,13 @@ static const struct {
     const char *prefix, *part;
     int first_sm;
 } requirements[] = {
-    {"add", ".f16", 53},   {"sub", ".f16", 53},  {"mul", ".f16", 53},  {"fma", ".f16", 53},
-    {"neg", ".f16", 53},   {"abs", ".f16", 53},  {"set", ".f16", 53},  {"atom", ".add.f64", 60},
-    {"dp", "", 61},        {"match", "", 70},    {"bmsk", "", 70},     {"szext", "", 70},
-    {"tanh", "", 75},      {"ex2", ".f16", 75},  {"ldmatrix", "", 75}, {"mma", "", 75},
-    {"mma", "k16", 80},    {"mma", "k32", 80},   {"", ".bf16", 80},    {"", ".tf32", 80},
-    {"cvt", ".f16x2", 80}, {"min", ".f16", 80},  {"max", ".f16", 80},  {"", ".NaN", 80},
-    {"", ".relu", 80},     {"cp.async", "", 80}, {"redux", "", 80},    {"", ".v8", 100},
+    {"add", ".f16", 53},    {"sub", ".f16", 53},  {"mul", ".f16", 53},  {"fma", ".f16", 53},
+    {"neg", ".f16", 53},    {"abs", ".f16", 53},  {"set", ".f16", 53},  {"atom", ".add.f64", 60},
+    {"dp", "", 61},         {"match", "", 70},    {"bmsk", "", 70},     {"szext", "", 70},
+    {"tanh", "", 75},       {"ex2", ".f16", 75},  {"ldmatrix", "", 75}, {"mma", "", 75},
+    {"mma", "16n8k16", 80}, {"mma", "k32", 80},   {"", ".bf16", 80},    {"", ".tf32", 80},
+    {"cvt", ".f16x2", 80},  {"min", ".f16", 80},  {"max", ".f16", 80},  {"", ".NaN", 80},
+    {"", ".relu", 80},      {"cp.async", "", 80}, {"redux", "", 80},    {"", ".v8", 100},
 };
 
 static bool starts_with(const char *text, const char *prefix) {
@@ -281,11 +283,16 @@ const sim_form *sim_read_opcode(sim_reader *reader, sim_instruction *instruction
     return form;
 }
 
+static bool is_product(const sim_form *form) {
+    return form->warp == sim_mma || form->warp == sim_small_mma;
+}
+
 static bool has_valid_operands(const sim_form *form, const sim_instruction *instruction) {
     int count = instruction->operand_count;
     if (form->warp == sim_load || form->warp == sim_store || form->warp == sim_ldmatrix)
         return count == instruction->elements + 1;
-    if (form->warp == sim_mma && instruction->type.bits != 32) return false;
+    if (is_product(form) && instruction->type.bits != 32) return false;
+    if (form->warp == sim_small_mma && instruction->source_type.bits != 8) return false;
     return count >= form->min_operands && count <= form->max_operands;
 }
 
@@ -305,7 +312,7 @@ void sim_choose_function(sim_reader *reader, const sim_form *form, sim_instructi
     if (form->warp == sim_load && instruction->space == SIM_PARAM &&
         instruction->operands[instruction->elements].is_literal)
         instruction->warp = sim_load_parameter;
-    if (form->warp == sim_mma)
+    if (is_product(form))
         for (int i = 0; i < instruction->operand_count; i++)
             instruction->operands[i].width = SIM_NARROW;
     sim_choose_vector_function(instruction);

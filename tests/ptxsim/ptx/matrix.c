@@ -1,4 +1,4 @@
-// The tensor-core instructions: ldmatrix, and mma on 16 x 8 tiles.
+// The tensor-core instructions: ldmatrix, and mma on 16 x 8 tiles and on their upper halves.
 //
 // Lane L is in group g = L / 4 at place t = L % 4. With E elements in a register, element e of
 // register r is
@@ -76,19 +76,12 @@ static uint32_t add_integer(const sim_instruction *instruction, int32_t accumula
     return (uint32_t)(total > INT32_MAX ? INT32_MAX : total < INT32_MIN ? INT32_MIN : total);
 }
 
-void sim_mma(sim_warp *warp, const sim_instruction *instruction, uint32_t lanes) {
-    (void)lanes;
-    int b_count = (instruction->operand_count - 2 * ACCUMULATORS) / 3;
-    const sim_operand *d = instruction->operands, *a = d + ACCUMULATORS, *b = a + 2 * b_count;
-    const sim_operand *c = b + b_count;
-    float sums[ROWS][COLUMNS] = {{0}};
-    for (int r = 0; r < b_count; r++)
-        multiply(warp, instruction->source_type, instruction->third_type, a + 2 * r, b[r], sums);
-
+static void accumulate(sim_warp *warp, const sim_instruction *instruction, const float *sums,
+                       const sim_operand *c, int count) {
     uint32_t results[ACCUMULATORS][SIM_LANES];
-    for (int r = 0; r < ACCUMULATORS; r++) {
+    for (int r = 0; r < count; r++) {
         const sim_row *old = sim_row_of(warp, c[r]);
-        const float *sum = (const float *)sums + 8 * COLUMNS * (r / 2) + r % 2;
+        const float *sum = sums + 8 * COLUMNS * (r / 2) + r % 2;
         if (instruction->type.kind == SIM_REAL)
             for (int i = 0; i < SIM_LANES; i++)
                 results[r][i] = sim_bits_of_single(old->f32[i] + sum[2 * i]);
@@ -96,6 +89,26 @@ void sim_mma(sim_warp *warp, const sim_instruction *instruction, uint32_t lanes)
             for (int i = 0; i < SIM_LANES; i++)
                 results[r][i] = add_integer(instruction, old->s32[i], sum[2 * i]);
     }
-    for (int r = 0; r < ACCUMULATORS; r++)
-        memcpy(sim_row_of(warp, d[r]), results[r], sizeof results[r]);
+    for (int r = 0; r < count; r++)
+        memcpy(sim_row_of(warp, instruction->operands[r]), results[r], sizeof results[r]);
+}
+
+void sim_mma(sim_warp *warp, const sim_instruction *instruction, uint32_t lanes) {
+    (void)lanes;
+    int b_count = (instruction->operand_count - 2 * ACCUMULATORS) / 3;
+    const sim_operand *a = instruction->operands + ACCUMULATORS, *b = a + 2 * b_count;
+    float sums[ROWS][COLUMNS] = {{0}};
+    for (int r = 0; r < b_count; r++)
+        multiply(warp, instruction->source_type, instruction->third_type, a + 2 * r, b[r], sums);
+    accumulate(warp, instruction, (const float *)sums, b + b_count, ACCUMULATORS);
+}
+
+// m8n8k16 has the first register of A and of B, and the first two of C.
+void sim_small_mma(sim_warp *warp, const sim_instruction *instruction, uint32_t lanes) {
+    (void)lanes;
+    const sim_operand *a = instruction->operands + ACCUMULATORS / 2, *b = a + 1;
+    float sums[ROWS][COLUMNS] = {{0}};
+    multiply(warp, instruction->source_type, instruction->third_type, (sim_operand[]){*a, *a}, *b,
+             sums);
+    accumulate(warp, instruction, (const float *)sums, b + 1, ACCUMULATORS / 2);
 }

@@ -42,7 +42,7 @@ sim_warp_function sim_shfl, sim_vote, sim_match, sim_redux, sim_activemask, sim_
 uint64_t sim_combine(const sim_instruction *instruction, uint64_t a, uint64_t b);
 
 // matrix.c
-sim_warp_function sim_ldmatrix, sim_mma;
+sim_warp_function sim_ldmatrix, sim_mma, sim_small_mma;
 
 // warp.c
 sim_warp_function sim_each_lane, sim_trap, sim_nothing;

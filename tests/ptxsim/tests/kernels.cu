@@ -92,6 +92,15 @@ KERNEL(load_matrices) {
 PRODUCT(product_f16_k8, "m16n8k8.row.col.f32.f16.f16.f32", "{%4, %5}, {%8}")
 PRODUCT(product_swapped, "m16n8k8.row.col.f32.f16.f16.f32", "{%5, %4}, {%8}")
 
+// The upper and lower rows in turn.
+KERNEL(product_s8_m8) {
+    int g = threadIdx.x / 4, t = threadIdx.x % 4;
+    for (int half = 0; half < 2; half++, g += 8)
+        asm("mma.sync.aligned.m8n8k16.row.col.s32.s8.s8.s32 {%0, %1}, {%2}, {%3}, {%0, %1};"
+            : "+r"(out[8 * g + 2 * t]), "+r"(out[8 * g + 2 * t + 1])
+            : "r"(in[8 * g + t]), "r"(in[128 + g % 8 * 8 + t]));
+}
+
 #if __CUDA_ARCH__ >= 800
 #define FULL_DEPTH "{%4, %5, %6, %7}, {%8, %9}"
 PRODUCT(product_f16, "m16n8k16.row.col.f32.f16.f16.f32", FULL_DEPTH)

@@ -141,6 +141,7 @@ static void test_mma(void **state) {
     (void)state;
     assert_true(multiplies("product_f16_k8", as_f16, 2, 8));
     assert_false(multiplies("product_swapped", as_f16, 2, 8));
+    assert_true(multiplies("product_s8_m8", as_s8, 1, 16));
     if (device_architecture() < 80) return;
     assert_true(multiplies("product_f16", as_f16, 2, 16));
     assert_true(multiplies("product_bf16", as_bf16, 2, 16));
