@@ -1,5 +1,7 @@
 /* Recognising attention. The fused operator is put between the Transposes and Reshapes that undo
  * the usual splitting into heads, and the movement rules cancel them. */
+#include "passes/codes.h"
+#include "passes/group.h"
 #include "passes/rules.h"
 
 #include <float.h>
@@ -161,6 +163,18 @@ ig_value *ig_patch_attention(ig_patch *p, const ig_attention_parts *a, int64_t h
     return ig_patch_infer(p, fused);
 }
 
+/* Gives the operands the shapes that the fused operators take, and returns the number of heads. */
+static int64_t join_operands(ig_patch *p, attention *a) {
+    int rank = ig_rank_of(a->q);
+    int64_t heads = rank == 4 ? ig_dim_at(a->q, 1).value : 1;
+    a->q = join_heads(p, a->q, -2);
+    a->keys = join_heads(p, a->keys, -1);
+    a->v = join_heads(p, a->v, -2);
+    if (a->mask && rank == 3 && ig_rank_of(a->mask) == 3)
+        a->mask = ig_patch_unsqueeze(p, a->mask, 1, 1);
+    return heads;
+}
+
 static void recognise_attention(ig_patch *p, ig_node *root) {
     attention a = {.v = root->in[1], .scale = 1};
     ig_value *result = root->out[0];
@@ -173,12 +187,7 @@ static void recognise_attention(ig_patch *p, ig_node *root) {
     for (int i = 0; i < found.count; i++)
         if (!mask_fits(p->graph->symbols, &a, found.items[i].operand)) return;
     a.mask = join_masks(p, &found);
-    int64_t heads = rank == 4 ? ig_dim_at(a.q, 1).value : 1;
-    a.q = join_heads(p, a.q, -2);
-    a.keys = join_heads(p, a.keys, -1);
-    a.v = join_heads(p, a.v, -2);
-    if (a.mask && rank == 3 && ig_rank_of(a.mask) == 3)
-        a.mask = ig_patch_unsqueeze(p, a.mask, 1, 1);
+    int64_t heads = join_operands(p, &a);
     ig_patch_replace(p, result, split_heads(p, ig_patch_attention(p, &a, heads), result));
 }
 
@@ -194,8 +203,75 @@ static void absorb_scale(ig_patch *p, ig_node *node) {
     ig_patch_replace(p, node->out[0], ig_patch_infer(p, copy));
 }
 
+/* ---- With roundings between the products ---- */
+
+/* The elementwise nodes that lead from one node's result to a value. */
+typedef struct stretch {
+    const char *from; /* the operator that it starts at */
+    ig_node *source;
+    ig_group group;
+    int steps_left;
+} stretch;
+
+/* Returns whether the value depends on the source, which is the first such node that it meets. */
+static bool trace_stretch(stretch *s, const ig_value *value) {
+    ig_node *node = value ? value->producer : NULL;
+    if (!s->source) s->source = ig_made_by(value, s->from);
+    if (node && (node == s->source || ig_group_has(&s->group, node))) return true;
+    if (!ig_is_elementwise(node) || --s->steps_left < 0) return false;
+    bool depends = false;
+    for (int i = 0; i < node->in_count; i++) depends |= trace_stretch(s, node->in[i]);
+    return depends && ig_group_add(&s->group, node);
+}
+
+/* Returns the source, or NULL. Its result is the program's input 0. */
+static ig_node *compile_stretch(ig_value *end, const char *from, ig_compiled_group *compiled) {
+    stretch s = {.from = from, .steps_left = IG_MAX_INSTRUCTIONS};
+    if (end->use_count > 1 || !trace_stretch(&s, end) || s.steps_left < 0) return NULL;
+    ig_value *start = s.source->out[0];
+    if (!s.group.count) {
+        *compiled = (ig_compiled_group){{1, {{.op = IG_P_INPUT}}}, 1, {start}};
+        return s.source;
+    }
+    for (int i = 0; i + 1 < s.group.count; i++)
+        if (!ig_group_keeps(&s.group, s.group.nodes[i]->out[0])) return NULL;
+    return ig_group_keeps(&s.group, start) && ig_compile_group(&s.group, start, compiled) ? s.source
+                                                                                          : NULL;
+}
+
+static bool has_rounding(const ig_program *program) {
+    for (int i = 0; i < program->count; i++)
+        if (program->code[i].op == IG_P_QUANTIZE) return true;
+    return false;
+}
+
+static void recognise_rounded_attention(ig_patch *p, ig_node *root) {
+    ig_compiled_group scores, weights;
+    ig_value *result = root->out[0];
+    int rank = ig_rank_of(result);
+    const ig_node *softmax = compile_stretch(root->in[0], "Softmax", &weights);
+    const ig_node *product = softmax ? compile_stretch(softmax->in[0], "MatMul", &scores) : NULL;
+    if (!product || !ig_is_float32(result) || !ig_is_float32(product->out[0])) return;
+    if (!has_rounding(&scores.program) && !has_rounding(&weights.program)) return;
+    if (weights.operand_count > 1 || scores.operand_count > 2) return;
+    attention a = {.q = product->in[0], .keys = product->in[1], .v = root->in[1]};
+    a.mask = scores.operand_count == 2 ? scores.operands[1] : NULL;
+    if (ig_axis(ig_attr_int(softmax, "axis"), rank) != rank - 1) return;
+    if (!shapes_fit(p->graph->symbols, &a, rank)) return;
+    if (a.mask && !mask_fits(p->graph->symbols, &a, a.mask)) return;
+    int64_t heads = join_operands(p, &a);
+    ig_node *fused = ig_patch_node(p, "ingot.RoundedAttention", IG_VALUES(a.q, a.keys, a.v));
+    if (a.mask) ig_set_input(fused, 3, a.mask);
+    ig_set_int(fused, "heads", heads);
+    if (!ig_set_attention_programs(fused, &(ig_attention_programs){scores.program, weights.program}))
+        return;
+    ig_value *joined = ig_patch_infer(p, fused);
+    if (ig_has_tactic(p, fused)) ig_patch_replace(p, result, split_heads(p, joined, result));
+}
+
 const ig_rule ig_attention_rules[] = {
     {"attention", "MatMul", recognise_attention},
+    {"rounded-attention", "MatMul", recognise_rounded_attention},
     {"attention-scale", "ingot.Attention", absorb_scale},
     {0},
 };

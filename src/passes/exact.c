@@ -12,7 +12,7 @@
     "LpNormalization"
 #define PRODUCTS                                                                                   \
     "Conv ConvTranspose MatMul Gemm ingot.Conv ingot.ConvTranspose ingot.MatMul ingot.Attention "  \
-    "ingot.QConv ingot.QMatMul"
+    "ingot.QConv ingot.QMatMul ingot.RoundedAttention"
 
 enum {
     MOST_FOLLOWED = 24,

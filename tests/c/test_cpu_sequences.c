@@ -1,6 +1,7 @@
 /* The tactics for attention and for recurrent layers. */
 #include <math.h>
 
+#include "ops/fused/quantized.h"
 #include "support/tactics.h"
 
 static test_layer *attention_layer(int64_t batch, int64_t heads, int64_t queries, int64_t keys) {
@@ -26,6 +27,26 @@ static void attends_with_any_mask(void **state) {
                 if (!random_between(0, 2)) dims[i] = 1;
             int dropped = (int)random_between(0, 2);
             fill_random(layer_input(layer, IG_FLOAT32, 4 - dropped, dims + dropped), -5, 5);
+        }
+        check_tactics(layer);
+    }
+}
+
+/* The programs do not round, so that no result falls either way. */
+static void attends_through_programs(void **state) {
+    (void)state;
+    static const ig_attention_programs programs = {
+        {4, {{.op = IG_P_INPUT}, {IG_P_TANH, .a = 0}, {IG_P_INPUT, .a = 1}, {IG_P_ADD, 1, .b = 2}}},
+        {2, {{.op = IG_P_INPUT}, {IG_P_SQRT, .a = 0}}}};
+    for (int round = 0; round < 8; round++) {
+        int64_t queries = random_between(1, round % 2 ? 3 : 70), keys = random_between(1, 300);
+        test_layer *layer = attention_layer(2, 3, queries, keys);
+        layer->node->op = ig_fused_op("RoundedAttention");
+        ig_remove_attr(layer->node, "scale");
+        if (round > 1) {
+            layer_input(layer, round % 4 < 2 ? IG_BOOL : IG_FLOAT32,
+                        LAYER_DIMS(2, 1, round % 3 ? queries : 1, keys));
+            assert_true(ig_set_attention_programs(layer->node, &programs));
         }
         check_tactics(layer);
     }
@@ -127,6 +148,7 @@ static void unusual_cells_are_left_to_the_reference(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(attends_with_any_mask),
+        cmocka_unit_test(attends_through_programs),
         cmocka_unit_test(attends_with_rows_that_are_not_finite),
         cmocka_unit_test(runs_recurrent_layers),
         cmocka_unit_test(a_length_beyond_the_input_is_refused),

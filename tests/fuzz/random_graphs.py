@@ -10,6 +10,7 @@ import sys
 import numpy as np
 import onnx
 import onnxruntime
+import quantized_motifs  # noqa: F401 (adds to MOTIFS)
 from graph_builder import SETS, Builder, fixed
 from motifs import MOTIFS
 

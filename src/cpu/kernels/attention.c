@@ -1,10 +1,12 @@
 /* Fused attention. Scores exist only for one block of queries of one head at a time. */
 #include <string.h>
 
+#include "cpu/kernels/evaluate.h"
 #include "cpu/kernels/fits.h"
 #include "cpu/kernels/gemm.h"
 #include "cpu/kernels/softmax.h"
 #include "cpu/loops.h"
+#include "ops/fused/quantized.h"
 
 enum { Q, K, V, MASK };
 
@@ -18,6 +20,7 @@ typedef struct attention {
     int64_t heads, queries, keys, size, value_size;
     float scale;
     bool zero_nan_rows;
+    ig_attention_programs *programs; /* NULL unless it is a RoundedAttention */
     int64_t mask_strides[4];
     int64_t block_rows, blocks;
     /* In floats: a row of scores, and the parts of a worker's scratch. */
@@ -52,6 +55,14 @@ static void prepare_attention(ig_launch *launch, ig_arena *arena) {
     a->worker_floats =
         LINE_FLOATS + a->key_floats + a->value_floats + a->block_rows * a->score_stride;
     launch->scratch_bytes = (size_t)(a->worker_floats * launch->threads) * sizeof(float);
+}
+
+static void prepare_rounded(ig_launch *launch, ig_arena *arena) {
+    prepare_attention(launch, arena);
+    attention *a = launch->state;
+    a->scale = 1;
+    a->programs = IG_NEW(arena, ig_attention_programs, 1);
+    ig_get_attention_programs(launch->node, a->programs);
 }
 
 static workspace *workspace_of(const ig_launch *launch, int worker) {
@@ -100,11 +111,36 @@ IG_INLINE float mask_row(const attention *a, float *scores, const float *mask) {
     return ig_max_lanes(largest);
 }
 
+static void weigh_by_programs(const ig_launch *launch, int64_t head, int64_t first, int64_t rows,
+                              float *scores, float *factors) {
+    const attention *a = launch->state;
+    const ig_program *to_scores = &a->programs->scores, *to_weights = &a->programs->weights;
+    ig_operand inputs[2] = {{scores, a->score_stride, 1, IG_FLOAT32}};
+    const ig_tensor *mask = launch->in[MASK];
+    if (mask) {
+        int64_t at = ig_offset(3, (int64_t[]){head / a->heads, head % a->heads, first}, a->mask_strides);
+        inputs[1] = (ig_operand){(char *)mask->data + at * (ig_dtype_bits(mask->dtype) / 8),
+                                 a->mask_strides[2], a->mask_strides[3], mask->dtype};
+    }
+    if (to_scores->count) ig_evaluate(to_scores, inputs, inputs, rows, a->keys);
+    for (int64_t r = 0; r < rows; r++) {
+        float *row = scores + r * a->score_stride, largest = mask_row(a, row, NULL);
+        float sum = ig_exponentiate(row, row, ig_round_up(a->keys, IG_LANES), largest);
+        ig_rescale(row, row, a->keys, 0, 1 / sum, 0);
+        factors[r] = 1;
+    }
+    if (to_weights->count) ig_evaluate(to_weights, inputs, inputs, rows, a->keys);
+}
+
 /* Turns products into weights that lack only a factor for each row. Each step goes over all the
  * rows, so that one row's latency hides behind the next's work. */
 static void weigh_scores(const ig_launch *launch, int64_t head, int64_t first, int64_t rows,
                          float *scores, float *factors) {
     const attention a = *(const attention *)launch->state;
+    if (a.programs) {
+        weigh_by_programs(launch, head, first, rows, scores, factors);
+        return;
+    }
     float largest[MOST_ROWS];
     if (launch->in[MASK]) {
         int64_t index[] = {head / a.heads, head % a.heads, first};
@@ -269,6 +305,11 @@ static bool fits_attention(const ig_tactic *tactic, const ig_node *node) {
     return ig_fits_float32(tactic, node) && !ig_find_attr(node, "columns");
 }
 
+static bool fits_rounded(const ig_tactic *tactic, const ig_node *node) {
+    (void)tactic;
+    return ig_is_tensor_of(node->in[Q], IG_ONLY(IG_FLOAT32));
+}
+
 const ig_tactic IG_ISA(ig_attention_tactics)[] = {
     {.name = "attention",
      .op = "Attention",
@@ -277,6 +318,14 @@ const ig_tactic IG_ISA(ig_attention_tactics)[] = {
      .strided_outputs = IG_ALL_PORTS,
      .fits = fits_attention,
      .prepare = prepare_attention,
+     .run = run_attention},
+    {.name = "rounded_attention",
+     .op = "RoundedAttention",
+     .domain = IG_INGOT_DOMAIN,
+     .strided_inputs = IG_ALL_PORTS,
+     .strided_outputs = IG_ALL_PORTS,
+     .fits = fits_rounded,
+     .prepare = prepare_rounded,
      .run = run_attention},
     {0},
 };

@@ -1,5 +1,5 @@
 /* Fused attention over heads that lie side by side in each row. */
-#include "ops/fused/fused.h"
+#include "ops/fused/quantized.h"
 #include "ops/nn/attention_core.h"
 #include "ops/nn/checks.h"
 
@@ -63,18 +63,106 @@ static ig_heads heads_of_input(const ig_call *c, int input, int64_t heads) {
     return ig_heads_in_columns(c->in[input], columns.first, heads, columns.count / heads);
 }
 
-static ig_status attention_reference(const ig_call *c) {
+static ig_attention operands_of(const ig_call *c) {
     int64_t heads = ig_attr_int(c->node, "heads");
-    ig_attention a = {.q = heads_of_input(c, Q, heads),
-                      .k = heads_of_input(c, K, heads),
-                      .v = heads_of_input(c, V, heads),
-                      .y = ig_heads_of(c->out[0], heads),
-                      .scale = ig_attr_float(c->node, "scale"),
-                      .weigh = ig_attr_int(c->node, "zero_nan_rows") ? weigh_without_nan : weigh,
-                      .self = c->in[MASK]};
+    return (ig_attention){.q = heads_of_input(c, Q, heads),
+                          .k = heads_of_input(c, K, heads),
+                          .v = heads_of_input(c, V, heads),
+                          .y = ig_heads_of(c->out[0], heads)};
+}
+
+static ig_status attention_reference(const ig_call *c) {
+    ig_attention a = operands_of(c);
+    a.scale = ig_attr_float(c->node, "scale");
+    a.weigh = ig_attr_int(c->node, "zero_nan_rows") ? weigh_without_nan : weigh;
+    a.self = c->in[MASK];
     ig_attend(&a, c->scratch);
     return IG_OK;
 }
+
+/* ---- RoundedAttention ---- */
+
+/* Moves the instruction to a program whose numbers are higher by `offset`. False if one of its
+ * operands would lie before the start. */
+static bool renumber(ig_instruction *step, int offset) {
+    int *operands[] = {&step->a, &step->b, &step->c};
+    bool valid = true;
+    for (int k = 0; k < ig_opcode_arity(step->op); k++) valid &= (*operands[k] += offset) >= 0;
+    return valid;
+}
+
+bool ig_set_attention_programs(ig_node *node, const ig_attention_programs *programs) {
+    ig_program whole = programs->scores;
+    if (whole.count + programs->weights.count > IG_MAX_INSTRUCTIONS) return false;
+    for (int i = 0; i < programs->weights.count; i++) {
+        ig_instruction step = programs->weights.code[i];
+        if (step.op == IG_P_INPUT) step.a = IG_SOFTMAX_INPUT;
+        renumber(&step, programs->scores.count);
+        whole.code[whole.count++] = step;
+    }
+    ig_set_program(node, &whole);
+    return true;
+}
+
+bool ig_get_attention_programs(const ig_node *node, ig_attention_programs *programs) {
+    ig_program whole, *scores = &programs->scores, *weights = &programs->weights;
+    ig_get_program(node, &whole);
+    scores->count = weights->count = 0;
+    for (int i = 0; i < whole.count; i++) {
+        ig_instruction step = whole.code[i];
+        bool is_input = step.op == IG_P_INPUT;
+        if (!weights->count && !(is_input && step.a == IG_SOFTMAX_INPUT)) {
+            if (is_input && step.a == 1 && !ig_input(node, MASK)) return false;
+            scores->code[scores->count++] = step;
+            continue;
+        }
+        if ((is_input && step.a != IG_SOFTMAX_INPUT) || !renumber(&step, -scores->count))
+            return false;
+        if (is_input) step.a = 0;
+        weights->code[weights->count++] = step;
+    }
+    return true;
+}
+
+static ig_status rounded_shape(const ig_shape_call *s) {
+    ig_attention_programs programs;
+    IG_TRY(ig_check_program(s->node, IG_SOFTMAX_INPUT + 1));
+    if (!ig_get_attention_programs(s->node, &programs))
+        return IG_INVALID("the program is not one for scores followed by one for weights");
+    return attention_shape(s);
+}
+
+typedef struct rounding {
+    ig_attention_programs programs;
+    const ig_tensor *mask;
+} rounding;
+
+static void weigh_by_programs(const void *self, ig_scores *scores) {
+    const rounding *r = self;
+    int64_t row = r->mask ? ig_mask_row(r->mask, scores) : 0;
+    int64_t step = r->mask && ig_row_stride(r->mask) > 1;
+    double *values = scores->values;
+    for (int64_t i = 0; i < scores->count; i++) {
+        float inputs[] = {(float)values[i], r->mask ? (float)ig_get(r->mask, row + i * step) : 0};
+        values[i] = ig_run_program(&r->programs.scores, inputs);
+    }
+    ig_softmax_scores(scores, -INFINITY);
+    for (int64_t i = 0; i < scores->count; i++)
+        values[i] = ig_run_program(&r->programs.weights, &(float){(float)values[i]});
+}
+
+static ig_status rounded_reference(const ig_call *c) {
+    rounding r = {.mask = c->in[MASK]};
+    ig_get_attention_programs(c->node, &r.programs);
+    ig_attention a = operands_of(c);
+    a.scale = 1;
+    a.weigh = weigh_by_programs;
+    a.self = &r;
+    ig_attend(&a, c->scratch);
+    return IG_OK;
+}
+
+/* ---- Both ---- */
 
 static double attention_arithmetic(const ig_call *c) {
     const ig_tensor *y = c->out[0];
@@ -94,5 +182,15 @@ const ig_op ig_fused_attention_ops[] = {
      .arithmetic = attention_arithmetic,
      .shape = attention_shape,
      .reference = attention_reference},
+    {.name = "RoundedAttention",
+     .domain = IG_INGOT_DOMAIN,
+     .since = 1,
+     .inputs = "T T T U?",
+     .T = IG_ONLY(IG_FLOAT32),
+     .U = IG_ONLY(IG_FLOAT32) | IG_ONLY(IG_BOOL),
+     .attrs = IG_ATTRS(IG_REQUIRED("heads", IG_ATTR_INT), IG_INTS("program")),
+     .arithmetic = attention_arithmetic,
+     .shape = rounded_shape,
+     .reference = rounded_reference},
     {0},
 };

@@ -28,6 +28,12 @@
  * A tactic may fold scales together and multiply by reciprocals: a value within rounding error of
  * a tie may fall either way, and what follows it in the program moves with it.
  *
+ * RoundedAttention(Q, K, V, mask?) {heads, program}
+ *     ingot.Attention in float32, for a file that rounds the scores or the weights. The program has
+ *     two parts. The first turns a product of Q and K, input 0, and the float32 or bool mask, input
+ *     1, into a score. The second starts by reading IG_SOFTMAX_INPUT, the softmax of those scores,
+ *     and turns that alone into a weight. With no program, neither changes anything.
+ *
  * Between those layers:
  *  - ingot.Elementwise takes uint8 operands, and with `to` uint8 its program ends in IG_P_QUANTIZE.
  *    That is also how a tensor is quantized, dequantized or given another scale. One with a single
@@ -100,5 +106,17 @@ bool ig_get_requantization(const ig_node *node, ig_requantization *steps);
 
 /* The result for each code of a program whose only input is uint8. */
 void ig_tabulate_program(const ig_program *program, float results[IG_CODES]);
+
+enum { IG_SOFTMAX_INPUT = 2 };
+
+/* The two parts of a RoundedAttention's program, each of which reads its own value as input 0. */
+typedef struct ig_attention_programs {
+    ig_program scores, weights;
+} ig_attention_programs;
+
+/* False if they are too long together. */
+bool ig_set_attention_programs(ig_node *node, const ig_attention_programs *programs);
+/* False if the node's program, which has passed ig_check_program, is not two such parts. */
+bool ig_get_attention_programs(const ig_node *node, ig_attention_programs *programs);
 
 #endif
