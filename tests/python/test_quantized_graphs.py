@@ -31,8 +31,8 @@ def test_a_residual_block_stays_in_8_bits(codes):
 def test_two_branches_meet_in_one_epilogue():
     n = Network()
     x = n.rounded("x")
-    y = n.op("Add", n.rounded(n.conv(x, 16, 24), 0.05), n.rounded(n.conv(x, 16, 24, 3), 0.07))
-    y = n.conv(n.rounded(n.op("Relu", y), 0.02, 0), 24, 8)
+    y = n.op("Add", n.rounded(n.conv(x, 16, 24), 0.05137), n.rounded(n.conv(x, 16, 24, 3), 0.07093))
+    y = n.conv(n.rounded(n.op("Relu", y), 0.02071, 0), 24, 8)
     assert quantized_work(n.model(IMAGE, y)) == [*ENTRY, "QConv", "QConv", "QConv", "Transpose"]
 
 
