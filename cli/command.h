@@ -23,6 +23,8 @@ bool ig_is_on_gpu(const ig_engine *engine);
 
 /* inputs.c */
 
+/* For a message: " 'x', 'y'". `port` is ig_engine_input or ig_engine_output. */
+const char *ig_port_names(const ig_job *job, const ig_port *(*port)(const ig_engine *, size_t));
 /* Fails if a flag names an input that the engine does not have. */
 ig_status ig_check_input_names(const ig_job *job);
 /* Reads or makes up the job's inputs, and binds them. */
@@ -71,6 +73,10 @@ const char *ig_precision_name(ig_dtype dtype);
 /* verify.c */
 
 ig_status ig_verify(ig_arena *arena, const ig_settings *settings);
+
+/* compare.c */
+
+ig_status ig_compare(ig_arena *arena, const ig_settings *settings);
 
 /* formats.c */
 

@@ -7,8 +7,18 @@
 #include <string.h>
 #include <time.h>
 
+static bool stdout_is_reserved;
+
+void ig_reserve_stdout(void) {
+    stdout_is_reserved = true;
+}
+
+FILE *ig_info_stream(void) {
+    return stdout_is_reserved ? stderr : stdout;
+}
+
 FILE *ig_start_line(char level) {
-    FILE *stream = level == 'I' || level == 'V' ? stdout : stderr;
+    FILE *stream = level == 'I' || level == 'V' ? ig_info_stream() : stderr;
     ig_erase_progress();
     time_t now = time(NULL);
     struct tm local;

@@ -14,6 +14,10 @@ void ig_print_error(ig_status status);
 /* An ig_log_fn. `verbose` points at a bool. */
 void ig_print_library_message(void *verbose, ig_log_level level, const char *message);
 
+/* Sends all later lines to standard error, which leaves standard output to one JSON document. */
+void ig_reserve_stdout(void);
+FILE *ig_info_stream(void);
+
 /* For lines that are written piece by piece. `level` is I, V, W or E. */
 FILE *ig_start_line(char level);
 void ig_print_text(FILE *stream, const char *text, size_t size);

@@ -28,18 +28,20 @@ typedef struct flag {
     const char *alias;
     const char *fallback; /* parsed if the flag is not given */
     double min, max;
-    bool verify; /* whether `ingot verify` takes it too */
+    bool verify;  /* whether `ingot verify` takes it too */
+    bool compare; /* likewise; on a heading, it speaks for the flags below */
+    bool compare_only;
 } flag;
 
 #define AT(member) offsetof(ig_settings, member)
 #define UP_TO_A_YEAR_MS 3e10
 
 static const flag flags[] = {
-    {.kind = HEADING, .help = "Model Options"},
+    {.kind = HEADING, .compare = true, .help = "Model Options"},
     {"--onnx", "FILE", PATH, AT(onnx), .help = "Build an engine from this ONNX model"},
     {"--loadEngine", "FILE", PATH, AT(load_engine), .help = "Load an engine instead"},
 
-    {.kind = HEADING, .help = "Build Options"},
+    {.kind = HEADING, .compare = true, .help = "Build Options"},
     {"--saveEngine", "FILE", PATH, AT(save_engine), .help = "Save the engine"},
     {"--minShapes", "SHAPES", SHAPES, AT(profile[IG_SHAPE_MIN]),
      .help = "The smallest input shapes to tune for"},
@@ -71,15 +73,15 @@ static const flag flags[] = {
     {"--explicitBatch", NULL, NO_EFFECT, .help = "the batch is always explicit"},
     {"--profilingVerbosity", "LEVEL", NO_EFFECT, .help = "layer information is always detailed"},
 
-    {.kind = HEADING, .help = "System Options"},
+    {.kind = HEADING, .compare = true, .help = "System Options"},
     {"--device", "DEVICE", TEXT, AT(device), .verify = true,
      .help = "cpu, a GPU's number, or fastest (default: the first GPU, else cpu)"},
     {"--cpuThreads", "N", INT, AT(threads), .fallback = "0", .max = INT_MAX, .verify = true,
      .help = "The most threads that a run uses; 0 is all"},
 
     {.kind = HEADING, .help = "Inference Options"},
-    {"--shapes", "SHAPES", SHAPES, AT(shapes), .help = "The input shapes to run"},
-    {"--loadInputs", "FILES", FILES, AT(inputs),
+    {"--shapes", "SHAPES", SHAPES, AT(shapes), .compare = true, .help = "The input shapes to run"},
+    {"--loadInputs", "FILES", FILES, AT(inputs), .compare = true,
      .help = "Read inputs from .npy, .pb or raw files; others are random"},
     {"--iterations", "N", INT, AT(iterations), .fallback = "10", .max = INT_MAX,
      .help = "Time at least this many runs"},
@@ -100,7 +102,7 @@ static const flag flags[] = {
     {"--separateProfileRun", NULL, NO_EFFECT, .help = "layers are always timed in their own runs"},
 
     {.kind = HEADING, .help = "Reporting Options"},
-    {"--verbose", NULL, SWITCH, AT(verbose), .verify = true, .help = "Say more"},
+    {"--verbose", NULL, SWITCH, AT(verbose), .compare = true, .verify = true, .help = "Say more"},
     {"--avgRuns", "N", INT, AT(average_runs), .min = 1, .max = INT_MAX,
      .help = "Runs per line of the trace (default: 10, or more to fit 100 lines)"},
     {"--percentile", "P,...", NUMBERS, AT(percentiles), .fallback = "90,95,99", .max = 100,
@@ -117,7 +119,15 @@ static const flag flags[] = {
     {"--exportLayerInfo", "FILE", PATH, AT(export_layers),
      .help = "Write the engine's layers as JSON"},
 
-    {.kind = HEADING, .help = "Help"},
+    {.kind = HEADING, .compare = true, .compare_only = true, .help = "Options of 'ingot compare'"},
+    {"--loadOutputs", "FILES", FILES, AT(outputs),
+     .help = "Expect these outputs, which another framework gave for --loadInputs"},
+    {"--tolerance", "X", NUMBER, AT(tolerance), .min = 1e-12, .max = 1e6,
+     .help = "The relative L2 error allowed (default: by the engine's types)"},
+    {"--speed", NULL, SWITCH, AT(speed), .help = "Also time the model as written, and the engine"},
+    {"--json", NULL, SWITCH, AT(json), .help = "Print JSON, and all else on standard error"},
+
+    {.kind = HEADING, .compare = true, .help = "Help"},
     {"--help", NULL, SWITCH, AT(help), .alias = "-h", .verify = true, .help = "Print this text"},
     {"--version", NULL, SWITCH, AT(version), .verify = true, .help = "Print the release"},
 };
@@ -158,12 +168,23 @@ typedef struct parser {
     bool given[IG_COUNT_OF(flags)];
 } parser;
 
+static ig_status check_comparing(const flag *f, bool comparing) {
+    const flag *heading = f;
+    while (heading->kind != HEADING) heading--;
+    if (comparing && !f->compare && !heading->compare)
+        return ig_fail(IG_BAD_ARGUMENT, "%s is not an option of 'ingot compare'", f->name);
+    if (!comparing && heading->compare_only)
+        return ig_fail(IG_BAD_ARGUMENT, "%s is an option of 'ingot compare' only", f->name);
+    return IG_OK;
+}
+
 static ig_status parse_flag(parser *p, const char *argument) {
     size_t length = strcspn(argument, "=");
     const flag *f = find_flag(argument, length);
     if (!f) return ig_fail(IG_BAD_ARGUMENT, "Unknown option: %s (see --help)", argument);
     if (p->settings->command == IG_VERIFY_COMMAND && !f->verify)
         return ig_fail(IG_BAD_ARGUMENT, "%s is not an option of 'ingot verify'", f->name);
+    IG_TRY(check_comparing(f, p->settings->command == IG_COMPARE_COMMAND));
     const char *text = argument[length] ? argument + length + 1 : NULL;
     if (!text && f->value) {
         if (p->next == p->end || strncmp(*p->next, "--", 2) == 0)
@@ -182,11 +203,16 @@ ig_status ig_parse_arguments(ig_arena *arena, int count, char **arguments, ig_se
     if (count && strcmp(arguments[0], "verify") == 0) {
         settings->command = IG_VERIFY_COMMAND;
         p.next++;
+    } else if (count && strcmp(arguments[0], "compare") == 0) {
+        settings->command = IG_COMPARE_COMMAND;
+        p.next++;
     }
     while (p.next < p.end) {
         const char *argument = *p.next++;
         if (settings->command == IG_VERIFY_COMMAND && argument[0] != '-')
             IG_PUSH(arena, settings->folders, argument);
+        else if (settings->command == IG_COMPARE_COMMAND && argument[0] != '-' && !settings->onnx)
+            settings->onnx = argument;
         else
             IG_TRY(parse_flag(&p, argument));
     }
@@ -210,6 +236,7 @@ static void print_flag(const flag *f) {
 void ig_print_help(void) {
     puts("Usage: ingot --onnx=FILE [options]        build an engine, and time it\n"
          "       ingot --loadEngine=FILE [options]  time a saved engine\n"
+         "       ingot compare FILE [options]       find where an engine strays from its model\n"
          "       ingot verify [options] FOLDER...   run folders in ONNX's test layout\n\n"
          "SHAPES is name:1x3x224x224,... and FILES is name:path,... A name may hold one *.");
     for (const flag *f = flags; f < flags + IG_COUNT_OF(flags); f++) {

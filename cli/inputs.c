@@ -2,14 +2,13 @@
 #include "command.h"
 #include "console.h"
 
-static const char *input_names(const ig_job *job) {
+const char *ig_port_names(const ig_job *job, const ig_port *(*port)(const ig_engine *, size_t)) {
     enum { MOST_SHOWN = 20 };
-    size_t count = ig_engine_input_count(job->engine);
-    const char *names = count ? "" : " none";
-    for (size_t i = 0; i < count && i < MOST_SHOWN; i++)
+    const char *names = port(job->engine, 0) ? "" : " none";
+    for (size_t i = 0; i < MOST_SHOWN && port(job->engine, i); i++)
         names = ig_format(job->arena, "%s%s '%s'", names, i ? "," : "",
-                          ig_port_name(ig_engine_input(job->engine, i)));
-    return count > MOST_SHOWN ? ig_format(job->arena, "%s, ...", names) : names;
+                          ig_port_name(port(job->engine, i)));
+    return port(job->engine, MOST_SHOWN) ? ig_format(job->arena, "%s, ...", names) : names;
 }
 
 static ig_status check_names(const ig_job *job, const char *flag, const ig_named_list *list) {
@@ -20,7 +19,7 @@ static ig_status check_names(const ig_job *job, const char *flag, const ig_named
                                       ig_port_name(ig_engine_input(job->engine, input)));
         if (!matched)
             return ig_fail(IG_BAD_ARGUMENT, "%s: there is no input '%s'; the inputs are%s", flag,
-                           list->items[i].name, input_names(job));
+                           list->items[i].name, ig_port_names(job, ig_engine_input));
     }
     return IG_OK;
 }

@@ -41,6 +41,14 @@ static ig_status cannot_write(const char *path) {
     return ig_fail(IG_IO_ERROR, "cannot write %s: %s", path, strerror(errno));
 }
 
+ig_status ig_print_json(json_t *value) {
+    if (!value) return ig_no_memory();
+    bool failed = json_dumpf(value, stdout, JSON_INDENT(1) | JSON_ENSURE_ASCII) || puts("") < 0;
+    ig_status status = failed ? cannot_write("to standard output") : IG_OK;
+    json_decref(value);
+    return status;
+}
+
 ig_status ig_write_json(const char *path, json_t *value) {
     if (!value) return ig_no_memory();
     ig_status status = json_dump_file(value, path, JSON_INDENT(1)) ? cannot_write(path) : IG_OK;

@@ -16,7 +16,8 @@ json_t *ig_json_text(const char *text);
 typedef json_t *(*ig_json_item_fn)(const void *source, size_t index);
 
 json_t *ig_json_array(const void *source, size_t count, ig_json_item_fn item);
-/* Consumes the value. */
+/* These two consume the value. */
+ig_status ig_print_json(json_t *value);
 ig_status ig_write_json(const char *path, json_t *value);
 /* Writes an array with an item to a line, holding only one of them at a time. */
 ig_status ig_write_json_array(const char *path, const void *source, size_t count,

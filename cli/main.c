@@ -15,12 +15,13 @@ typedef struct program {
 } program;
 
 static void print_banner(const program *p, const char *state) {
-    printf("&&&& %s ingot [ingot v%s] #", state, ig_version());
+    FILE *stream = ig_info_stream();
+    fprintf(stream, "&&&& %s ingot [ingot v%s] #", state, ig_version());
     for (int i = 0; i < p->argc; i++) {
-        putchar(' ');
-        ig_print_text(stdout, p->argv[i], strlen(p->argv[i]));
+        putc(' ', stream);
+        ig_print_text(stream, p->argv[i], strlen(p->argv[i]));
     }
-    putchar('\n');
+    putc('\n', stream);
 }
 
 static ig_status run(ig_arena *arena, const ig_settings *settings) {
@@ -47,6 +48,7 @@ static ig_status dispatch(void *argument) {
     program *p = argument;
     for (size_t i = 0; i < p->settings.notes.count; i++) ig_info("%s", p->settings.notes.items[i]);
     if (p->settings.command == IG_VERIFY_COMMAND) return ig_verify(&p->arena, &p->settings);
+    if (p->settings.command == IG_COMPARE_COMMAND) return ig_compare(&p->arena, &p->settings);
     if (p->argc > 1) return run(&p->arena, &p->settings);
     ig_print_help();
     return IG_OK;
@@ -62,6 +64,7 @@ static bool execute(program *p) {
         printf("ingot %s\n", ig_version());
         return true;
     }
+    if (p->settings.json) ig_reserve_stdout();
     print_banner(p, "RUNNING");
     if (!status) status = ig_protect(dispatch, p);
     bool passed = !status;

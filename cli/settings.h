@@ -16,7 +16,7 @@ typedef IG_LIST(ig_named) ig_named_list;
 typedef IG_LIST(const char *) ig_text_list;
 typedef IG_LIST(double) ig_number_list;
 
-typedef enum ig_command { IG_RUN_COMMAND, IG_VERIFY_COMMAND } ig_command;
+typedef enum ig_command { IG_RUN_COMMAND, IG_VERIFY_COMMAND, IG_COMPARE_COMMAND } ig_command;
 enum { IG_SHAPE_ROLES = IG_SHAPE_MAX + 1 };
 
 typedef struct ig_settings {
@@ -47,6 +47,10 @@ typedef struct ig_settings {
     ig_number_list percentiles;
     bool dump_output, dump_raw, dump_profile, dump_layers;
     const char *export_output, *export_times, *export_profile, *export_layers;
+
+    ig_named_list outputs; /* of `compare`, like the rest */
+    double tolerance;
+    bool speed, json;
 } ig_settings;
 
 /* flags.c */

@@ -120,6 +120,7 @@ static PyMethodDef methods[] = {
     {"run", ig_py_run, METH_O, "Runs on a dict of inputs, and returns the list of outputs."},
     {"run_on_device", ig_py_run_on_device, METH_VARARGS,
      "Runs, and leaves the outputs on the GPU."},
+    {"compare", ig_py_compare, METH_VARARGS, "Runs beside the model as written."},
     {"save", save, METH_VARARGS, "Writes an engine file."},
     {"inputs", inputs, METH_NOARGS, "Lists (name, element type, shape, sequence, optional)."},
     {"outputs", outputs, METH_NOARGS, "Lists (name, element type, shape, sequence, optional)."},

@@ -38,6 +38,10 @@ bool ig_py_refuse(const char *format, ...);
 /* None for NULL. Bytes that are not UTF-8 become escapes. */
 PyObject *ig_py_text(const char *text);
 
+/* compare.c */
+
+PyObject *ig_py_compare(PyObject *self, PyObject *arguments);
+
 /* engine.c */
 
 bool ig_py_add_engine_type(PyObject *module);
@@ -67,6 +71,8 @@ PyObject *ig_py_weights(PyObject *self, PyObject *unused);
 /* run.c */
 
 bool ig_py_set_up_interrupts(void);
+/* `feeds` is a dict. The list `held` keeps the inputs' data alive. */
+bool ig_py_bind_feeds(ig_py_engine *engine, ig_context *context, PyObject *feeds, PyObject *held);
 PyObject *ig_py_run(PyObject *self, PyObject *feeds);
 PyObject *ig_py_run_on_device(PyObject *self, PyObject *arguments);
 

@@ -175,6 +175,11 @@ static bool bind_inputs(const run *r, PyObject *feeds) {
     return true;
 }
 
+bool ig_py_bind_feeds(ig_py_engine *engine, ig_context *context, PyObject *feeds, PyObject *held) {
+    run r = {engine, context, held, .stream = DEFAULT_STREAM};
+    return check_names(engine, feeds) && bind_inputs(&r, feeds);
+}
+
 /* ---- Outputs ---- */
 
 /* Has the run write into a new array if the output's shape is known already; else gives None. */

@@ -5,6 +5,7 @@
 """
 
 from . import _native, _nvrtc, backend
+from ._compare import Comparison, Finding, compare
 from ._device import DeviceArray
 from ._engine import Engine, Layer, Port, build, load_plugin, refit
 from ._errors import (
@@ -30,11 +31,13 @@ _nvrtc.announce()
 __version__ = _native.version
 __all__ = [
     "ArgumentError",
+    "Comparison",
     "DeviceArray",
     "Engine",
     "EngineError",
     "Error",
     "FileError",
+    "Finding",
     "GraphOptimizationLevel",
     "InferenceSession",
     "Layer",
@@ -46,6 +49,7 @@ __all__ = [
     "UnsupportedError",
     "backend",
     "build",
+    "compare",
     "get_available_providers",
     "get_device",
     "load_plugin",
