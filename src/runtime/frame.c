@@ -4,6 +4,7 @@
 #include <limits.h>
 
 #include "graph/infer.h"
+#include "runtime/branches.h"
 #include "runtime/device.h"
 
 /* An early result stays in memory until the shapes change, so it must be small. */
@@ -195,6 +196,7 @@ ig_status ig_prepare_frame(ig_frame *frame, const ig_tensor *const *inputs) {
     ig_find_views(frame);
     for (int i = 0; i < plan->step_count; i++)
         if (frame->jobs[i].timing == IG_PLANNED) ig_prepare_kernel(&frame->jobs[i], &frame->state);
+    ig_find_forks(frame);
     IG_TRY(ig_lay_out_memory(frame));
     if (frame->device) ig_find_segments(frame);
     frame->prepared = true;

@@ -40,6 +40,12 @@ typedef struct ig_runner {
 
 typedef enum ig_timing { IG_EARLY, IG_PLANNED, IG_LATE } ig_timing;
 
+/* Of memory that only one branch of a fork uses: see runtime/branches.h. */
+typedef struct ig_branch_lifetime {
+    int branch; /* counted from 1; 0 for any other memory */
+    int born, dies;
+} ig_branch_lifetime;
+
 /* One value. */
 typedef struct ig_slot {
     ig_tensor tensor;
@@ -50,7 +56,8 @@ typedef struct ig_slot {
     size_t offset;          /* bytes into the parent, or into the frame's memory if it has none */
     void *home;             /* the address of that offset in the frame's memory */
     int born, dies;         /* the steps between which that memory is in use */
-    ig_block *block;        /* a late value's memory */
+    ig_branch_lifetime in_branch; /* within those steps, as its own branch sees it */
+    ig_block *block;              /* a late value's memory */
 } ig_slot;
 
 /* One step. */
@@ -58,8 +65,10 @@ typedef struct ig_job {
     const ig_step *step;
     ig_frame *frame;
     ig_timing timing;
-    bool idle;        /* at these shapes there is nothing to do while running */
-    ig_launch launch; /* with no tactic when the reference kernel runs */
+    bool idle;            /* at these shapes there is nothing to do while running */
+    ig_launch launch;     /* with no tactic when the reference kernel runs */
+    struct ig_fork *fork; /* that it is a step of, or NULL */
+    int branch, next_in_branch;
     uint32_t repeats;
     ig_frame **bodies;
     /* A late step remembers its inputs, so that it is prepared again only when they change. */

@@ -1,4 +1,5 @@
 /* The memory plan: values whose lifetimes do not overlap share addresses. */
+#include "runtime/branches.h"
 #include "runtime/device.h"
 #include "runtime/offsets.h"
 
@@ -78,6 +79,8 @@ ig_status ig_lay_out_memory(ig_frame *frame) {
     slot_list values = {0}, roots[IG_DEVICE + 1] = {0};
     ig_arena_reset(&frame->scratch);
     find_lifetimes(frame, &values, roots);
+    for (size_t i = 0; i < roots[IG_HOST].count; i++)
+        ig_widen_lifetime(frame, roots[IG_HOST].items[i]);
     size_t total = place_all(&frame->scratch, &roots[IG_HOST], IG_ALIGNMENT);
     settle_all(&roots[IG_HOST], ig_buffer_reserve(&frame->memory, total, &frame->runner->budget));
     if (frame->device) IG_TRY(lay_out_on_device(frame, &roots[IG_DEVICE]));

@@ -11,6 +11,7 @@ enum { BYTES_PER_PAIR = 64 };
 typedef struct extent {
     size_t offset, size;
     int born, dies;
+    ig_branch_lifetime in_branch;
     size_t root; /* its index */
 } extent;
 
@@ -18,12 +19,17 @@ static size_t end_of(const extent *e) {
     return e->offset + e->size;
 }
 
+static bool coexist(const extent *a, const extent *b) {
+    if (a->born >= b->dies || b->born >= a->dies) return false;
+    const ig_branch_lifetime *x = &a->in_branch, *y = &b->in_branch;
+    return !x->branch || x->branch != y->branch || (x->born < y->dies && y->born < x->dies);
+}
+
 /* Puts `e` in the lowest gap among `placed`, which are sorted by offset, and adds it to them. */
 static void place(extent *e, extent **placed, size_t count) {
     e->offset = 0;
     for (size_t i = 0; i < count && placed[i]->offset < end_of(e); i++)
-        if (placed[i]->born < e->dies && e->born < placed[i]->dies && end_of(placed[i]) > e->offset)
-            e->offset = end_of(placed[i]);
+        if (coexist(placed[i], e) && end_of(placed[i]) > e->offset) e->offset = end_of(placed[i]);
     if (end_of(e) > SIZE_MAX / 4) ig_out_of_memory(end_of(e));
     for (; count && placed[count - 1]->offset > e->offset; count--)
         placed[count] = placed[count - 1];
@@ -65,8 +71,11 @@ size_t ig_assign_offsets(ig_arena *scratch, ig_slot *const *roots, size_t count,
     extent *extents = IG_NEW(scratch, extent, count), **placed = IG_NEW(scratch, extent *, count);
     for (size_t i = 0; i < count; i++) {
         int64_t size = ig_round_up((int64_t)ig_tensor_bytes(&roots[i]->tensor), alignment);
-        extents[i] = (extent){
-            .size = (size_t)size, .born = roots[i]->born, .dies = roots[i]->dies, .root = i};
+        extents[i] = (extent){.size = (size_t)size,
+                              .born = roots[i]->born,
+                              .dies = roots[i]->dies,
+                              .in_branch = roots[i]->in_branch,
+                              .root = i};
     }
     place_by_birth(extents, count, placed);
     size_t span = span_of(extents, count);

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/os.h"
+#include "runtime/branches.h"
 #include "runtime/device.h"
 #include "runtime/work.h"
 
@@ -132,10 +133,16 @@ ig_status ig_run_steps(ig_frame *frame, int first, int end) {
         ig_job *job = &frame->jobs[i];
         if (!ig_job_has_work(job)) continue;
         IG_TRY(check_cancelled(frame->runner));
-        if (frame->tallies)
+        if (frame->tallies) {
             IG_TRY(time_job(job, &frame->tallies[i]));
-        else
-            IG_TRY(frame->runner->tally ? ig_run_tallied(job) : ig_run_job(job));
+        } else if (frame->runner->tally) {
+            IG_TRY(ig_run_tallied(job));
+        } else if (job->fork) {
+            IG_TRY(ig_run_fork(frame, job->fork));
+            i = job->fork->end - 1;
+        } else {
+            IG_TRY(ig_run_job(job));
+        }
     }
     return check_cancelled(frame->runner);
 }

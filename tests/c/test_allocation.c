@@ -7,7 +7,9 @@
 #include <unistd.h>
 
 #include "support/check.h"
+#include "tools/handles.h"
 #include "tools/test_case.h"
+#include "tools/values.h"
 
 static atomic_long allocations, live, failing_allocation = -1;
 
@@ -136,6 +138,34 @@ static void repeat_runs_allocate_nothing_and_survive_failure(void **state) {
     ig_engine_free(engine);
 }
 
+/* Enough runs for branches to be tried both ways. */
+static void repeat_runs_allocate_nothing(void **state) {
+    ig_arena arena = {0};
+    ig_options **options = ig_options_slot(&arena);
+    ig_engine **engine = ig_engine_slot(&arena);
+    ig_context **context = ig_context_slot(&arena);
+    assert_ok(ig_options_create(options));
+    assert_ok(ig_options_set_optimization_level(*options, 0));
+    assert_ok(ig_options_set_threads(*options, 2));
+    assert_ok(ig_engine_build_file(ig_case_model(&arena, *state), *options, engine));
+    assert_ok(ig_context_create(*engine, context));
+    for (size_t i = 0; i < ig_engine_input_count(*engine); i++) {
+        const char *name,
+            *path = ig_format(&arena, "%s/test_data_set_0/input_%zu.pb", (char *)*state, i);
+        const ig_tensor *value;
+        assert_ok(ig_read_pb_file(&arena, path, ig_engine_input(*engine, i), &name, &value));
+        assert_ok(ig_bind_input(*context, i, value));
+    }
+    assert_ok(ig_context_run(*context));
+    allocations = 0;
+    for (int run = 0; run < 8; run++) assert_ok(ig_context_run(*context));
+    assert_int_equal(allocations, 0);
+    ig_arena_free(&arena);
+}
+
+#define REPEATING(folder)                                                                          \
+    { "repeating " folder, repeat_runs_allocate_nothing, NULL, NULL, "tests/models/" folder }
+
 #define FAILING(folder)                                                                            \
     {                                                                                              \
         folder, each_failure_is_an_error_and_leaks_nothing, NULL, stop_failing,                    \
@@ -152,6 +182,15 @@ int main(void) {
         FAILING("reports/nested_outer_scope"),
         FAILING("reports/reshape_allowzero"),
         FAILING("reports/sequence_in_loop"),
+        REPEATING("cases/hrnet_opset11"),
+        REPEATING("cases/u2net"),
+        REPEATING("cases/yolox_opset11"),
+        REPEATING("cases/tf_lstm_fused"),
+        REPEATING("reports/attention_mask_holes"),
+        REPEATING("reports/if_branch_shapes"),
+        REPEATING("reports/nms_variable_count"),
+        REPEATING("reports/sequence_in_loop"),
+        REPEATING("reports/topk_runtime_k"),
         cmocka_unit_test_teardown(repeat_runs_allocate_nothing_and_survive_failure, stop_failing),
     };
     /* What the first search for a driver finds is kept until the process ends. */

@@ -47,10 +47,27 @@ static void large_frames_waste_no_gap(void **state) {
     assert_int_equal(checked_span(slots, IG_COUNT_OF(slots)), 10 * MIB);
 }
 
+static void a_branch_reuses_only_its_own_memory(void **state) {
+    (void)state;
+    static const ig_branch_lifetime lifetimes[] = {{1, 0, 2}, {1, 1, 3}, {1, 2, 4}, {2, 4, 6}};
+    ig_arena scratch = {0};
+    ig_slot slots[4], *roots[4];
+    for (int i = 0; i < 4; i++) {
+        slots[i] = value(64, 0, 6);
+        slots[i].in_branch = lifetimes[i];
+        roots[i] = &slots[i];
+    }
+    assert_int_equal(ig_assign_offsets(&scratch, roots, 4, IG_ALIGNMENT), 3 * 64);
+    assert_int_equal(slots[2].offset, slots[0].offset);
+    assert_int_equal(slots[3].offset, 2 * 64);
+    ig_arena_free(&scratch);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(live_values_never_overlap),
         cmocka_unit_test(large_frames_waste_no_gap),
+        cmocka_unit_test(a_branch_reuses_only_its_own_memory),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,4 +1,4 @@
-/* The timing cache's documented format, limits on a layer's threads, and counts of work. */
+/* The timing cache's documented format, the use of threads, and counts of work. */
 #include <ingot/profile.h>
 #include <ingot/tuning.h>
 #include <stdlib.h>
@@ -165,12 +165,26 @@ static void a_profiled_run_counts_the_bodies_of_loops(void **state) {
     assert_true(ig_context_layer_reference_ms(context, loop) < ig_context_layer_ms(context, loop));
 }
 
+static int steps_in_forks(fixture *f, int threads) {
+    const ig_engine *engine = build(f, "tests/models/cases/hrnet_opset11/model.onnx", 0, threads);
+    const ig_frame *frame = bind(f, engine, 4, (int64_t[]){32, 3, 64, 64})->frame;
+    int count = 0;
+    for (int i = 0; i < frame->plan->step_count; i++) count += frame->jobs[i].fork != NULL;
+    return count;
+}
+
+static void parallel_branches_are_found(void **state) {
+    assert_true(steps_in_forks(*state, 2) >= 4);
+    assert_int_equal(steps_in_forks(*state, 1), 0);
+}
+
 #define WITH_PATH(test) cmocka_unit_test_setup_teardown(test, make_path, remove_path)
 
 int main(void) {
     const struct CMUnitTest tests[] = {
         WITH_PATH(level_0_follows_the_cache),
         WITH_PATH(what_a_later_release_wrote_is_kept),
+        WITH_PATH(parallel_branches_are_found),
         WITH_PATH(work_is_counted_at_the_prepared_shapes),
         WITH_PATH(a_profiled_run_counts_the_bodies_of_loops),
     };
