@@ -13,8 +13,12 @@ IG_INLINE ig_sums ig_add_quads(ig_sums sums, ig_bvec w, ig_bvec x) {
 
 /* In assembly, so that the compiler uses the extension nowhere else. */
 IG_INLINE ig_sums ig_dot_quads(ig_sums sums, ig_bvec w, ig_bvec x) {
-    __asm__(".arch_extension dotprod\n\tsdot %0.4s, %1.16b, %2.16b" : "+w"(sums) : "w"(w), "w"(x));
+#ifdef __ARM_FEATURE_DOTPROD
+    return (ig_sums)vdotq_s32((int32x4_t)sums, (int8x16_t)w, (int8x16_t)x);
+#else
+    __asm__(".arch armv8.2-a+dotprod\n\tsdot %0.4s, %1.16b, %2.16b" : "+w"(sums) : "w"(w), "w"(x));
     return sums;
+#endif
 }
 
 IG_INLINE ig_sums ig_add_pairs(ig_sums sums, ig_svec a, ig_svec b) {

@@ -75,6 +75,10 @@ IG_INLINE void run_rows(const ig_multiplier multiplier, ig_qtile *t) {
     for (int64_t row = 0; row < t->rows; row++) run_panels(multiplier, 1, t, row);
 }
 
+/* Clang's assembler takes its extensions from the function. */
+#if defined(__clang__) && defined(IG_ISA_NEON)
+__attribute__((target("dotprod")))
+#endif
 void ig_multiply_tile(ig_qtile *t) {
     switch (t->multiplier) {
     case IG_BY_QUADS: run_rows(IG_BY_QUADS, t); break;
