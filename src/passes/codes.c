@@ -96,6 +96,15 @@ static void make_unsigned_at_source(ig_patch *p, ig_node *node) {
                          ig_patch_conversion(p, IG_P_QUANTIZE, source->in[0], coding));
 }
 
+/* PyTorch's attention has Where(IsNaN(weights), 0, weights), and no code stands for NaN. */
+static void drop_nan_guard(ig_patch *p, ig_node *where) {
+    const ig_node *is_nan = ig_made_by(where->in[0], "IsNaN");
+    ig_value *x = where->in[2];
+    if (is_nan && is_nan->in[0] == x && ig_is_conversion(x->producer, IG_P_DEQUANTIZE, NULL) &&
+        ig_same_shape(ig_type_at(x), ig_type_at(where->out[0])))
+        ig_patch_replace(p, where->out[0], x);
+}
+
 /* ---- Constants ---- */
 
 /* A table stays in 8 bits, and only the rows that are looked up are dequantized. */
@@ -132,6 +141,7 @@ const ig_rule ig_code_rules[] = {
     {"quantize", "QuantizeLinear", lower_quantize},
     {"dequantize", "DequantizeLinear", lower_dequantize},
     {"unsigned-codes", "ingot.Elementwise", make_unsigned_at_source},
+    {"needless-nan-guard", "Where", drop_nan_guard},
     {"gathered-codes", "Gather", gather_codes},
     {"dequantized-operand", "DequantizeLinear", dequantize_operand},
     {0},

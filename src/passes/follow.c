@@ -250,6 +250,7 @@ static bool can_take_epilogue(const ig_value *value) {
 
 /* Whether the Reshape vanishes once its readers have followed it, and leaves one program. */
 static bool is_only_in_the_way(const ig_node *reshape) {
+    if (reshape->in[0]->use_count + reshape->out[0]->use_count > IG_MAX_INSTRUCTIONS) return false;
     for (const ig_use *use = reshape->in[0]->uses; use; use = use->next)
         if (use->node != reshape && !ig_is_elementwise(use->node)) return false;
     return ig_has_elementwise_readers(reshape->out[0]) && can_take_epilogue(reshape->in[0]);

@@ -11,7 +11,8 @@
                 "ingot.MaxPool"
 #define PARTIAL_MOVERS "Slice Split Gather"
 
-enum { MOST_MOVES = 16 };
+/* These keep a sweep linear. */
+enum { MOST_MOVES = 16, MOST_READERS = 16 };
 
 static int moved_inputs(const ig_node *node) {
     return ig_is_op(node, "Concat") ? node->in_count : 1;
@@ -58,6 +59,7 @@ bool ig_is_coded(const ig_value *value, ig_coding *coding) {
 
 /* Whether the float32 value is likely to vanish, once all its readers have been moved. */
 static bool only_leads_to_codes(const ig_value *value) {
+    if (value->use_count > MOST_READERS) return false;
     for (const ig_use *use = value->uses; use; use = use->next)
         if (!ig_is_conversion(use->node, IG_P_QUANTIZE, NULL) &&
             !ig_is_any(use->node, "Concat MaxPool ingot.MaxPool"))

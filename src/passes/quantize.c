@@ -152,9 +152,11 @@ static double conversion_seconds(const ig_value *value, bool for_device) {
 
 /* After an 8-bit layer, the input's codes cost nothing, and it is a wide layer that leaves the next
  * one a conversion to pay for. */
-static bool is_faster(const ig_pass_options *options, const ig_node *narrow, const ig_node *wide) {
+static bool is_preferred(const ig_pass_options *options, const ig_node *narrow, const ig_node *wide) {
     double cost = options->layer_cost(options->cost_context, narrow);
     double rival = options->layer_cost(options->cost_context, wide);
+    ig_leeway leeway = ig_leeway_of(options->policy, wide);
+    if (leeway.demanded && ig_dtype_in(IG_INT8, leeway.types)) return cost < INFINITY;
     if (ig_attr_int(narrow, "dynamic")) return cost < rival;
     if (comes_from_quantized_layer(wide->in[0], true, &(int){MOST_STEPS_BACK}))
         return cost < rival + conversion_seconds(wide->out[0], options->for_device);
@@ -175,7 +177,7 @@ static void propose_int8(ig_patch *p, const ig_node *layer, const ig_int8_layer 
     if (!round_weights(p->graph->arena, weights, &l, &w)) return;
     ig_node *node = ig_patch_quantized_layer(p, layer, layer->in[0], dynamic, coding, &w);
     ig_value *result = ig_patch_infer(p, node);
-    if (p->abandoned || !is_faster(p->options, node, layer)) return;
+    if (p->abandoned || !is_preferred(p->options, node, layer)) return;
     if (entry->input_means.count &&
         ig_dim_is(ig_dim_at(layer->in[0], -1), (int64_t)entry->input_means.count))
         ig_set_input(node, 2, corrected_bias(p, layer, weights, &l, &w, entry->input_means.items));

@@ -226,6 +226,14 @@ def test_attention_whose_weights_are_read_stays_apart():
     assert "Softmax" in quantized_work(n.model(TOKENS, *attention(n, lambda scores: scores)))
 
 
+@pytest.mark.parametrize("scale", [0.031, np.inf])
+def test_a_guard_against_nan_stays_if_the_scale_can_make_one(scale):
+    n = Network()
+    x = n.rounded("x", scale)
+    y = n.op("Add", n.op("Where", n.op("IsNaN", x), n.constant(2), x), "x")
+    assert quantized_work(n.model(TOKENS, y)) == ["Elementwise"]
+
+
 def test_programs_reach_a_product_across_reshapes():
     n = Network()
     x = n.rounded("x")
