@@ -38,8 +38,8 @@ typedef struct ig_launch {
 /* One way to run an operator. Its results must not depend on the number of threads.
  *
  * It never runs when all outputs are empty; and if it packs nothing, the reference kernel stands
- * in for it when any input but the operator's value_inputs is empty. On a device nothing can stand
- * in, so there it copes with empty inputs itself. */
+ * in for it when any input but value_inputs and empty_inputs is empty. On a device nothing can
+ * stand in, so there it copes with empty inputs itself. */
 struct ig_tactic {
     const char *name;   /* unique in its back end, and stored in plans */
     const char *op;     /* the operator that it runs; NULL is any plugin's */
@@ -51,8 +51,9 @@ struct ig_tactic {
     uint32_t packed_inputs;
     /* Small inputs that it reads on the host, besides the operator's value_inputs. */
     uint32_t host_inputs;
-    int least_version; /* of the back end */
-    bool uses_tf32;    /* rounds float32 operands to 10 bits, which the user may forbid */
+    uint32_t empty_inputs; /* those that it copes with, when they have no elements */
+    int least_version;     /* of the back end */
+    bool uses_tf32;        /* rounds float32 operands to 10 bits, which the user may forbid */
     /* If set, it packs its input `rounded_input` as this type, which the builder has to allow. */
     ig_dtype weight_type;
     int rounded_input;

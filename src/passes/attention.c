@@ -203,6 +203,33 @@ static void absorb_scale(ig_patch *p, ig_node *node) {
     ig_patch_replace(p, node->out[0], ig_patch_infer(p, copy));
 }
 
+/* Swin adds its mask to scores whose batch is split into images and windows. This merges the two in
+ * the mask instead. */
+static void unsplit_windows(ig_patch *p, ig_node *outer) {
+    const ig_node *add = ig_private_producer(outer->in[0], "Add");
+    ig_value *result = outer->out[0];
+    if (!add || ig_rank_of(result) != 4 || ig_rank_of(add->out[0]) != 5) return;
+    if (result->use_count != 1 || !ig_is_op(result->uses->node, "Softmax")) return;
+    int side = !ig_private_producer(add->in[0], "Reshape");
+    const ig_node *inner = ig_private_producer(add->in[side], "Reshape");
+    const ig_type *split = ig_type_at(add->out[0]);
+    if (!inner || !ig_same_shape(ig_type_at(inner->in[0]), ig_type_at(result)) ||
+        !ig_same_shape(ig_type_at(inner->out[0]), split))
+        return;
+    for (int i = 1; i < 4; i++)
+        if (!ig_dim_same(split->dim[i + 1], ig_dim_at(result, i))) return;
+    ig_dim one = ig_dim_of(1), batch[] = {split->dim[0], split->dim[1], one, one, one};
+    ig_type vector = ig_tensor_type(IG_INT64, 1, (ig_dim[]){ig_dim_of(5)});
+    ig_value *shape = ig_patch_dims(p, &vector, batch);
+    if (!shape) return;
+    ig_value *mask = ig_patch_op(p, "Expand", IG_VALUES(add->in[!side], shape));
+    if (p->abandoned) return;
+    ig_type merged = *ig_type_at(result);
+    for (int i = 1; i < 4; i++) merged.dim[i] = ig_dim_at(mask, i + 1);
+    mask = ig_patch_reshape(p, mask, &merged);
+    ig_patch_replace(p, result, ig_patch_op(p, "Add", IG_VALUES(inner->in[0], mask)));
+}
+
 /* ---- With roundings between the products ---- */
 
 /* The elementwise nodes that lead from one node's result to a value. */
@@ -270,6 +297,7 @@ static void recognise_rounded_attention(ig_patch *p, ig_node *root) {
 }
 
 const ig_rule ig_attention_rules[] = {
+    {"window-mask", "Reshape", unsplit_windows},
     {"attention", "MatMul", recognise_attention},
     {"rounded-attention", "MatMul", recognise_rounded_attention},
     {"attention-scale", "ingot.Attention", absorb_scale},

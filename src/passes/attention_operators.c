@@ -29,21 +29,18 @@ static bool is_plain_attention(const ig_node *node) {
            (precision == IG_UNDEFINED || precision == IG_FLOAT32);
 }
 
-/* An input as [batch, length, heads, size]. */
-static ig_value *heads_inside(ig_patch *p, const ig_node *node, int input) {
-    ig_value *x = node->in[input];
+/* An operand of rank 4, or of rank 3 with that many heads, as [batch, length, heads, size]. */
+static ig_value *heads_inside(ig_patch *p, ig_value *x, int64_t count) {
     ig_axes swap = ig_moving_perm(4, 2, 1);
     if (ig_rank_of(x) == 4) return ig_patch_transpose(p, x, &swap);
-    ig_dim heads = ig_dim_of(ig_attr_int(node, input == Q ? "q_num_heads" : "kv_num_heads"));
-    ig_dim size = ig_dim_div(ig_dim_at(x, 2), heads);
+    ig_dim heads = ig_dim_of(count), size = ig_dim_div(ig_dim_at(x, 2), heads);
     return ig_patch_reshape(
         p, x, &(ig_type){.rank = 4, .dim = {ig_dim_at(x, 0), ig_dim_at(x, 1), heads, size}});
 }
 
-/* K or V after those of the past, as `heads_inside` gives them. The cache has its heads outside. */
-static ig_value *with_past(ig_patch *p, const ig_node *node, int input) {
-    ig_value *x = heads_inside(p, node, input), *past = ig_input(node, PAST_KEY + input - K);
-    ig_value *present = read_output(node, PRESENT_KEY + input - K);
+/* Keys or values with their heads inside, after those of `past`, which like `present` may be NULL
+ * and has its heads outside. */
+static ig_value *with_past(ig_patch *p, ig_value *x, ig_value *past, ig_value *present) {
     if (!past && !present) return x;
     ig_axes swap = ig_moving_perm(4, 2, 1);
     ig_value *cache = ig_patch_transpose(p, x, &swap);
@@ -54,6 +51,12 @@ static ig_value *with_past(ig_patch *p, const ig_node *node, int input) {
     }
     if (present) ig_patch_replace(p, present, cache);
     return past ? ig_patch_transpose(p, cache, &swap) : x;
+}
+
+static ig_value *cached_operand(ig_patch *p, const ig_node *node, int input) {
+    ig_value *x = heads_inside(p, node->in[input], ig_attr_int(node, "kv_num_heads"));
+    return with_past(p, x, ig_input(node, PAST_KEY + input - K),
+                     read_output(node, PRESENT_KEY + input - K));
 }
 
 /* [batch, length, heads * size], in which each of x's heads is repeated as often as it takes. */
@@ -89,6 +92,14 @@ static ig_value *positions(ig_patch *p, const ig_value *x) {
     return ig_patch_op(p, "Range", IG_VALUES(zero, length, one));
 }
 
+/* Hides from each query the keys after its own, which follows those of `past`, if there is one. */
+static ig_value *hide_later(ig_patch *p, ig_value *mask, const ig_value *q, const ig_value *k,
+                            const ig_value *past) {
+    ig_value *queries = ig_patch_unsqueeze(p, positions(p, q), 1, 1), *keys = positions(p, k);
+    if (past) queries = ig_patch_op(p, "Add", IG_VALUES(queries, size_along(p, past, 2)));
+    return hide_unless(p, ig_patch_op(p, "LessOrEqual", IG_VALUES(keys, queries)), mask);
+}
+
 /* The node's mask and causality as one additive mask of rank 4, or NULL. */
 static ig_value *additive_mask(ig_patch *p, const ig_node *node, const ig_value *q,
                                const ig_value *k) {
@@ -96,12 +107,7 @@ static ig_value *additive_mask(ig_patch *p, const ig_node *node, const ig_value 
     if (mask && ig_rank_of(mask) > 0 && !ig_dim_is(ig_dim_at(mask, -1), 1))
         p->abandoned |= !ig_assume_equal(p->graph->symbols, ig_dim_at(mask, -1), ig_dim_at(k, 1));
     if (mask && !ig_is_float32(mask)) mask = hide_unless(p, mask, NULL);
-    if (ig_attr_int(node, "is_causal")) {
-        ig_value *queries = ig_patch_unsqueeze(p, positions(p, q), 1, 1), *keys = positions(p, k);
-        const ig_value *past = ig_input(node, PAST_KEY);
-        if (past) queries = ig_patch_op(p, "Add", IG_VALUES(queries, size_along(p, past, 2)));
-        mask = hide_unless(p, ig_patch_op(p, "LessOrEqual", IG_VALUES(keys, queries)), mask);
-    }
+    if (ig_attr_int(node, "is_causal")) mask = hide_later(p, mask, q, k, ig_input(node, PAST_KEY));
     return mask && !p->abandoned ? ig_patch_unsqueeze(p, mask, 0, 4 - ig_rank_of(mask)) : NULL;
 }
 
@@ -116,8 +122,9 @@ static ig_value *zero_blind_queries(ig_patch *p, ig_value *y, ig_value *mask) {
 
 static void lower_attention(ig_patch *p, ig_node *node) {
     if (!is_plain_attention(node)) return;
-    ig_value *q = heads_inside(p, node, Q), *k = with_past(p, node, K);
-    ig_value *v = with_past(p, node, V), *result = node->out[0];
+    ig_value *q = heads_inside(p, node->in[Q], ig_attr_int(node, "q_num_heads"));
+    ig_value *k = cached_operand(p, node, K), *v = cached_operand(p, node, V);
+    ig_value *result = node->out[0];
     if (p->abandoned) return;
     ig_dim heads = ig_dim_at(q, 2), size = ig_dim_at(q, 3);
     p->abandoned = !ig_is_positive(heads) || !ig_is_positive(size);
@@ -141,17 +148,16 @@ static void lower_attention(ig_patch *p, ig_node *node) {
 
 /* ---- ONNX Runtime's MultiHeadAttention ---- */
 
-enum { BIAS = 3, PADDING, SCORE_BIAS };
+enum { BIAS = 3, PADDING, SCORE_BIAS, HEADS_PAST_KEY };
 
 static bool is_plain_multi_head(const ig_node *node) {
     for (int i = Q; i <= V; i++) {
         const ig_value *x = ig_input(node, i);
-        if (!ig_is_float32(x) || ig_rank_of(x) != 3 || !ig_is_positive(ig_dim_at(x, 2)))
-            return false;
+        if (!ig_is_float32(x)) return false;
+        bool is_cache = ig_rank_of(x) == 4 && i != Q && !ig_input(node, BIAS);
+        if ((ig_rank_of(x) != 3 && !is_cache) || !ig_is_positive(ig_dim_at(x, -1))) return false;
     }
-    for (int i = SCORE_BIAS + 1; i < node->in_count; i++)
-        if (node->in[i]) return false;
-    return ig_has_one_result(node) && !ig_attr_int(node, "unidirectional");
+    return !read_output(node, SCORES);
 }
 
 /* The bias holds those of Q, K and V, one after another. */
@@ -172,7 +178,7 @@ static ig_value *cast_to_float(ig_patch *p, ig_value *x) {
 }
 
 /* The padding is a length for each item, or a flag for each key or each pair. */
-static ig_value *padding_penalty(ig_patch *p, const ig_node *node) {
+static ig_value *padding_penalty(ig_patch *p, const ig_node *node, const ig_value *k) {
     ig_value *padding = node->in[PADDING];
     int rank = ig_rank_of(padding);
     ig_value *given = ig_patch_unsqueeze(p, cast_to_float(p, padding), 1, 4 - rank);
@@ -180,11 +186,21 @@ static ig_value *padding_penalty(ig_patch *p, const ig_node *node) {
     if (rank == 1) {
         ig_dim batch = ig_dim_at(node->in[Q], 0);
         p->abandoned |= !ig_assume_equal(p->graph->symbols, ig_dim_at(padding, 0), batch);
-        below = cast_to_float(p, positions(p, node->in[K]));
+        below = cast_to_float(p, positions(p, k));
     }
     ig_value *visible = ig_patch_op(p, "Less", IG_VALUES(below, given));
     ig_value *penalty = ig_patch_float(p, ig_attr_float(node, "mask_filter_value"));
     return ig_patch_op(p, "Where", IG_VALUES(visible, zero, penalty));
+}
+
+/* All the keys or values, as [batch, length, heads * size]. */
+static ig_value *multi_head_operand(ig_patch *p, const ig_node *node, int input) {
+    ig_value *x = with_bias(p, node, input), *past = ig_input(node, HEADS_PAST_KEY + input - K);
+    ig_value *present = read_output(node, PRESENT_KEY + input - K);
+    if (p->abandoned || (!past && !present && ig_rank_of(x) == 3)) return x;
+    int64_t heads = ig_attr_int(node, "num_heads");
+    x = with_past(p, heads_inside(p, x, heads), past, present);
+    return p->abandoned ? x : share_heads(p, x, ig_dim_of(heads));
 }
 
 static void lower_multi_head(ig_patch *p, ig_node *node) {
@@ -194,11 +210,18 @@ static void lower_multi_head(ig_patch *p, ig_node *node) {
                             .scale = ig_attr_float(node, "scale")};
     if (a.scale == 0) a.scale = 1 / sqrt((double)size);
     a.q = with_bias(p, node, Q);
-    a.keys = with_bias(p, node, K);
-    a.v = with_bias(p, node, V);
+    a.keys = multi_head_operand(p, node, K);
+    a.v = multi_head_operand(p, node, V);
+    if (p->abandoned) return;
     if (ig_input(node, PADDING)) {
-        ig_value *penalty = padding_penalty(p, node);
+        ig_value *penalty = padding_penalty(p, node, a.keys);
         a.mask = a.mask ? ig_patch_op(p, "Add", IG_VALUES(penalty, a.mask)) : penalty;
+    }
+    if (ig_attr_int(node, "unidirectional")) {
+        /* A lone query sees every key. That is the same only if it has brought just its own. */
+        ig_dim added = ig_dim_at(node->in[K], -2);
+        p->abandoned |= !ig_assume_equal(p->graph->symbols, ig_dim_at(node->in[Q], 1), added);
+        a.mask = hide_later(p, a.mask, a.q, a.keys, ig_input(node, HEADS_PAST_KEY));
     }
     ig_patch_replace(p, node->out[0], ig_patch_attention(p, &a, heads));
 }

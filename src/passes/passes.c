@@ -35,6 +35,9 @@ static const stage pattern_stages[] = {
               ig_affine_rules, ig_norm_rules, ig_selection_rules),
      .merges_repeats = true},
 };
+/* What only the host has kernels for comes between them. */
+static const stage host_patterns = {FAMILIES(SIMPLIFY, ig_rotary_rules, ig_head_rules),
+                                    .merges_repeats = true};
 static const stage fusion_stages[] = {
     {FAMILIES(SIMPLIFY, ig_trivial_transpose_rules), .merges_repeats = true},
     {FAMILIES(ig_epilogue_rules), .backward = false},
@@ -206,6 +209,7 @@ static ig_status fuse(ig_graph *g, const job *j) {
         IG_TRY(run_stages(g, code_stages, IG_COUNT_OF(code_stages), j));
     else if (j->options->layer_cost && j->options->int8.count)
         IG_TRY(quantize_float_layers(g, j));
+    if (!j->options->for_device) IG_TRY(run_stage(g, &host_patterns, j, false));
     return run_stages(g, fusion_stages, IG_COUNT_OF(fusion_stages), j);
 }
 

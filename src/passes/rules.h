@@ -27,6 +27,8 @@ extern const ig_rule ig_activation_rules[];
 extern const ig_rule ig_norm_rules[];
 extern const ig_rule ig_attention_rules[];
 extern const ig_rule ig_attention_operator_rules[];
+extern const ig_rule ig_rotary_rules[];
+extern const ig_rule ig_head_rules[];
 extern const ig_rule ig_packing_rules[];
 extern const ig_rule ig_selection_rules[];
 extern const ig_rule ig_product_rules[];
@@ -77,6 +79,11 @@ typedef struct ig_attention_parts {
 
 /* Adds the fused operator, whose operands have their heads side by side. */
 ig_value *ig_patch_attention(ig_patch *p, const ig_attention_parts *a, int64_t heads);
+
+/* ---- siblings.c ---- */
+
+/* The tensor whose columns from `*first` on are `part`: `part` itself, if it is cut from none. */
+ig_value *ig_whole_of(ig_value *part, int64_t *first);
 
 /* ---- layout.c ---- */
 

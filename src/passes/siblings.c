@@ -80,12 +80,16 @@ static void merge_products(ig_patch *p, ig_node *first) {
 
 /* ---- Attention ---- */
 
+static bool is_last_axis(const ig_node *cut, int64_t axis) {
+    return axis == -1 || axis == ig_rank_of(cut->in[0]) - 1;
+}
+
 static bool split_start(const ig_node *split, int output, int64_t *first) {
-    if (ig_axis(ig_attr_int(split, "axis"), 3) != 2) return false;
+    if (!is_last_axis(split, ig_attr_int(split, "axis"))) return false;
     for (int i = 0; i < output; i++) {
-        if (!ig_has_rank(split->out[i]) || !ig_dim_is_const(ig_dim_at(split->out[i], 2)))
+        if (!ig_has_rank(split->out[i]) || !ig_dim_is_const(ig_dim_at(split->out[i], -1)))
             return false;
-        *first += ig_dim_at(split->out[i], 2).value;
+        *first += ig_dim_at(split->out[i], -1).value;
     }
     return true;
 }
@@ -93,16 +97,15 @@ static bool split_start(const ig_node *split, int output, int64_t *first) {
 static bool slice_start(const ig_node *slice, int64_t *first) {
     int64_t axis, step = 1;
     if (ig_input(slice, 4) && !ig_constant_int(slice->in[4], &step)) return false;
-    return step == 1 && ig_constant_int(ig_input(slice, 3), &axis) && ig_axis(axis, 3) == 2 &&
+    return step == 1 && ig_constant_int(ig_input(slice, 3), &axis) && is_last_axis(slice, axis) &&
            ig_constant_int(slice->in[1], first) && *first >= 0;
 }
 
-/* The tensor whose columns from `*first` on are `part`: `part` itself, if it is cut from none. */
-static ig_value *whole_of(ig_value *part, int64_t *first) {
+ig_value *ig_whole_of(ig_value *part, int64_t *first) {
     const ig_node *cut = part->producer;
     int64_t start = 0;
-    if (!ig_is_any(cut, "Split Slice") || ig_rank_of(cut->in[0]) != 3) return part;
-    if (!ig_dim_is_const(ig_dim_at(cut->in[0], 2))) return part;
+    if (!ig_is_any(cut, "Split Slice") || ig_rank_of(cut->in[0]) < 1) return part;
+    if (!ig_dim_is_const(ig_dim_at(cut->in[0], -1))) return part;
     if (ig_is_op(cut, "Split") ? !split_start(cut, part->output_index, &start)
                                : !slice_start(cut, &start))
         return part;
@@ -118,7 +121,7 @@ static void read_in_place(ig_patch *p, ig_node *attention) {
     for (int i = 0; i < 3; i++) {
         ig_value *part = attention->in[i];
         if (!ig_has_rank(part) || !ig_is_positive(ig_dim_at(part, 2))) return;
-        wholes[i] = whole_of(part, &columns[i][0]);
+        wholes[i] = ig_whole_of(part, &columns[i][0]);
         columns[i][1] = ig_dim_at(part, 2).value;
         found |= wholes[i] != part;
     }

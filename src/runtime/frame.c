@@ -110,7 +110,7 @@ void ig_choose_kernel(ig_job *job) {
     job->idle = job->sized && !output_bytes(launch);
     for (int i = 0; on_host && i < launch->in_count; i++)
         if (launch->tactic && !launch->tactic->pack && launch->in[i] && !ig_count(launch->in[i]) &&
-            !ig_reads_value(launch->node->op, i))
+            !ig_reads_value(launch->node->op, i) && !ig_has_port(launch->tactic->empty_inputs, i))
             launch->tactic = NULL;
 }
 

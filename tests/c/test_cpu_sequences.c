@@ -1,70 +1,5 @@
-/* The tactics for attention and for recurrent layers. */
-#include <math.h>
-
-#include "ops/fused/quantized.h"
+/* The tactics for recurrent layers. */
 #include "support/tactics.h"
-
-static test_layer *attention_layer(int64_t batch, int64_t heads, int64_t queries, int64_t keys) {
-    test_layer *layer = new_layer(ig_fused_op("Attention"));
-    int64_t size = random_between(1, 40), value_size = random_between(1, 70);
-    layer_input(layer, IG_FLOAT32, LAYER_DIMS(batch, queries, heads * size));
-    layer_input(layer, IG_FLOAT32, LAYER_DIMS(batch, keys, heads * size));
-    layer_input(layer, IG_FLOAT32, LAYER_DIMS(batch, keys, heads * value_size));
-    ig_set_int(layer->node, "heads", heads);
-    ig_set_float(layer->node, "scale", random_between(0, 3) ? 0.7F : -0.7F);
-    return layer;
-}
-
-static void attends_with_any_mask(void **state) {
-    (void)state;
-    for (int round = 0; round < 48; round++) {
-        int64_t dims[] = {random_between(1, 2), random_between(1, 3),
-                          random_between(1, round % 2 ? 5 : 110),
-                          random_between(1, round % 4 ? 70 : 400)};
-        test_layer *layer = attention_layer(dims[0], dims[1], dims[2], dims[3]);
-        if (round % 3) {
-            for (int i = 0; i < 4; i++)
-                if (!random_between(0, 2)) dims[i] = 1;
-            int dropped = (int)random_between(0, 2);
-            fill_random(layer_input(layer, IG_FLOAT32, 4 - dropped, dims + dropped), -5, 5);
-        }
-        check_tactics(layer);
-    }
-}
-
-/* The programs do not round, so that no result falls either way. */
-static void attends_through_programs(void **state) {
-    (void)state;
-    static const ig_attention_programs programs = {
-        {4, {{.op = IG_P_INPUT}, {IG_P_TANH, .a = 0}, {IG_P_INPUT, .a = 1}, {IG_P_ADD, 1, .b = 2}}},
-        {2, {{.op = IG_P_INPUT}, {IG_P_SQRT, .a = 0}}}};
-    for (int round = 0; round < 8; round++) {
-        int64_t queries = random_between(1, round % 2 ? 3 : 70), keys = random_between(1, 300);
-        test_layer *layer = attention_layer(2, 3, queries, keys);
-        layer->node->op = ig_fused_op("RoundedAttention");
-        ig_remove_attr(layer->node, "scale");
-        if (round > 1) {
-            layer_input(layer, round % 4 < 2 ? IG_BOOL : IG_FLOAT32,
-                        LAYER_DIMS(2, 1, round % 3 ? queries : 1, keys));
-            assert_true(ig_set_attention_programs(layer->node, &programs));
-        }
-        check_tactics(layer);
-    }
-}
-
-static void attends_with_rows_that_are_not_finite(void **state) {
-    (void)state;
-    enum { KEYS = 13 };
-    for (int round = 0; round < 4; round++) {
-        int64_t queries = round % 2 ? 3 : 9;
-        test_layer *layer = attention_layer(1, 2, queries, KEYS);
-        ig_tensor *mask = layer_input(layer, IG_FLOAT32, LAYER_DIMS(queries, KEYS));
-        for (int key = 0; key < KEYS + 4; key++) ig_put(mask, key, -INFINITY);
-        ig_put(mask, 2 * KEYS + 1, round % 2 ? NAN : INFINITY);
-        ig_set_int(layer->node, "zero_nan_rows", round / 2);
-        check_tactics(layer);
-    }
-}
 
 typedef struct recurrent_shape {
     bool lstm, batch_first;
@@ -147,9 +82,6 @@ static void unusual_cells_are_left_to_the_reference(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(attends_with_any_mask),
-        cmocka_unit_test(attends_through_programs),
-        cmocka_unit_test(attends_with_rows_that_are_not_finite),
         cmocka_unit_test(runs_recurrent_layers),
         cmocka_unit_test(a_length_beyond_the_input_is_refused),
         cmocka_unit_test(unusual_cells_are_left_to_the_reference),

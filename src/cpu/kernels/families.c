@@ -26,6 +26,8 @@ extern const ig_tactic IG_ISA(ig_pool_tactics)[];
 extern const ig_tactic IG_ISA(ig_recurrent_tactics)[];
 extern const ig_tactic IG_ISA(ig_reduce_tactics)[];
 extern const ig_tactic IG_ISA(ig_resize_tactics)[];
+extern const ig_tactic IG_ISA(ig_group_query_tactics)[];
+extern const ig_tactic IG_ISA(ig_rotary_tactics)[];
 extern const ig_tactic IG_ISA(ig_softmax_tactics)[];
 extern const ig_tactic IG_ISA(ig_winograd_tactics)[];
 
@@ -42,5 +44,6 @@ const ig_tactic *const IG_ISA(ig_cpu_families)[] = {
     IG_ISA(ig_pool_tactics),           IG_ISA(ig_recurrent_tactics),
     IG_ISA(ig_reduce_tactics),         IG_ISA(ig_resize_tactics),
     IG_ISA(ig_softmax_tactics),        IG_ISA(ig_winograd_tactics),
-    IG_ISA(ig_fourier_tactics),        NULL,
+    IG_ISA(ig_fourier_tactics),        IG_ISA(ig_group_query_tactics),
+    IG_ISA(ig_rotary_tactics),         NULL,
 };

@@ -81,7 +81,9 @@ static bool fits(const ig_tactic *tactic, const ig_node *node) {
     for (int i = 0; i < node->in_count; i++) {
         const ig_type *type = node->in[i] ? &node->in[i]->fact.type : NULL;
         if (type && (type->rank < 0 || !ig_dtype_in(type->dtype, IG_LAYER_TYPES))) return false;
+        if (type && i <= V && type->rank != 3) return false;
     }
+    if (ig_attr_int(node, "sequence_first")) return false;
     int64_t size = known_head_size(node, Q), value_size = known_head_size(node, V);
     if (!tactic->variant[TENSOR_VARIANT]) return ig_max(size, value_size) <= MOST_LENGTH;
     return (int)node->in[Q]->fact.type.dtype == tactic->variant[TENSOR_VARIANT] &&

@@ -1,5 +1,7 @@
 /* ONNX Runtime's GroupQueryAttention: a decoder's attention, over a cache in which each batch item
  * has its own length. */
+#include "ops/contrib/group_query_attention.h"
+
 #include "ops/nn/checks.h"
 #include "ops/nn/rotary.h"
 
@@ -115,23 +117,29 @@ typedef struct step {
     double cap, sink;
 } step;
 
+ig_status ig_count_cached_tokens(const ig_tensor *const *in, int64_t *before, int64_t *after) {
+    int64_t cached = in[PAST_KEY] ? in[PAST_KEY]->dim[IG_POSITION] : 0;
+    int64_t total = ig_get_int(in[TOTAL_LENGTH], 0), added = in[QUERY]->dim[1];
+    bool is_prompt = total == added;
+    int64_t least = is_prompt ? 0 : added, most = ig_min(total, cached + added);
+    for (int64_t b = 0; b < in[QUERY]->dim[0]; b++) {
+        int64_t last = ig_get_int(in[LAST_POSITIONS], b);
+        if (last < least - 1 || last >= most)
+            return IG_INVALID("seqlens_k holds %" PRId64 ", expected %" PRId64 " to %" PRId64, last,
+                              least - 1, most - 1);
+        after[b] = last + 1;
+        before[b] = is_prompt ? 0 : after[b] - added;
+    }
+    return IG_OK;
+}
+
 static ig_status read_lengths(step *v, const ig_heads *q) {
     const ig_call *c = v->call;
-    int64_t cached = c->in[PAST_KEY] ? c->in[PAST_KEY]->dim[IG_POSITION] : 0;
     v->total = ig_get_int(c->in[TOTAL_LENGTH], 0);
     v->is_prompt = v->total == q->length;
     v->before = IG_NEW(c->scratch, int64_t, q->batch);
     v->after = IG_NEW(c->scratch, int64_t, q->batch);
-    int64_t least = v->is_prompt ? 0 : q->length, most = ig_min(v->total, cached + q->length);
-    for (int64_t b = 0; b < q->batch; b++) {
-        int64_t last = ig_get_int(c->in[LAST_POSITIONS], b);
-        if (last < least - 1 || last >= most)
-            return IG_INVALID("seqlens_k holds %" PRId64 ", expected %" PRId64 " to %" PRId64, last,
-                              least - 1, most - 1);
-        v->after[b] = last + 1;
-        v->before[b] = v->is_prompt ? 0 : v->after[b] - q->length;
-    }
-    return IG_OK;
+    return ig_count_cached_tokens(c->in, v->before, v->after);
 }
 
 static ig_status rotate(const step *v, ig_heads *x) {

@@ -1,6 +1,7 @@
-/* Fused attention over heads that lie side by side in each row. */
+/* Fused attention. */
+#include "ops/fused/attention.h"
+
 #include "ops/fused/quantized.h"
-#include "ops/nn/attention_core.h"
 #include "ops/nn/checks.h"
 
 #include <math.h>
@@ -14,36 +15,54 @@ ig_columns ig_attention_columns(const ig_node *node, int input, int64_t width) {
     return (ig_columns){pair[0], pair[1]};
 }
 
-/* The fact of the part that is read of Q, K or V. */
-static ig_status read_operand(const ig_shape_call *s, int input, ig_fact *part) {
-    static const char *const names[] = {"input Q", "input K", "input V"};
-    IG_TRY(ig_expect_rank(s->in[input], names[input], 3, 3));
-    *part = (ig_fact){.type = s->in[input]->type};
-    size_t count = ig_attr_ints(s->node, "columns").count;
+static ig_status narrow_to_columns(const ig_node *node, int input, const char *name,
+                                   ig_type *type) {
+    size_t count = ig_attr_ints(node, "columns").count;
     if (!count) return IG_OK;
     if (count != 6) return IG_INVALID("attribute 'columns' has %zu entries, expected 6", count);
-    ig_dim width = part->type.dim[2];
-    ig_columns columns = ig_attention_columns(s->node, input, width.value);
-    if (!ig_dim_is_const(width) || columns.first < 0 || columns.count < 0 ||
+    ig_dim width = type->dim[2];
+    ig_columns columns = ig_attention_columns(node, input, width.value);
+    if (type->rank != 3 || !ig_dim_is_const(width) || columns.first < 0 || columns.count < 0 ||
         columns.count > width.value - columns.first)
-        return IG_INVALID("attribute 'columns' reaches outside %s", names[input]);
-    part->type.dim[2] = ig_dim_of(columns.count);
+        return IG_INVALID("attribute 'columns' reaches outside %s", name);
+    type->dim[2] = ig_dim_of(columns.count);
     return IG_OK;
+}
+
+/* Swaps the batch and the length of a type of rank 3, if the node has them the other way round. */
+static void order_axes(const ig_node *node, ig_type *type) {
+    if (type->rank != 3 || !ig_attr_int(node, "sequence_first")) return;
+    ig_dim first = type->dim[0];
+    type->dim[0] = type->dim[1];
+    type->dim[1] = first;
+}
+
+static ig_status operand_dims(const ig_shape_call *s, int input, ig_dim *dims) {
+    static const char *const names[] = {"input Q", "input K", "input V"};
+    ig_fact part = {.type = s->in[input]->type};
+    IG_TRY(ig_expect_rank(&part, names[input], 3, 4));
+    IG_TRY(narrow_to_columns(s->node, input, names[input], &part.type));
+    order_axes(s->node, &part.type);
+    return ig_head_dims(s->node, &part, names[input], "heads", dims);
 }
 
 static ig_status attention_shape(const ig_shape_call *s) {
     int64_t heads;
-    ig_dim size;
+    ig_dim q[4], k[4], v[4];
     IG_TRY(ig_attr_count(s->node, "heads", &heads));
-    ig_fact parts[V + 1];
-    for (int i = Q; i <= V; i++) IG_TRY(read_operand(s, i, &parts[i]));
-    const ig_dim *q = parts[Q].type.dim, *k = parts[K].type.dim, *v = parts[V].type.dim;
-    IG_TRY(ig_expect_shape(&parts[K], "input K", IG_DIMS(q[0], IG_DIM_UNKNOWN, q[2])));
-    IG_TRY(ig_expect_shape(&parts[V], "input V", IG_DIMS(q[0], k[1], IG_DIM_UNKNOWN)));
-    IG_TRY(ig_divide_evenly(q[2], heads, "the last dimension of Q", &size));
-    IG_TRY(ig_divide_evenly(v[2], heads, "the last dimension of V", &size));
-    s->out[0].type = ig_tensor_type(parts[Q].type.dtype, IG_DIMS(q[0], q[1], v[2]));
-    ig_type scores = ig_tensor_type(IG_FLOAT32, IG_DIMS(q[0], ig_dim_of(heads), q[1], k[1]));
+    IG_TRY(operand_dims(s, Q, q));
+    IG_TRY(operand_dims(s, K, k));
+    IG_TRY(operand_dims(s, V, v));
+    IG_TRY(ig_expect_dim(&q[IG_HEAD], ig_dim_of(heads), "the heads of Q and attribute 'heads'"));
+    IG_TRY(ig_check_heads(q, k, v));
+    ig_dim width = s->in[V]->type.rank == 3 && !ig_find_attr(s->node, "columns")
+                       ? s->in[V]->type.dim[2]
+                       : ig_dim_mul(q[IG_HEAD], v[IG_FEATURE]);
+    s->out[0].type =
+        ig_tensor_type(s->in[Q]->type.dtype, IG_DIMS(q[IG_BATCH], q[IG_POSITION], width));
+    order_axes(s->node, &s->out[0].type);
+    ig_type scores = ig_tensor_type(
+        IG_FLOAT32, IG_DIMS(q[IG_BATCH], q[IG_HEAD], q[IG_POSITION], k[IG_POSITION]));
     return s->in[MASK] ? ig_expect_broadcasts_to(&s->in[MASK]->type, &scores, "the mask") : IG_OK;
 }
 
@@ -58,17 +77,28 @@ static void weigh_without_nan(const void *mask, ig_scores *scores) {
         if (isnan(scores->values[i])) scores->values[i] = 0;
 }
 
-static ig_heads heads_of_input(const ig_call *c, int input, int64_t heads) {
-    ig_columns columns = ig_attention_columns(c->node, input, c->in[input]->dim[2]);
-    return ig_heads_in_columns(c->in[input], columns.first, heads, columns.count / heads);
+static ig_heads heads_in(const ig_node *node, const ig_tensor *t, ig_columns columns) {
+    int64_t count = ig_attr_int(node, "heads");
+    ig_heads found = ig_heads_in_columns(t, columns.first, count, columns.count / count);
+    if (!ig_attr_int(node, "sequence_first")) return found;
+    ig_heads swapped = found;
+    swapped.batch = found.length;
+    swapped.length = found.batch;
+    swapped.batch_step = found.position_step;
+    swapped.position_step = found.batch_step;
+    return swapped;
+}
+
+ig_heads ig_attention_operand(const ig_node *node, int input, const ig_tensor *tensor) {
+    if (tensor->rank == 4) return ig_heads_of(tensor, 0);
+    return heads_in(node, tensor, ig_attention_columns(node, input, tensor->dim[2]));
 }
 
 static ig_attention operands_of(const ig_call *c) {
-    int64_t heads = ig_attr_int(c->node, "heads");
-    return (ig_attention){.q = heads_of_input(c, Q, heads),
-                          .k = heads_of_input(c, K, heads),
-                          .v = heads_of_input(c, V, heads),
-                          .y = ig_heads_of(c->out[0], heads)};
+    return (ig_attention){.q = ig_attention_operand(c->node, Q, c->in[Q]),
+                          .k = ig_attention_operand(c->node, K, c->in[K]),
+                          .v = ig_attention_operand(c->node, V, c->in[V]),
+                          .y = heads_in(c->node, c->out[0], (ig_columns){0, c->out[0]->dim[2]})};
 }
 
 static ig_status attention_reference(const ig_call *c) {
@@ -165,9 +195,10 @@ static ig_status rounded_reference(const ig_call *c) {
 /* ---- Both ---- */
 
 static double attention_arithmetic(const ig_call *c) {
-    const ig_tensor *y = c->out[0];
-    int64_t width = ig_attention_columns(c->node, Q, c->in[Q]->dim[2]).count + y->dim[2];
-    return 2 * (double)(y->dim[0] * y->dim[1]) * (double)c->in[K]->dim[1] * (double)width;
+    ig_heads q = ig_attention_operand(c->node, Q, c->in[Q]);
+    ig_heads v = ig_attention_operand(c->node, V, c->in[V]);
+    return 2 * (double)q.batch * (double)q.heads * (double)q.length * (double)v.length *
+           (double)(q.size + v.size);
 }
 
 const ig_op ig_fused_attention_ops[] = {
@@ -178,7 +209,7 @@ const ig_op ig_fused_attention_ops[] = {
      .T = IG_LAYER_TYPES,
      .U = IG_LAYER_TYPES,
      .attrs = IG_ATTRS(IG_REQUIRED("heads", IG_ATTR_INT), IG_FLOAT("scale", 1),
-                       IG_INT("zero_nan_rows", 0), IG_INTS("columns")),
+                       IG_INT("zero_nan_rows", 0), IG_INT("sequence_first", 0), IG_INTS("columns")),
      .arithmetic = attention_arithmetic,
      .shape = attention_shape,
      .reference = attention_reference},

@@ -23,13 +23,25 @@ ig_status ig_check_rotation(const ig_fact *cos, const ig_fact *sin, int rank, ig
     return IG_OK;
 }
 
+void ig_list_positions(int64_t *positions, const ig_tensor *ids, int64_t batch, int64_t length,
+                       bool from_first) {
+    for (int64_t token = 0; token < batch * length; token++)
+        positions[token] = from_first ? ig_saturating_add(ig_get_int(ids, 0), token % length)
+                                      : ig_get_int(ids, token % ig_count(ids));
+}
+
 const int64_t *ig_token_positions(ig_arena *arena, const ig_tensor *ids, const ig_heads *x,
                                   bool from_first) {
     int64_t *positions = IG_NEW(arena, int64_t, x->batch * x->length);
-    for (int64_t token = 0; token < x->batch * x->length; token++)
-        positions[token] = from_first ? ig_saturating_add(ig_get_int(ids, 0), token % x->length)
-                                      : ig_get_int(ids, token % ig_count(ids));
+    ig_list_positions(positions, ids, x->batch, x->length, from_first);
     return positions;
+}
+
+ig_status ig_check_position(const ig_tensor *cos, int64_t position) {
+    int64_t rows = ig_count_between(cos, 0, cos->rank - 1);
+    if (position >= 0 && position < rows) return IG_OK;
+    return IG_INVALID("position %" PRId64 " is outside cos_cache, which has %" PRId64 " rows",
+                      position, rows);
 }
 
 static void rotate_pairs(const ig_rotation *r, const double *cos, const double *sin, double *x) {
@@ -49,9 +61,7 @@ ig_status ig_rotate(const ig_rotation *r, const ig_heads *from, ig_heads *to, ig
     for (int64_t token = 0; token < from->batch * from->length; token++) {
         int64_t batch = token / from->length, at = token % from->length;
         int64_t row = r->positions ? r->positions[token] : token % rows;
-        if (row < 0 || row >= rows)
-            return IG_INVALID(
-                "position %" PRId64 " is outside cos_cache, which has %" PRId64 " rows", row, rows);
+        IG_TRY(ig_check_position(r->cos, row));
         ig_widen_reals(r->cos, row * width, 1, r->pairs, cos);
         ig_widen_reals(r->sin, row * width, 1, r->pairs, sin);
         for (int64_t head = 0; head < from->heads; head++) {

@@ -19,7 +19,11 @@ ig_status ig_check_rotation(const ig_fact *cos, const ig_fact *sin, int rank, ig
  * `from_first`, its first element is where each item starts. */
 const int64_t *ig_token_positions(ig_arena *arena, const ig_tensor *ids, const ig_heads *x,
                                   bool from_first);
-/* Refuses a position that the caches lack. */
+/* The same, into the caller's memory. */
+void ig_list_positions(int64_t *positions, const ig_tensor *ids, int64_t batch, int64_t length,
+                       bool from_first);
+/* These two refuse a position that the caches lack. */
+ig_status ig_check_position(const ig_tensor *cos, int64_t position);
 ig_status ig_rotate(const ig_rotation *r, const ig_heads *from, ig_heads *to, ig_arena *scratch);
 
 #endif
