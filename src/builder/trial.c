@@ -158,7 +158,7 @@ const ig_node *ig_without_epilogue(ig_arena *arena, const ig_node *node) {
     ig_node *bare = ig_duplicate(arena, node, sizeof *bare);
     bare->attrs.items = ig_duplicate(arena, bare->attrs.items, bare->attrs.count * sizeof(ig_attr));
     ig_remove_attr(bare, "program");
-    bare->in_count = (int)ig_min(bare->in_count, IG_FIRST_EXTRA);
+    bare->in_count = (int)ig_min(bare->in_count, ig_first_extra(node));
     return bare;
 }
 

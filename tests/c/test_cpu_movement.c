@@ -144,6 +144,27 @@ static void pads_and_crops(void **state) {
     check_tactics(cropped_away);
 }
 
+static void pads_by_repeating(void **state) {
+    (void)state;
+    static const char *const modes[] = {"edge", "reflect", "wrap"};
+    for (int round = 0; round < ROUNDS; round++) {
+        shape s = random_shape();
+        int64_t pads[2 * MOST_RANK];
+        for (int i = 0; i < 2 * s.rank; i++) {
+            int64_t most = s.rank < 3 ? 20 : 2;
+            pads[i] = random_between(0, 1) * random_between(-(s.dim[i % s.rank] - 1) / 2, most);
+        }
+        test_layer *layer = layer_of("Pad", &s);
+        layer_ints(layer, 2 * s.rank, pads);
+        ig_set_string(layer->node, "mode", modes[round % 3]);
+        check_tactics(layer);
+    }
+    test_layer *cropped_away = layer_of("Pad", &(shape){IG_FLOAT32, 2, {3, 4}});
+    layer_ints(cropped_away, LAYER_DIMS(1, -4, 0, 6));
+    ig_set_string(cropped_away->node, "mode", "edge");
+    check_tactics_fail(cropped_away, "nothing to repeat: axis 1");
+}
+
 static void moves_blocks_between_depth_and_space(void **state) {
     (void)state;
     for (int round = 0; round < 16; round++) {
@@ -195,6 +216,7 @@ int main(void) {
         cmocka_unit_test(slices_with_any_step),
         cmocka_unit_test(expands_and_tiles),
         cmocka_unit_test(pads_and_crops),
+        cmocka_unit_test(pads_by_repeating),
         cmocka_unit_test(moves_blocks_between_depth_and_space),
         cmocka_unit_test(gathers),
         cmocka_unit_test(gather_refuses_an_index_out_of_range),

@@ -128,6 +128,21 @@ static void normalizes_groups_in_both_layouts(void **state) {
     }
 }
 
+static void normalizes_local_responses(void **state) {
+    (void)state;
+    for (int round = 0; round < 12; round++) {
+        test_layer *layer = new_layer(ig_onnx_op("LRN"));
+        int64_t dims[] = {2, random_between(1, 9), random_between(1, 40), random_between(1, 9)};
+        fill_random(layer_input(layer, IG_FLOAT32, 2 + round % 3, dims), -30, 30);
+        ig_set_int(layer->node, "size", random_between(1, 6));
+        ig_set_float(layer->node, "alpha", 0.01F);
+        ig_set_float(layer->node, "bias", 2);
+        if (round % 2) ig_set_float(layer->node, "beta", 0.4F);
+        layer->per_element = true;
+        check_tactics(layer);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(reduces_neighbouring_axes),
@@ -137,6 +152,7 @@ int main(void) {
         cmocka_unit_test(softmax_along_any_axis),
         cmocka_unit_test(softmax_of_values_that_are_not_finite),
         cmocka_unit_test(normalizes_layers),
+        cmocka_unit_test(normalizes_local_responses),
         cmocka_unit_test(a_broadcast_scale_is_left_to_the_reference),
         cmocka_unit_test(normalizes_groups_in_both_layouts),
     };

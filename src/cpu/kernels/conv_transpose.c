@@ -25,18 +25,15 @@ typedef struct transposed {
     comb first_combs[IG_AXES];
     phase *phases; /* those that have both taps and outputs */
     int64_t phase_count;
-    bool has_gaps; /* outputs that no tap reaches */
+    bool has_gaps;      /* outputs that no tap reaches */
+    bool late_epilogue; /* it needs to know positions, or to reach the gaps */
+    int64_t tasks;      /* each takes one block of every phase, since those read the same input */
+    int threads;
     ig_patches patches;
     ig_workspace results;
     size_t late_weights;
     ig_epilogue epilogue;
 } transposed;
-
-typedef struct phase_job {
-    const ig_launch *launch;
-    const phase *phase;
-    const float *weights;
-} phase_job;
 
 static int64_t kernel_size(const ig_tensor *w, int axis) {
     int index = w->rank - IG_AXES + axis;
@@ -185,8 +182,13 @@ static void prepare(ig_launch *launch, ig_arena *arena) {
     find_first_combs(launch->node, launch->in[1], t->first_combs);
     plan_phases(launch, t, arena);
     int64_t rows = 0;
-    for (int64_t i = 0; i < t->phase_count; i++)
-        rows = ig_max(rows, ig_block_rows(&t->phases[i].blocks));
+    for (int64_t i = 0; i < t->phase_count; i++) {
+        const ig_blocks *blocks = &t->phases[i].blocks;
+        rows = ig_max(rows, ig_block_rows(blocks));
+        t->tasks = ig_max(t->tasks, ig_block_count(blocks));
+        t->threads = (int)ig_max(t->threads, blocks->threads);
+    }
+    t->late_epilogue = t->has_gaps || t->epilogue.extras[1].tensor;
     t->patches = ig_prepare_patches(launch, arena, &t->geometry, rows, launch->threads);
     t->results = ig_reserve_workspace(launch, launch->threads,
                                       rows * t->geometry.filters * (int64_t)sizeof(float));
@@ -207,30 +209,38 @@ static int64_t output_pixel(const transposed *t, const phase *p, int64_t index) 
     return pixel + index * stride;
 }
 
-static void scatter(const phase_job *job, const ig_block *block, const float *results) {
-    const transposed *t = job->launch->state;
-    const ig_tensor *out = job->launch->out[0];
+static void scatter(const ig_launch *launch, const phase *p, const ig_block *block,
+                    const float *results) {
+    const transposed *t = launch->state;
+    const ig_tensor *out = launch->out[0];
+    int64_t columns = block->columns;
+    int64_t step = t->geometry.axis[IG_WIDTH_AXIS].stride * ig_row_stride(out);
     float *to = (float *)out->data + block->batch * t->geometry.filters + block->column;
-    int64_t width = job->phase->geometry.axis[IG_WIDTH_AXIS].output;
+    int64_t width = p->geometry.axis[IG_WIDTH_AXIS].output;
     for (int64_t row = block->row, end = row + block->rows; row < end;) {
-        int64_t first = output_pixel(t, job->phase, row);
+        float *line = to + output_pixel(t, p, row) * ig_row_stride(out);
         int64_t count = ig_min(end - row, width - row % width);
-        for (int64_t i = 0; i < count; i++, row++, results += block->columns)
-            memcpy(to + (first + i * t->geometry.axis[IG_WIDTH_AXIS].stride) * ig_row_stride(out),
-                   results, (size_t)block->columns * sizeof(float));
+        for (int64_t i = 0; i < count; i++, row++, results += columns)
+            for (int64_t c = 0; c < columns; c += IG_LANES)
+                ig_store_upto(line + i * step + c, ig_load_upto(results + c, columns - c),
+                              columns - c);
     }
 }
 
-static void phase_task(void *argument, int64_t task, int worker) {
-    const phase_job *job = argument;
-    const ig_launch *launch = job->launch;
+static const float *weights_of(const ig_launch *launch) {
     const transposed *t = launch->state;
-    const ig_blocks *blocks = &job->phase->blocks;
-    const ig_geometry *g = &job->phase->geometry;
+    return launch->tactic->pack ? launch->packed
+                                : (void *)((char *)launch->scratch + t->late_weights);
+}
+
+static void run_block(const ig_launch *launch, const phase *own, int64_t task, int worker) {
+    const transposed *t = launch->state;
+    const ig_blocks *blocks = &own->blocks;
+    const ig_geometry *g = &own->geometry;
     ig_block block = ig_block_at(blocks, task);
     int64_t group_floats = weight_floats(launch->tactic, blocks->extent.depth, g->filters);
-    ig_product p =
-        ig_block_product(blocks, task, &block, job->weights + block.batch * group_floats);
+    const float *weights = weights_of(launch) + own->weights + block.batch * group_floats;
+    ig_product p = ig_block_product(blocks, task, &block, weights);
     p.table = ig_find_patches(launch, &t->patches, g, block.row, block.rows, worker);
     p.segments = ig_segment_count(g);
     p.table_offset = block.batch * g->channels;
@@ -239,7 +249,16 @@ static void phase_task(void *argument, int64_t task, int worker) {
     if (launch->in[2])
         p.bias = (const float *)launch->in[2]->data + block.batch * g->filters + block.column;
     (launch->tactic->variant[DOTS_VARIANT] ? ig_dots : ig_gemm)(&p);
-    scatter(job, &block, p.c);
+    if (!t->late_epilogue)
+        ig_apply_epilogue(&t->epilogue, (ig_tile){p.c, p.c_stride, 0, 0, p.rows, p.columns});
+    scatter(launch, own, &block, p.c);
+}
+
+static void run_task(void *argument, int64_t task, int worker) {
+    const ig_launch *launch = argument;
+    const transposed *t = launch->state;
+    for (const phase *p = t->phases; p < t->phases + t->phase_count; p++)
+        if (task < ig_block_count(&p->blocks)) run_block(launch, p, task, worker);
 }
 
 static ig_tile output_rows(const ig_launch *launch, int64_t first, int64_t end) {
@@ -272,23 +291,16 @@ static void apply_epilogue(const void *job, int64_t first, int64_t end, int work
 
 static ig_status run(const ig_launch *launch) {
     const transposed *t = launch->state;
-    const float *weights = launch->packed;
     if (!launch->tactic->pack) {
-        float *late = (float *)((char *)launch->scratch + t->late_weights);
+        float *late = (float *)weights_of(launch);
         memset(late, 0, weight_bytes(launch->tactic, launch->in[1]));
         pack_phases(launch->tactic, launch->in[1], t->geometry.groups, t->first_combs, late);
-        weights = late;
     }
     int64_t pixels = ig_output_pixels(&t->geometry);
     int64_t columns = t->geometry.groups * t->geometry.filters;
     if (t->has_gaps) ig_parallel_ranges(launch->threads, pixels, columns, fill_with_bias, launch);
-    for (int64_t i = 0; i < t->phase_count; i++) {
-        const phase *p = &t->phases[i];
-        phase_job job = {launch, p, weights + p->weights};
-        ig_parallel(p->blocks.threads, ig_block_count(&p->blocks), phase_task, &job);
-    }
-    const ig_epilogue *e = &t->epilogue;
-    if (e->addend.tensor || e->clamp || e->unfinished)
+    ig_parallel(t->threads, t->tasks, run_task, (void *)launch);
+    if (t->late_epilogue)
         ig_parallel_ranges(launch->threads, pixels, 2 * columns, apply_epilogue, launch);
     return IG_OK;
 }

@@ -113,6 +113,33 @@ static void transpose_block(const void *argument, const int64_t *offsets, int64_
     }
 }
 
+typedef uint32_t half_words __attribute__((vector_size(sizeof(ig_vec) / 2)));
+typedef uint64_t word_pairs __attribute__((vector_size(sizeof(ig_vec))));
+
+/* Half a vector of words, each with a zero after it. */
+IG_INLINE word_pairs load_spaced(const float *from) {
+    half_words words;
+    memcpy(&words, from, sizeof words);
+    return __builtin_convertvector(words, word_pairs);
+}
+
+/* A transpose from two columns into dense pairs, as in a channel shuffle. */
+static void interleave_block(const void *argument, const int64_t *offsets, int64_t rows,
+                             int64_t columns) {
+    if (rows < IG_LANES) {
+        transpose_block(argument, offsets, rows, columns);
+        return;
+    }
+    const copy_job *job = argument;
+    float *to = (float *)(job->to + offsets[TO]);
+    const float *first = (const float *)(job->from + offsets[FROM]);
+    const float *second = first + job->columns->stride[FROM] / WORD;
+    for (int64_t next = 0; next < rows; next += IG_LANES / 2) {
+        int64_t r = ig_min(next, rows - IG_LANES / 2);
+        ig_store(to + 2 * r, (ig_vec)(load_spaced(first + r) | load_spaced(second + r) << 32));
+    }
+}
+
 /* ---- Planning ---- */
 
 static int loop_with_stride(const ig_loops *loops, int stream, int64_t stride) {
@@ -131,8 +158,9 @@ static bool plan_words(ig_copy *copy) {
         copy->move = fill_rows;
         ig_block_loops(loops, BLOCK_WORDS, BLOCK_WORDS);
     } else if (contiguous >= 0 && contiguous < last) {
-        copy->move = transpose_block;
         ig_sink_loop(loops, contiguous, last - 1);
+        bool pairs = loops->loop[last].count == 2 && loops->loop[last - 1].stride[TO] == 2 * WORD;
+        copy->move = pairs ? interleave_block : transpose_block;
         int64_t wide = ig_round_up(BLOCK_WORDS / loops->loop[last - 1].count, IG_LANES);
         ig_block_loops(loops, BLOCK_WORDS, ig_max(TRANSPOSED_COLUMNS, wide));
     } else {

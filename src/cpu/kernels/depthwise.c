@@ -1,11 +1,10 @@
 /* Conv with one filter for each channel: vectors run along the channels, with no product. */
 #include "cpu/kernels/patches.h"
+#include "cpu/kernels/sliding.h"
 #include "cpu/loops.h"
 
 enum { SLIDING_VARIANT };
 enum {
-    MOST_PIXELS = 8,        /* whose sums are in registers at once */
-    WIDEST_KERNEL = 7,      /* that slides */
     SPAN_PIXELS = 112,      /* the most that share a table: whole blocks of either width */
     CACHED_FLOATS = 1 << 21 /* tensors up to this come from a cache, and prefetching slows them */
 };
@@ -69,21 +68,16 @@ IG_INLINE void store_sums(const span *s, ig_vec *sum, int64_t pixel, int64_t cha
 IG_INLINE void slide_vector(const span *s, int64_t pixel, int64_t channel, const int kernel,
                             const int stride, const int pixels) {
     if (s->fetch) ig_fetch_some(s->fetch);
-    ig_vec sum[MOST_PIXELS];
+    ig_vec sum[IG_SLID_PIXELS];
     start_sums(s, sum, channel, pixels, IG_LANES);
     const float *const *line = s->table + pixel * stride;
     const float *w = s->weights + channel;
     for (int64_t row = 0; row < s->segments; row++, line += s->pitch) {
-        ig_vec weights[WIDEST_KERNEL];
+        ig_vec weights[IG_WIDEST_SLIDE];
         IG_EACH (k, kernel) weights[k] = ig_load(w + k * s->weight_stride);
         w += kernel * s->weight_stride;
-        IG_EACH (x, (pixels - 1) * stride + kernel) {
-            ig_vec input = ig_load(line[x] + channel);
-            IG_EACH (i, pixels) {
-                const int k = x - i * stride;
-                if (k >= 0 && k < kernel) sum[i] = ig_accumulate(sum[i], input, weights[k]);
-            }
-        }
+        IG_EACH (x, (pixels - 1) * stride + kernel)
+            ig_spread_input(sum, ig_load(line[x] + channel), x, weights, kernel, stride, pixels);
     }
     store_sums(s, sum, pixel, channel, pixels, IG_LANES);
 }
@@ -96,11 +90,6 @@ IG_INLINE void slide(const span s, const int kernel, const int stride, const int
                          pixels);
 }
 
-/* Two widths of each, so that narrow images waste little. */
-#define EACH_WIDTH(X, kernel, stride) X(kernel, stride, 8) X(kernel, stride, 7)
-#define EACH_SLIDER(X)                                                                             \
-    EACH_WIDTH(X, 3, 1)                                                                            \
-    EACH_WIDTH(X, 3, 2) EACH_WIDTH(X, 5, 1) EACH_WIDTH(X, 5, 2) EACH_WIDTH(X, 7, 1)
 #define DEFINE_SLIDER(kernel, stride, pixels)                                                      \
     static void slide_##kernel##_##stride##_##pixels(const span *s) {                              \
         slide(*s, kernel, stride, pixels);                                                         \
@@ -108,33 +97,31 @@ IG_INLINE void slide(const span s, const int kernel, const int stride, const int
 #define LIST_SLIDER(kernel, stride, pixels)                                                        \
     {kernel, stride, pixels, slide_##kernel##_##stride##_##pixels},
 
-EACH_SLIDER(DEFINE_SLIDER)
-static const slider sliders[] = {EACH_SLIDER(LIST_SLIDER)};
+IG_EACH_SLIDER(DEFINE_SLIDER)
+static const slider sliders[] = {IG_EACH_SLIDER(LIST_SLIDER)};
 
 static const slider *find_slider(int64_t kernel, int64_t stride, int64_t width) {
-    const slider *best = NULL;
-    for (const slider *s = sliders; s < sliders + IG_COUNT_OF(sliders); s++) {
-        if (s->kernel != kernel || s->stride != stride) continue;
-        if (!best || ig_round_up(width, s->pixels) < ig_round_up(width, best->pixels)) best = s;
-    }
-    return best;
+    for (const slider *s = sliders; s < sliders + IG_COUNT_OF(sliders); s++)
+        if (s->kernel == kernel && s->stride == stride && s->pixels == ig_slid_pixels(width))
+            return s;
+    return NULL;
 }
 
 IG_INLINE void gather_vector(const span *s, int64_t pixel, int64_t channel, int lanes) {
-    ig_vec sum[MOST_PIXELS];
-    start_sums(s, sum, channel, MOST_PIXELS, lanes);
+    ig_vec sum[IG_SLID_PIXELS];
+    start_sums(s, sum, channel, IG_SLID_PIXELS, lanes);
     int64_t last = s->pixels - 1 - pixel;
     for (int64_t tap = 0; tap < s->segments; tap++) {
         const float *const *inputs = s->table + tap * s->pitch + pixel;
         ig_vec weight = ig_load(s->weights + tap * s->weight_stride + channel);
-        IG_EACH (i, MOST_PIXELS)
+        IG_EACH (i, IG_SLID_PIXELS)
             sum[i] = ig_fma(ig_load_upto(inputs[ig_min(i, last)] + channel, lanes), weight, sum[i]);
     }
-    store_sums(s, sum, pixel, channel, MOST_PIXELS, lanes);
+    store_sums(s, sum, pixel, channel, IG_SLID_PIXELS, lanes);
 }
 
 static void gather(const span s) {
-    for (int64_t pixel = 0; pixel < s.pixels; pixel += MOST_PIXELS) {
+    for (int64_t pixel = 0; pixel < s.pixels; pixel += IG_SLID_PIXELS) {
         int64_t channel = s.first_channel;
         for (; channel + IG_LANES <= s.end_channel; channel += IG_LANES)
             gather_vector(&s, pixel, channel, IG_LANES);
@@ -157,7 +144,7 @@ static double cost(const ig_tactic *tactic, const ig_node *node, int threads) {
     int64_t width = g.axis[IG_WIDTH_AXIS].output;
     double fmas = (double)ig_output_pixels(&g) * (double)ig_tap_count(&g) *
                   (double)ig_ceil_div(g.groups, IG_LANES);
-    double waste = (double)ig_round_up(width, MOST_PIXELS - 1) / (double)width;
+    double waste = (double)ig_round_up(width, IG_SLID_PIXELS - 1) / (double)width;
     double cycles = fmas * (tactic->variant[SLIDING_VARIANT] ? 0.6 * waste : 1.1);
     return cycles * IG_CYCLE_SECONDS / threads;
 }
@@ -226,7 +213,7 @@ static ig_fetch *plan_fetch(const depthwise *d, const span *s, ig_fetch *fetch) 
                      s->pixels * x->stride, channels);
 
     ig_add_fetch(fetch, s->out + s->first_channel, s->out_stride, x->output, s->pixels, channels);
-    ig_pace_fetch(fetch, ig_ceil_div(s->pixels, MOST_PIXELS) * ig_ceil_div(channels, IG_LANES));
+    ig_pace_fetch(fetch, ig_ceil_div(s->pixels, IG_SLID_PIXELS) * ig_ceil_div(channels, IG_LANES));
     return fetch;
 }
 

@@ -48,8 +48,9 @@ static bool match_common_form(const ig_program *program, ig_epilogue *e) {
 
 ig_epilogue ig_prepare_epilogue(const ig_launch *launch, ig_arena *arena) {
     ig_epilogue e = {.activation = IG_P_INPUT};
-    for (int k = 1; k < IG_MAX_OPERANDS && IG_FIRST_EXTRA + k - 1 < launch->in_count; k++) {
-        const ig_tensor *extra = launch->in[IG_FIRST_EXTRA + k - 1];
+    int first = ig_first_extra(launch->node);
+    for (int k = 1; k < IG_MAX_OPERANDS && first + k - 1 < launch->in_count; k++) {
+        const ig_tensor *extra = launch->in[first + k - 1];
         if (!extra) continue;
         bool vector = ig_count_between(extra, 0, extra->rank - 1) == 1;
         e.extras[k] = (ig_extra){extra, vector ? 0 : ig_row_stride(extra)};
@@ -130,7 +131,16 @@ static void sweep_tile(const ig_epilogue *e, ig_opcode activation, bool add, ig_
 #undef SWEEP
 }
 
+/* Dense rows become one long one, if no extra tells them apart. */
+static ig_tile join_rows(const ig_epilogue *e, ig_tile tile) {
+    if (tile.stride != tile.columns || e->extras[1].tensor) return tile;
+    tile.columns *= tile.rows;
+    tile.rows = 1;
+    return tile;
+}
+
 void ig_finish_tile(const ig_epilogue *e, ig_tile tile) {
+    tile = join_rows(e, tile);
     if (e->program) {
         interpret(e, tile);
     } else if (e->unfinished) {
@@ -139,6 +149,7 @@ void ig_finish_tile(const ig_epilogue *e, ig_tile tile) {
 }
 
 void ig_apply_epilogue(const ig_epilogue *e, ig_tile tile) {
+    tile = join_rows(e, tile);
     if (e->program) {
         interpret(e, tile);
     } else if (e->unfinished || e->clamp || e->addend.tensor) {

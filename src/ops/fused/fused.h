@@ -18,6 +18,10 @@
  * Conv(X, W, B?, extras...) {ONNX's attributes, program}
  * ConvTranspose(X, W, B?, extras...) {ONNX's attributes, program}
  *     X and the output are channels-last, [N, spatial..., C]. W keeps ONNX's layout.
+ * ScaledConv(X, W, B?, scale, shift?, extras...) {Conv's attributes, relu}
+ *     A pointwise Conv of X * scale + shift, or with `relu` of that sum's positive part. Both have
+ *     X's rank, and a float for each channel of all the images or of each. Only the CPU gets it, as
+ *     it does the ConvPair of conv_pair.h.
  * MatMul(A, B, bias?, extras...) {transB, program}
  *     ONNX's MatMul on ranks of 2 or more. With transB, the last two axes of B are swapped. The
  *     bias is a vector along the output's last axis. On the CPU, a constant B may have 16 bits.
@@ -48,11 +52,19 @@
 #ifndef IG_OPS_FUSED_FUSED_H
 #define IG_OPS_FUSED_FUSED_H
 
-#include "graph/graph.h"
+#include "graph/op.h"
 
 #define IG_LAYER_TYPES (IG_ONLY(IG_FLOAT32) | IG_ONLY(IG_FLOAT16) | IG_ONLY(IG_BFLOAT16))
 
 enum { IG_FIRST_EXTRA = 3 };
+enum { IG_INPUT_SCALE = 3, IG_INPUT_SHIFT }; /* of a ScaledConv, whose extras come after them */
+
+static inline int ig_first_extra(const ig_node *node) {
+    return ig_is_fused_op(node, "ScaledConv") ? IG_INPUT_SHIFT + 1 : IG_FIRST_EXTRA;
+}
+
+/* Whether a Conv has one tap and one group, and no stride or padding. */
+bool ig_is_pointwise_conv(const ig_node *conv);
 
 typedef struct ig_columns {
     int64_t first, count;

@@ -9,8 +9,8 @@
 #include "ops/nn/matmul.h"
 #include "ops/nn/numbers.h"
 
-static int extra_count(int in_count) {
-    return (int)ig_max(0, in_count - IG_FIRST_EXTRA);
+static int extra_count(const ig_node *node, int in_count) {
+    return (int)ig_max(0, in_count - ig_first_extra(node));
 }
 
 static ig_status check_extra(const ig_fact *extra, const ig_type *y) {
@@ -27,12 +27,12 @@ static ig_status check_extra(const ig_fact *extra, const ig_type *y) {
 }
 
 static ig_status check_epilogue(const ig_shape_call *s) {
-    int extras = extra_count(s->in_count);
+    int extras = extra_count(s->node, s->in_count);
     if (extras >= IG_MAX_OPERANDS)
         return IG_INVALID("the epilogue has %d inputs, expected at most %d", extras,
                           IG_MAX_OPERANDS - 1);
     for (int i = 0; i < extras; i++)
-        IG_TRY(check_extra(s->in[IG_FIRST_EXTRA + i], &s->out[0].type));
+        IG_TRY(check_extra(s->in[ig_first_extra(s->node) + i], &s->out[0].type));
     return ig_find_attr(s->node, "program") ? ig_check_program(s->node, extras + 1) : IG_OK;
 }
 
@@ -46,8 +46,8 @@ void ig_run_epilogue(const ig_call *c, const ig_tensor *result) {
     ig_get_program(c->node, &program);
     if (!program.count || c->first >= c->end) return;
     /* An extra is as long as the output or as one of its rows, so its position wraps around. */
-    const ig_tensor *const *extras = c->in + IG_FIRST_EXTRA;
-    int count = extra_count(c->in_count);
+    const ig_tensor *const *extras = c->in + ig_first_extra(c->node);
+    int count = extra_count(c->node, c->in_count);
     int64_t position[IG_MAX_OPERANDS], length[IG_MAX_OPERANDS];
     for (int k = 0; k < count; k++) {
         length[k] = ig_count(extras[k]);
