@@ -89,6 +89,14 @@ def test_the_same_model_and_cache_give_the_same_engine(command, tmp_path):
     assert_close(outputs, run(twins(), feeds, reference=True))
 
 
+def test_the_command_can_do_without_a_cache(command, tmp_path):
+    onnx.save(twins(), tmp_path / "m.onnx")
+    flags = ("--onnx=m.onnx", "--skipInference", "--noBuilderCache")
+    assert "is not used" in command(*flags, "--timingCacheFile=cache").stderr
+    assert not (tmp_path / "cache").exists()
+    assert "together" in command(*flags, "--errorOnTimingCacheMiss", status=1).stderr
+
+
 def test_concurrent_builds_lose_nothing(tmp_path):
     def build(size, timings="reuse"):
         ingot.build(twins(size), threads=1, timing_cache=tmp_path / "cache", timings=timings)
