@@ -21,7 +21,7 @@ BLOCK = 32
 LAYERS = {32: 6, 16: 12, 8: 24, 4: 40}
 
 
-def stack(bits: int) -> bytes:
+def stack(bits: int, accuracy: int) -> bytes:
     """Products on a dynamic number of rows."""
     generator = np.random.default_rng(0)
     dtype = np.dtype(np.float16 if bits == 16 else np.float32)
@@ -37,6 +37,7 @@ def stack(bits: int) -> bytes:
         weights[f"w{i}"] = np.frombuffer(generator.bytes(np.prod(shape)), np.uint8).reshape(shape)
         weights[f"s{i}"] = generator.uniform(-6, 6, shape[:2]).astype(dtype) / 2**bits / 45
         sizes = {"K": WIDTH, "N": WIDTH, "bits": bits, "block_size": BLOCK}
+        sizes["accuracy_level"] = accuracy
         node = helper.make_node("MatMulNBits", *ports, domain="com.microsoft", **sizes)
         node.input.append(f"s{i}")
         nodes.append(node)
@@ -59,8 +60,8 @@ def best_seconds(runs: Sequence[Callable[[], object]], rounds: int) -> list[floa
     return best
 
 
-def race(bits: int, row_counts: list[int], threads: int) -> None:
-    model = stack(bits)
+def race(bits: int, row_counts: list[int], threads: int, accuracy: int) -> None:
+    model = stack(bits, accuracy)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
@@ -84,9 +85,10 @@ def main() -> None:
     parser.add_argument("--bits", type=int, nargs="+", choices=LAYERS, default=list(LAYERS))
     parser.add_argument("--rows", type=int, nargs="+", default=[1, 4, 128])
     parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument("--accuracy", type=int, default=0, help="MatMulNBits' accuracy_level")
     arguments = parser.parse_args()
     for bits in arguments.bits:
-        race(bits, arguments.rows, arguments.threads)
+        race(bits, arguments.rows, arguments.threads, arguments.accuracy)
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ static double least_cost(const void *context, const ig_node *node) {
 static bool has_quantized_tactics(const ig_backend *backend) {
     for (const ig_tactic *const *family = backend->families; *family; family++)
         for (const ig_tactic *t = *family; t->name; t++)
-            if (t->least_version <= backend->version &&
+            if (t->least_version <= backend->version && t->op &&
                 (!strcmp(t->op, "QConv") || !strcmp(t->op, "QMatMul")))
                 return true;
     return false;

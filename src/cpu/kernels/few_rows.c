@@ -6,7 +6,6 @@
 enum {
     VECTORS = IG_PANEL_VECTORS,
     STAGE_DEPTH = 256,
-    PREFETCH_BYTES = 1024,
     FLOAT_CHUNK = 16, /* also the shortest */
     CODE_CHUNK = 64   /* at most, and within a block */
 };
@@ -30,12 +29,6 @@ IG_INLINE int panels_in_tile(const int height) {
 
 /* ---- Tiles ---- */
 
-IG_INLINE void prefetch_ahead(const char *row, const int64_t bytes) {
-    IG_EACH (line, (int)ig_ceil_div(bytes, IG_CACHE_LINE))
-        __builtin_prefetch(
-            (const void *)((uintptr_t)row + PREFETCH_BYTES + (uintptr_t)line * IG_CACHE_LINE));
-}
-
 /* Adds column k of the stage times a row of one of the tile's panels. */
 IG_INLINE void add_terms(tile_sums sum, const group *g, int64_t k, int panel, const ig_vec *weights,
                          const int height) {
@@ -52,7 +45,7 @@ IG_INLINE void add_floats(tile_sums sum, const group *g, int first_panel, int64_
     for (int64_t k = start, end = ig_min(g->depth, start + FLOAT_CHUNK); k < end; k++) {
         IG_EACH (panel, panels_in_tile(height)) {
             const char *row = g->panels[first_panel + panel] + (g->first + k) * row_bytes;
-            prefetch_ahead(row, row_bytes);
+            ig_prefetch_stream(row, row_bytes);
             ig_vec weights[VECTORS];
             IG_EACH (j, VECTORS) weights[j] = ig_load_stored(row, j, storage);
             add_terms(sum, g, k, panel, weights, height);
@@ -77,7 +70,8 @@ IG_INLINE void add_position(tile_sums sum, const group *g, const char *const *bl
  * mask, and would be taken for a negative number where it lies. */
 IG_INLINE void add_words(tile_sums sum, const group *g, const char *const *blocks, int64_t at,
                          int64_t k, const int height, const int bits) {
-    IG_EACH (panel, panels_in_tile(height)) prefetch_ahead(blocks[panel] + at, IG_PANEL_WORD_BYTES);
+    IG_EACH (panel, panels_in_tile(height))
+        ig_prefetch_stream(blocks[panel] + at, IG_PANEL_WORD_BYTES);
     ig_uvec mask = (ig_uvec)ig_splat_int((1 << bits) - 1);
     int64_t last = k + 32 / bits - 1;
     /* Unrolled, or with the words kept in registers, this spills the sums. */

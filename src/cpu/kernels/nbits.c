@@ -3,13 +3,16 @@
 #include "cpu/kernels/panels.h"
 
 enum { A, B, SCALES, ZERO_POINTS, BLOCK_INDICES, BIAS };
+enum { COARSE_VARIANT };
+enum { FLOAT16_ACCURACY = 2 }; /* the first accuracy_level that lets A be rounded */
 
 static bool is_constant(const ig_value *value) {
     return value->fact.constant && ig_count(value->fact.constant) > 0;
 }
 
 static bool fits(const ig_tactic *tactic, const ig_node *node) {
-    (void)tactic;
+    bool may_round = ig_attr_int(node, "accuracy_level") >= FLOAT16_ACCURACY;
+    if (may_round != tactic->variant[COARSE_VARIANT]) return false;
     const ig_value *zero_points = ig_input(node, ZERO_POINTS);
     /* The shape rule has not seen the weights if the rank of A is unknown. */
     return ig_is_tensor_of(node->in[A], IG_ONLY(IG_FLOAT32)) && node->in[A]->fact.type.rank > 0 &&
@@ -80,6 +83,10 @@ static void pack(const ig_tactic *tactic, const ig_node *node, const ig_tensor *
     }
 }
 
+static bool is_nibble_row(const ig_panel_layer *layer) {
+    return layer->blocks.extent.rows == 1 && layer->b.storage == IG_AS_NIBBLES;
+}
+
 static void prepare(ig_launch *launch, ig_arena *arena) {
     const ig_tensor *a = launch->in[A];
     ig_extent e = {1, ig_count_between(a, 0, a->rank - 1), a->dim[a->rank - 1],
@@ -88,6 +95,7 @@ static void prepare(ig_launch *launch, ig_arena *arena) {
     *layer = (ig_panel_layer){ig_plan_panel_blocks(e, launch->threads),
                               {.activation = IG_P_INPUT},
                               panels_of(launch->node, launch->packed)};
+    if (is_nibble_row(layer)) launch->scratch_bytes = ig_nibble_row_bytes(&layer->b, e.depth);
 }
 
 /* With the inputs where the fused MatMul has them. */
@@ -96,20 +104,22 @@ static ig_status run(const ig_launch *launch) {
     ig_launch product = *launch;
     product.in = in;
     product.in_count = IG_COUNT_OF(in);
+    const ig_panel_layer *layer = launch->state;
+    ig_few_rows row = {&product, &layer->epilogue, layer->blocks.extent, layer->b, false};
+    if (is_nibble_row(layer) &&
+        ig_multiply_nibble_row(&row, launch->tactic->variant[COARSE_VARIANT]))
+        return IG_OK;
     return ig_run_panel_layer(&product);
 }
 
+#define NBITS(name_)                                                                               \
+    .name = (name_), .op = "MatMulNBits", .domain = IG_MICROSOFT_DOMAIN,                           \
+    .strided_inputs = IG_INPUT(A), .strided_outputs = IG_ALL_PORTS,                                \
+    .packed_inputs = IG_INPUT(B) | IG_INPUT(SCALES) | IG_INPUT(ZERO_POINTS), .fits = fits,         \
+    .packed_bytes = packed_bytes, .pack = pack, .prepare = prepare, .run = run
+
 const ig_tactic IG_ISA(ig_nbits_tactics)[] = {
-    {.name = "matmul_nbits",
-     .op = "MatMulNBits",
-     .domain = IG_MICROSOFT_DOMAIN,
-     .strided_inputs = IG_INPUT(A),
-     .strided_outputs = IG_ALL_PORTS,
-     .packed_inputs = IG_INPUT(B) | IG_INPUT(SCALES) | IG_INPUT(ZERO_POINTS),
-     .fits = fits,
-     .packed_bytes = packed_bytes,
-     .pack = pack,
-     .prepare = prepare,
-     .run = run},
+    {NBITS("matmul_nbits")},
+    {NBITS("matmul_nbits_coarse"), .variant = {true}, .tolerance = 2e-4F},
     {0},
 };

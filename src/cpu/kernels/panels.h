@@ -56,6 +56,14 @@ IG_INLINE int64_t ig_word_offset(const ig_panels *b, int64_t k, const int bits) 
     return b->header_bytes + (k & (b->block_depth - 1)) / (32 / bits) * IG_PANEL_WORD_BYTES;
 }
 
+/* Fetches what lies some way after these bytes of a panel. */
+IG_INLINE void ig_prefetch_stream(const char *row, const int64_t bytes) {
+    enum { AHEAD = 1024 };
+    IG_EACH (line, (int)ig_ceil_div(bytes, IG_CACHE_LINE))
+        __builtin_prefetch(
+            (const void *)((uintptr_t)row + AHEAD + (uintptr_t)line * IG_CACHE_LINE));
+}
+
 /* ---- few_rows.c ---- */
 
 /* A layer that is one product of at most IG_FEW_ROWS rows, whose time goes to reading B. A is its
@@ -71,6 +79,16 @@ typedef struct ig_few_rows {
 
 #define ig_multiply_few_rows IG_ISA(ig_multiply_few_rows)
 void ig_multiply_few_rows(const ig_few_rows *layer);
+
+/* ---- nibble_row.c ---- */
+
+/* The same, faster, for one row by nibbles with no epilogue; its scratch is the launch's. Returns
+ * false, having done nothing, if the instruction set or the row's values rule it out. With
+ * `coarse`, the row is rounded to 15 bits of the largest of every 32 elements. */
+#define ig_multiply_nibble_row IG_ISA(ig_multiply_nibble_row)
+bool ig_multiply_nibble_row(const ig_few_rows *layer, bool coarse);
+#define ig_nibble_row_bytes IG_ISA(ig_nibble_row_bytes)
+size_t ig_nibble_row_bytes(const ig_panels *b, int64_t depth);
 
 /* ---- panels.c ---- */
 
