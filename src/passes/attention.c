@@ -266,12 +266,6 @@ static ig_node *compile_stretch(ig_value *end, const char *from, ig_compiled_gro
                                                                                           : NULL;
 }
 
-static bool has_rounding(const ig_program *program) {
-    for (int i = 0; i < program->count; i++)
-        if (program->code[i].op == IG_P_QUANTIZE) return true;
-    return false;
-}
-
 static void recognise_rounded_attention(ig_patch *p, ig_node *root) {
     ig_compiled_group scores, weights;
     ig_value *result = root->out[0];
@@ -279,7 +273,7 @@ static void recognise_rounded_attention(ig_patch *p, ig_node *root) {
     const ig_node *softmax = compile_stretch(root->in[0], "Softmax", &weights);
     const ig_node *product = softmax ? compile_stretch(softmax->in[0], "MatMul", &scores) : NULL;
     if (!product || !ig_is_float32(result) || !ig_is_float32(product->out[0])) return;
-    if (!has_rounding(&scores.program) && !has_rounding(&weights.program)) return;
+    if (!ig_count_roundings(&scores.program) && !ig_count_roundings(&weights.program)) return;
     if (weights.operand_count > 1 || scores.operand_count > 2) return;
     attention a = {.q = product->in[0], .keys = product->in[1], .v = root->in[1]};
     a.mask = scores.operand_count == 2 ? scores.operands[1] : NULL;
@@ -290,7 +284,8 @@ static void recognise_rounded_attention(ig_patch *p, ig_node *root) {
     ig_node *fused = ig_patch_node(p, "ingot.RoundedAttention", IG_VALUES(a.q, a.keys, a.v));
     if (a.mask) ig_set_input(fused, 3, a.mask);
     ig_set_int(fused, "heads", heads);
-    if (!ig_set_attention_programs(fused, &(ig_attention_programs){scores.program, weights.program}))
+    if (!ig_set_attention_programs(fused,
+                                   &(ig_attention_programs){scores.program, weights.program}))
         return;
     ig_value *joined = ig_patch_infer(p, fused);
     if (ig_has_tactic(p, fused)) ig_patch_replace(p, result, split_heads(p, joined, result));

@@ -38,6 +38,12 @@ ig_value *ig_patch_conversion(ig_patch *p, ig_opcode op, ig_value *x, ig_coding 
     return ig_patch_infer(p, node);
 }
 
+int ig_count_roundings(const ig_program *program) {
+    int count = 0;
+    for (int i = 0; i < program->count; i++) count += program->code[i].op == IG_P_QUANTIZE;
+    return count;
+}
+
 bool ig_is_quantized_graph(const ig_graph *g) {
     for (const ig_node *node = g->first; node; node = node->next) {
         if (ig_is_any(node, "QuantizeLinear DynamicQuantizeLinear QLinearConv QLinearMatMul "

@@ -22,6 +22,7 @@ bool ig_has_tactic(const ig_patch *p, const ig_node *node);
 /* Whether `node` is a conversion by `op`, with a usable scale. It may be NULL, as may `coding`. */
 bool ig_is_conversion(const ig_node *node, ig_opcode op, ig_coding *coding);
 ig_value *ig_patch_conversion(ig_patch *p, ig_opcode op, ig_value *x, ig_coding coding);
+int ig_count_roundings(const ig_program *program);
 /* Whether the graph or one of its bodies has 8-bit activations. */
 bool ig_is_quantized_graph(const ig_graph *g);
 

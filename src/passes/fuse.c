@@ -31,11 +31,24 @@ static bool has_one_output(const ig_group *group, const ig_value *result) {
     return ig_group_keeps(group, result);
 }
 
-/* An 8-bit layer also writes codes, and prefers to where their readers can dequantize them. */
-static bool may_end_with(const ig_node *last, bool takes_codes) {
+/* What lies between two roundings, and reads nothing else, is a table when it ends in codes. */
+static bool holds_table(const ig_compiled_group *epilogue) {
+    return epilogue->operand_count == 1 && ig_count_roundings(&epilogue->program) > 1;
+}
+
+/* Whether a layer should rather stop at the codes that make `value`: because its readers can
+ * dequantize those themselves, or because a table is much faster than the program. */
+static bool prefers_codes(const ig_value *value, const ig_compiled_group *epilogue) {
+    if (!ig_has_elementwise_readers(value)) return holds_table(epilogue);
+    for (const ig_use *use = value->uses; use; use = use->next)
+        if (ig_is_stretched(value, use->node->out[0])) return false;
+    return true;
+}
+
+static bool may_end_with(const ig_node *last, const ig_compiled_group *epilogue, bool takes_codes) {
     if (!takes_codes) return ig_is_float32(last->out[0]);
     if (ig_is_conversion(last, IG_P_DEQUANTIZE, NULL))
-        return !ig_has_elementwise_readers(last->out[0]);
+        return !prefers_codes(last->out[0], epilogue);
     return ig_is_float32(last->out[0]) || ig_gives_codes(last);
 }
 
@@ -77,7 +90,8 @@ static ig_node *grow_epilogue(const ig_patch *p, ig_value *result, ig_compiled_g
            add_reader(&group, reader, takes_codes) && ig_compile_group(&group, result, &trial)) {
         for (int i = 1; i < trial.operand_count; i++)
             if (!is_valid_extra(p, trial.operands[i], result)) return last;
-        if (!has_one_output(&readers, result) || !may_end_with(reader, takes_codes)) continue;
+        if (!has_one_output(&readers, result) || !may_end_with(reader, &trial, takes_codes))
+            continue;
         *longest = trial;
         last = reader;
     }

@@ -47,6 +47,16 @@ def test_the_parts_of_a_concat_are_written_in_its_coding(codes):
     assert layers == [*ENTRY, "QConv", "QConv", "Concat", "Resize", "QConv", "Transpose"]
 
 
+def test_squeeze_and_excite_reads_codes_and_a_float_gate():
+    n = Network()
+    x = silu(n, n.conv(n.rounded("x"), 16, 16, 3, group=16))
+    gate = n.rounded(n.conv(n.rounded(n.op("GlobalAveragePool", x), 0.007), 16, 16))
+    y = n.op("Mul", x, n.rounded(n.op("Sigmoid", gate), 0.0039, 0))
+    pooling = ["Elementwise", "ReduceMean", "Elementwise"]
+    layers = quantized_work(n.model(IMAGE, y))
+    assert layers == [*ENTRY, "QConv", *pooling, "QConv", "Elementwise", "Transpose"]
+
+
 def test_splitting_and_padding_move_codes():
     n = Network()
     x = n.rounded(n.conv(n.rounded("x"), 16, 16))
