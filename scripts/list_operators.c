@@ -23,6 +23,8 @@ static const char introduction[] =
     "bool\n"
     "also stay on the GPU in elementwise work, data movement, reductions, selections and "
     "scatters.\n"
+    "The integer products and `DynamicQuantizeLinear` leave the host where they are part of an\n"
+    "[8-bit layer](gpu-kernels.md#8-bit-layers).\n"
     "A build names each layer that it leaves on the host.\n";
 
 /* tests/python/test_gpu_operators.py holds the builder to these two lists, and any operator that
@@ -34,12 +36,12 @@ static const char host_only[] =
     " HammingWindow HannWindow Hardmax ImageDecoder LRN LabelEncoder LinearAttention LogCumSumExp"
     " LpNormalization LpPool MatMulInteger MaxRoiPool MaxUnpool MeanVarianceNormalization"
     " MelWeightMatrix Multinomial NegativeLogLikelihoodLoss Optional OptionalGetElement Pack"
-    " QLinearConv QLinearMatMul RandomNormal RandomNormalLike RandomUniform RandomUniformLike"
+    " RandomNormal RandomNormalLike RandomUniform RandomUniformLike"
     " RegexFullMatch RoiAlign RotaryEmbedding STFT SequenceAt SequenceConstruct SequenceEmpty"
     " SequenceErase SequenceInsert SequenceLength SequenceMap SoftmaxCrossEntropyLoss"
     " SplitToSequence StringConcat StringNormalizer StringSplit TensorScatter TfIdfVectorizer"
     " TreeEnsemble Unique Unpack"
-    " DynamicQuantizeMatMul GroupQueryAttention MatMulIntegerToFloat MatMulNBits QAttention QGemm ";
+    " GroupQueryAttention MatMulIntegerToFloat QAttention QGemm ";
 
 static const struct {
     const char *domain, *name, *exception;
@@ -50,11 +52,15 @@ static const struct {
     {IG_ONNX_DOMAIN, "Einsum", "beyond a product of two operands"},
     {IG_ONNX_DOMAIN, "GRU", "with unusual activations"},
     {IG_ONNX_DOMAIN, "LSTM", "with unusual activations"},
-    {IG_ONNX_DOMAIN, "MaxPool", "of integers or with the indices"},
+    {IG_ONNX_DOMAIN, "MaxPool", "of int8 or with the indices"},
+    {IG_ONNX_DOMAIN, "QLinearConv", "with weights or scales that come at run time"},
+    {IG_ONNX_DOMAIN, "QLinearMatMul", "with weights or scales that come at run time"},
     {IG_ONNX_DOMAIN, "RNN", "with unusual activations"},
     {IG_ONNX_DOMAIN, "ScatterElements", "with `mean`"},
     {IG_ONNX_DOMAIN, "ScatterND", "with `mean`"},
     {IG_MICROSOFT_DOMAIN, "Attention", "with a cache or `unidirectional`"},
+    {IG_MICROSOFT_DOMAIN, "DynamicQuantizeMatMul", "with weights that come at run time"},
+    {IG_MICROSOFT_DOMAIN, "MatMulNBits", "with `g_idx`, or weights that come at run time"},
     {IG_MICROSOFT_DOMAIN, "MultiHeadAttention", "with a cache, packed inputs or `unidirectional`"},
 };
 

@@ -8,11 +8,12 @@
 
 #include "api/sample.h"
 #include "ops/fused/chain.h"
+#include "ops/fused/quantized.h"
 
 /* Over the largest magnitude in an output. */
 #define FLOAT32_TOLERANCE 1e-3
 #define TEN_BIT_TOLERANCE 5e-2
-#define BFLOAT16_TOLERANCE 2e-1
+#define EIGHT_BIT_TOLERANCE 2e-1
 #define ABSOLUTE_TOLERANCE 1e-6
 /* Inputs are moved by this much of the tolerance; an output that moves by that much is sensitive.
  */
@@ -28,6 +29,15 @@ typedef struct survey {
     ig_arena *arena;
     ig_dtypes types; /* of all values */
 } survey;
+
+/* Rounding to a code, or moving one, is no more a choice than rounding to a float is. */
+static bool handles_codes(const ig_node *node, const nature *natures) {
+    if (!node->out_count || !node->out[0] || node->out[0]->fact.type.dtype != IG_UINT8)
+        return false;
+    const ig_value *x = ig_input(node, 0);
+    return ig_gives_codes(node) ||
+           (x && x->fact.type.dtype == IG_UINT8 && natures[x->id] == ROUNDED);
+}
 
 static bool chooses(const ig_node *node) {
     static const char *const choosers[] = {"Ceil",   "Floor", "Hardmax",         "Mod",  "Round",
@@ -55,7 +65,8 @@ static nature nature_of(survey *s, const ig_node *node, const nature *natures) {
     if (node->op->flags & IG_OP_VIEW) return found;
     const ig_graph *chain = ig_chain_body(node);
     if (chain) return survey_graph(s, chain, found)[chain->outputs.items[0].value->id];
-    found = !chooses(node) ? most(found, ROUNDED) : found == ROUNDED ? CHOSEN : found;
+    bool rounds = !chooses(node) || handles_codes(node, natures);
+    found = rounds ? most(found, ROUNDED) : found == ROUNDED ? CHOSEN : found;
     for (size_t a = 0; a < node->attrs.count; a++) {
         if (node->attrs.items[a].kind != IG_ATTR_GRAPH) continue;
         const ig_graph *body = node->attrs.items[a].graph;
@@ -83,14 +94,37 @@ static const nature *survey_graph(survey *s, const ig_graph *g, nature of_inputs
     return natures;
 }
 
+static bool allows(const ig_engine *gpu, ig_dtypes types) {
+    return types & ig_types_in_play(&gpu->settings.precision.policy);
+}
+
 static bool allows_float16(const ig_engine *gpu) {
-    return ig_dtype_in(IG_FLOAT16, ig_types_in_play(&gpu->settings.precision.policy));
+    return allows(gpu, IG_ONLY(IG_FLOAT16));
+}
+
+/* Whether some layer works in bfloat16 or on codes. */
+static bool keeps_eight_bits(const ig_plan *plan) {
+    for (const ig_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
+        const ig_node *node = step->node;
+        if (ig_is_quantized_layer(node)) return true;
+        if (node->out_count && node->out[0] && node->out[0]->fact.type.dtype == IG_BFLOAT16)
+            return true;
+        for (int i = 0; i < step->body_count; i++)
+            if (keeps_eight_bits(step->bodies[i])) return true;
+    }
+    return false;
 }
 
 static double tolerance_for(const ig_engine *gpu, ig_dtypes types) {
-    if (ig_dtype_in(IG_BFLOAT16, types)) return BFLOAT16_TOLERANCE;
+    if (ig_dtype_in(IG_BFLOAT16, types) || keeps_eight_bits(gpu->plan)) return EIGHT_BIT_TOLERANCE;
     bool ten_bits = ig_dtype_in(IG_FLOAT16, types) || allows_float16(gpu) || gpu->settings.tf32;
     return ten_bits ? TEN_BIT_TOLERANCE : FLOAT32_TOLERANCE;
+}
+
+/* Made-up inputs may lie outside the ranges that INT8 was calibrated for, which clip them in
+ * whichever layers each device quantizes. The error budget judges such an engine. */
+static nature nature_of_inputs(const ig_engine *gpu) {
+    return allows(gpu, IG_ONLY(IG_INT8)) ? CHOSEN : allows(gpu, IG_HALF_TYPES) ? ROUNDED : EXACT;
 }
 
 /* ---- Differences ---- */
@@ -185,7 +219,7 @@ static ig_status announce(const ig_engine *gpu, const verdict *verdicts) {
 
 static ig_status judge(const ig_sample *sample, const ig_engine *gpu, const ig_graph *g) {
     survey s = {.arena = sample->arena};
-    const nature *natures = survey_graph(&s, g, allows_float16(gpu) ? ROUNDED : EXACT);
+    const nature *natures = survey_graph(&s, g, nature_of_inputs(gpu));
     double tolerance = tolerance_for(gpu, s.types);
     verdict *verdicts = IG_NEW(s.arena, verdict, g->outputs.count);
     bool doubt = false;
@@ -193,6 +227,7 @@ static ig_status judge(const ig_sample *sample, const ig_engine *gpu, const ig_g
         nature kind = natures[g->outputs.items[i].value->id];
         if (kind == RANDOM) continue;
         const ig_tensor *wanted = ig_context_output(sample->on_cpu, i);
+        if (kind == ROUNDED && wanted->dtype == IG_UINT8) kind = CHOSEN;
         const char *difference =
             values_differ(s.arena, ig_context_output(sample->on_gpu, i), wanted, tolerance);
         if (!difference) continue;

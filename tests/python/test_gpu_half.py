@@ -1,5 +1,6 @@
-"""Whole models in float16 on a GPU, against the reference kernels."""
+"""Whole models in float16 and bfloat16 on a GPU, against the reference kernels."""
 
+import ml_dtypes
 import numpy as np
 import pytest
 from rewriting import work
@@ -7,7 +8,7 @@ from support import assert_close, build, model, random, run
 
 
 def encoder(dtype):
-    name = "float16" if dtype == np.float16 else "float"
+    name = "float" if dtype == np.float32 else np.dtype(dtype).name
     shapes = {"wq": (16, 16), "wk": (16, 16), "wv": (16, 16), "gain": (16,)}
     weights = {
         weight: random(*shape, dtype=dtype, seed=seed) / 4
@@ -25,7 +26,7 @@ def encoder(dtype):
             o = MatMul(a, v)
             y = LayerNormalization(o, gain)
         }}""",
-        weights | {"lowest": np.finfo(dtype).min},
+        weights | {"lowest": ml_dtypes.finfo(dtype).min},
     )
 
 
@@ -48,3 +49,16 @@ def test_without_tf32_attention_weights_are_rounded_only_on_request(fp16, tactic
     monkeypatch.setenv("INGOT_FORCE_TACTIC", "attention_fp16*")
     engine = build(encoder(np.float16), device=0, fp16=fp16, tf32=False)
     assert any(layer.tactic.startswith(tactic) for layer in engine.layers)
+
+
+def test_a_bfloat16_model_runs_on_the_tensor_cores(monkeypatch):
+    monkeypatch.setenv("INGOT_FORCE_TACTIC", "*_bf16_*")
+    proto = encoder(ml_dtypes.bfloat16)
+    feeds = {"x": random(2, 5, 16, dtype=ml_dtypes.bfloat16), "seen": np.ones((2, 1, 5), bool)}
+    engine = build(proto, device=0)
+    assert_close(engine.run(feeds), run(proto, feeds, device="cpu", reference=True), 3e-2)
+    assert [layer.type for layer in engine.layers if "_bf16_" in layer.tactic] == [
+        "MatMul",
+        "Attention",
+    ]
+    assert [layer.name for layer in engine.layers if layer.device == "cpu"] == []

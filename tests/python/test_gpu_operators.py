@@ -25,11 +25,15 @@ EXCEPTIONS = {
     "Einsum": r"trace",
     "GRU": r"unusual",
     "LSTM": r"unusual",
-    "MaxPool": r"uint8|argmax",
+    "MaxPool": r"signed|argmax",
+    "QLinearConv": r"^test_",
+    "QLinearMatMul": r"^test_",
     "RNN": r"unusual",
     "ScatterElements": r"mean",
     "ScatterND": r"mean",
     MS + "Attention": r"unidirectional",
+    MS + "DynamicQuantizeMatMul": r"plain",
+    MS + "MatMulNBits": r"plain",
     MS + "MultiHeadAttention": r"unidirectional",
 }
 
@@ -37,11 +41,21 @@ X, ROW, SQUARE, IMAGE = random(2, 3, 8), random(8), random(8, 8), random(1, 2, 4
 SCALE = (np.float32(0.1), np.uint8(3))
 CODES, MATRIX = (IMAGE.astype(np.uint8), *SCALE), (random(8, 8, dtype=np.uint8), *SCALE)
 QKV = (X, random(8, 24), random(24))
+NIBBLES, NIBBLE_SIZES = random(8, 1, 8, dtype=np.uint8), {"K": 8, "N": 8, "block_size": 16}
 LSTM_CODES, LSTM_SCALE = random(1, 8, 32, dtype=np.uint8), (np.float32([0.1]), np.uint8([3]))
 
 
 def form(op, *inputs, label="plain", **attributes):
     return op, label, model_of(op, *inputs, **attributes)[0]
+
+
+def weighted_form(op, *inputs, **attributes):
+    """All inputs but the first are constants."""
+    proto, feeds = model_of(op, *inputs, **attributes)
+    for value in proto.graph.input[1:]:
+        proto.graph.initializer.append(onnx.numpy_helper.from_array(feeds[value.name], value.name))
+    del proto.graph.input[1:]
+    return op, "weighted", proto
 
 
 def unusual_recurrence(op, gates, functions):
@@ -58,6 +72,12 @@ FORMS = [
     form("Einsum", X, SQUARE, equation="bij,kj->bki"),
     form("Einsum", SQUARE, label="trace", equation="ii"),
     form("Erfc", X),
+    form("MaxPool", IMAGE.astype(np.int8), label="signed", kernel_shape=[2, 2]),
+    weighted_form("QLinearConv", *CODES, random(2, 2, 3, 3, dtype=np.uint8), *SCALE, *SCALE),
+    weighted_form("QLinearMatMul", *MATRIX, *MATRIX, *SCALE),
+    weighted_form(MS + "DynamicQuantizeMatMul", X, *MATRIX),
+    form(MS + "MatMulNBits", X, NIBBLES, ROW, **NIBBLE_SIZES),
+    weighted_form(MS + "MatMulNBits", X, NIBBLES, ROW, **NIBBLE_SIZES),
     form("SimplifiedLayerNormalization", X, ROW),
     form(MS + "Attention", *QKV, num_heads=2),
     form(MS + "Attention", *QKV, label="unidirectional", num_heads=2, unidirectional=1),
