@@ -19,6 +19,7 @@ typedef struct ig_job {
 ig_status ig_make_options(ig_arena *arena, const ig_settings *settings, ig_options **options);
 /* Builds and saves the job's engine, or loads it. */
 ig_status ig_open_engine(ig_job *job);
+bool ig_is_same_file(const char *a, const char *b);
 bool ig_is_on_gpu(const ig_engine *engine);
 
 /* inputs.c */
@@ -77,6 +78,12 @@ ig_status ig_verify(ig_arena *arena, const ig_settings *settings);
 /* compare.c */
 
 ig_status ig_compare(ig_arena *arena, const ig_settings *settings);
+
+/* check.c and inspect.c */
+
+ig_status ig_check(ig_arena *arena, const ig_settings *settings);
+ig_status ig_simplify_model(ig_arena *arena, const ig_settings *settings);
+ig_status ig_inspect(ig_arena *arena, const ig_settings *settings);
 
 /* formats.c */
 

@@ -139,7 +139,7 @@ static void print_size(const char *label, const char *path) {
     if (stat(path, &file) == 0) ig_info("%s: %g MiB", label, (double)file.st_size / (1 << 20));
 }
 
-static bool is_same_file(const char *a, const char *b) {
+bool ig_is_same_file(const char *a, const char *b) {
     struct stat first, second;
     return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
            first.st_ino == second.st_ino;
@@ -151,10 +151,11 @@ static ig_status check_sources(const ig_settings *s) {
                        "Model missing or format not recognized: give --onnx or --loadEngine");
     if (s->load_engine && s->save_engine)
         return ig_fail(IG_BAD_ARGUMENT, "--loadEngine and --saveEngine cannot be used together");
-    if (s->save_engine && is_same_file(s->onnx, s->save_engine))
+    if (s->save_engine && ig_is_same_file(s->onnx, s->save_engine))
         return ig_fail(IG_BAD_ARGUMENT, "--saveEngine would overwrite the model %s", s->onnx);
     if (s->save_engine && s->timing_cache &&
-        (!strcmp(s->save_engine, s->timing_cache) || is_same_file(s->save_engine, s->timing_cache)))
+        (!strcmp(s->save_engine, s->timing_cache) ||
+         ig_is_same_file(s->save_engine, s->timing_cache)))
         return ig_fail(IG_BAD_ARGUMENT, "--saveEngine would overwrite the timing cache %s",
                        s->timing_cache);
     if (s->load_engine && s->onnx) ig_warn("--onnx is not used, since --loadEngine is given");

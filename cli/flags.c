@@ -30,7 +30,7 @@ typedef struct flag {
     double min, max;
     bool verify;  /* whether `ingot verify` takes it too */
     bool compare; /* likewise; on a heading, it speaks for the flags below */
-    bool compare_only;
+    bool compare_only, tools_only;
 } flag;
 
 #define AT(member) offsetof(ig_settings, member)
@@ -76,6 +76,8 @@ static const flag flags[] = {
     {.kind = HEADING, .compare = true, .help = "System Options"},
     {"--device", "DEVICE", TEXT, AT(device), .verify = true,
      .help = "cpu, a GPU's number, or fastest (default: the first GPU, else cpu)"},
+    {"--plugins", "FILE", TEXTS, AT(plugins), .verify = true,
+     .help = "Load the custom operators of this library; may be repeated"},
     {"--cpuThreads", "N", INT, AT(threads), .fallback = "0", .max = INT_MAX, .verify = true,
      .help = "The most threads that a run uses; 0 is all"},
 
@@ -127,6 +129,13 @@ static const flag flags[] = {
     {"--speed", NULL, SWITCH, AT(speed), .help = "Also time the model as written, and the engine"},
     {"--json", NULL, SWITCH, AT(json), .help = "Print JSON, and all else on standard error"},
 
+    {.kind = HEADING,
+     .tools_only = true,
+     .help = "Options of 'ingot check', 'inspect' and 'simplify'"},
+    {"--for", "RUNTIME", TEXT, AT(runtime),
+     .help = "tensorrt-7 or tensorrt-8: rewrite or name what it refuses"},
+    {"--system", NULL, SWITCH, AT(system), .help = "Describe this machine"},
+
     {.kind = HEADING, .compare = true, .help = "Help"},
     {"--help", NULL, SWITCH, AT(help), .alias = "-h", .verify = true, .help = "Print this text"},
     {"--version", NULL, SWITCH, AT(version), .verify = true, .help = "Print the release"},
@@ -165,14 +174,28 @@ typedef struct parser {
     ig_arena *arena;
     char **next, **end;
     ig_settings *settings;
+    const struct tool *tool; /* NULL for the other commands */
     bool given[IG_COUNT_OF(flags)];
 } parser;
+
+/* The subcommands that look at a model without running it. */
+static const struct tool {
+    const char *name;
+    ig_command command;
+    const char *flags; /* each between spaces */
+} tools[] = {
+    {"check", IG_CHECK_COMMAND, " --for --shapes --device --plugins --json --verbose --help "},
+    {"inspect", IG_INSPECT_COMMAND, " --system --json --help "},
+    {"simplify", IG_SIMPLIFY_COMMAND, " --for --shapes --plugins --json --help "},
+};
 
 static ig_status check_comparing(const flag *f, bool comparing) {
     const flag *heading = f;
     while (heading->kind != HEADING) heading--;
     if (comparing && !f->compare && !heading->compare)
         return ig_fail(IG_BAD_ARGUMENT, "%s is not an option of 'ingot compare'", f->name);
+    if (heading->tools_only)
+        return ig_fail(IG_BAD_ARGUMENT, "%s is an option of a subcommand (see --help)", f->name);
     if (!comparing && heading->compare_only)
         return ig_fail(IG_BAD_ARGUMENT, "%s is an option of 'ingot compare' only", f->name);
     return IG_OK;
@@ -184,7 +207,10 @@ static ig_status parse_flag(parser *p, const char *argument) {
     if (!f) return ig_fail(IG_BAD_ARGUMENT, "Unknown option: %s (see --help)", argument);
     if (p->settings->command == IG_VERIFY_COMMAND && !f->verify)
         return ig_fail(IG_BAD_ARGUMENT, "%s is not an option of 'ingot verify'", f->name);
-    IG_TRY(check_comparing(f, p->settings->command == IG_COMPARE_COMMAND));
+    if (p->tool && !strstr(p->tool->flags, ig_format(p->arena, " %s ", f->name)))
+        return ig_fail(IG_BAD_ARGUMENT, "%s is not an option of 'ingot %s'", f->name,
+                       p->tool->name);
+    if (!p->tool) IG_TRY(check_comparing(f, p->settings->command == IG_COMPARE_COMMAND));
     const char *text = argument[length] ? argument + length + 1 : NULL;
     if (!text && f->value) {
         if (p->next == p->end || strncmp(*p->next, "--", 2) == 0)
@@ -207,10 +233,16 @@ ig_status ig_parse_arguments(ig_arena *arena, int count, char **arguments, ig_se
         settings->command = IG_COMPARE_COMMAND;
         p.next++;
     }
+    for (size_t i = 0; count && i < IG_COUNT_OF(tools); i++) {
+        if (strcmp(arguments[0], tools[i].name) != 0) continue;
+        p.tool = &tools[i];
+        settings->command = p.tool->command;
+        p.next++;
+    }
     while (p.next < p.end) {
         const char *argument = *p.next++;
-        if (settings->command == IG_VERIFY_COMMAND && argument[0] != '-')
-            IG_PUSH(arena, settings->folders, argument);
+        if ((p.tool || settings->command == IG_VERIFY_COMMAND) && argument[0] != '-')
+            IG_PUSH(arena, settings->paths, argument);
         else if (settings->command == IG_COMPARE_COMMAND && argument[0] != '-' && !settings->onnx)
             settings->onnx = argument;
         else
@@ -237,6 +269,9 @@ void ig_print_help(void) {
     puts("Usage: ingot --onnx=FILE [options]        build an engine, and time it\n"
          "       ingot --loadEngine=FILE [options]  time a saved engine\n"
          "       ingot compare FILE [options]       find where an engine strays from its model\n"
+         "       ingot check MODEL [options]        list its problems, or say that it is fine\n"
+         "       ingot inspect FILE | --system      describe a model, an engine or this machine\n"
+         "       ingot simplify IN OUT [options]    write a folded, cleaned model\n"
          "       ingot verify [options] FOLDER...   run folders in ONNX's test layout\n\n"
          "SHAPES is name:1x3x224x224,... and FILES is name:path,... A name may hold one *.");
     for (const flag *f = flags; f < flags + IG_COUNT_OF(flags); f++) {

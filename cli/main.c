@@ -4,8 +4,10 @@
 
 #include "tools/handles.h"
 
+#include <ingot/plugin.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 typedef struct program {
     int argc;
@@ -44,11 +46,33 @@ static ig_status parse(void *argument) {
     return ig_parse_arguments(&p->arena, p->argc - 1, p->argv + 1, &p->settings);
 }
 
+static ig_status load_plugins(ig_arena *arena, const ig_settings *settings) {
+    for (size_t i = 0; i < settings->plugins.count; i++) {
+        const char *path;
+        IG_TRY(ig_parse_path(arena, settings->plugins.items[i], &path));
+        /* The loader looks for a bare name everywhere but here. */
+        if (!strchr(path, '/') && access(path, F_OK) == 0) path = ig_format(arena, "./%s", path);
+        ig_status status = ig_load_plugin(path);
+        if (ig_status_code(status) != IG_UNSUPPORTED) {
+            IG_TRY(ig_where(status, "--plugins"));
+            continue;
+        }
+        ig_warn("Skipping a library: %s", ig_status_message(status));
+        ig_status_free(status);
+    }
+    return IG_OK;
+}
+
 static ig_status dispatch(void *argument) {
     program *p = argument;
     for (size_t i = 0; i < p->settings.notes.count; i++) ig_info("%s", p->settings.notes.items[i]);
+    IG_TRY(load_plugins(&p->arena, &p->settings));
     if (p->settings.command == IG_VERIFY_COMMAND) return ig_verify(&p->arena, &p->settings);
     if (p->settings.command == IG_COMPARE_COMMAND) return ig_compare(&p->arena, &p->settings);
+    if (p->settings.command == IG_CHECK_COMMAND) return ig_check(&p->arena, &p->settings);
+    if (p->settings.command == IG_INSPECT_COMMAND) return ig_inspect(&p->arena, &p->settings);
+    if (p->settings.command == IG_SIMPLIFY_COMMAND)
+        return ig_simplify_model(&p->arena, &p->settings);
     if (p->argc > 1) return run(&p->arena, &p->settings);
     ig_print_help();
     return IG_OK;

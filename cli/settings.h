@@ -16,12 +16,19 @@ typedef IG_LIST(ig_named) ig_named_list;
 typedef IG_LIST(const char *) ig_text_list;
 typedef IG_LIST(double) ig_number_list;
 
-typedef enum ig_command { IG_RUN_COMMAND, IG_VERIFY_COMMAND, IG_COMPARE_COMMAND } ig_command;
+typedef enum ig_command {
+    IG_RUN_COMMAND,
+    IG_VERIFY_COMMAND,
+    IG_COMPARE_COMMAND,
+    IG_CHECK_COMMAND,
+    IG_INSPECT_COMMAND,
+    IG_SIMPLIFY_COMMAND
+} ig_command;
 enum { IG_SHAPE_ROLES = IG_SHAPE_MAX + 1 };
 
 typedef struct ig_settings {
     ig_command command;
-    ig_paths folders;            /* of `verify` */
+    ig_paths paths;              /* what follows a subcommand */
     IG_LIST(const char *) notes; /* about flags that have no effect */
     bool help, version, verbose;
 
@@ -34,6 +41,7 @@ typedef struct ig_settings {
     ig_text_list targets;
     const char *device;
     int threads;
+    ig_text_list plugins;
 
     ig_named_list profile[IG_SHAPE_ROLES];
     ig_named_list shapes, inputs;
@@ -51,6 +59,9 @@ typedef struct ig_settings {
     ig_named_list outputs; /* of `compare`, like the rest */
     double tolerance;
     bool speed, json;
+
+    const char *runtime; /* of `check` and `simplify` */
+    bool system;         /* of `inspect` */
 } ig_settings;
 
 /* flags.c */

@@ -56,10 +56,10 @@ static bool report_case(const char *folder, const ig_options *options) {
 }
 
 ig_status ig_verify(ig_arena *arena, const ig_settings *settings) {
-    if (!settings->folders.count) return ig_fail(IG_BAD_ARGUMENT, "verify needs a folder");
+    if (!settings->paths.count) return ig_fail(IG_BAD_ARGUMENT, "verify needs a folder");
     ig_paths cases = {0};
-    for (size_t i = 0; i < settings->folders.count; i++)
-        IG_TRY(ig_find_cases(arena, settings->folders.items[i], &cases));
+    for (size_t i = 0; i < settings->paths.count; i++)
+        IG_TRY(ig_find_cases(arena, settings->paths.items[i], &cases));
     ig_options *options;
     IG_TRY(ig_make_options(arena, settings, &options));
     /* A saved plan that does not load must fail, not be rebuilt. */

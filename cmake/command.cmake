@@ -1,6 +1,6 @@
 # The `ingot` command, and the tools that it is built on.
 
-file(GLOB sources CONFIGURE_DEPENDS src/tools/*.c)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/tools/*.c)
 add_library(ingot_tools STATIC ${sources})
 target_include_directories(ingot_tools PUBLIC src)
 target_compile_definitions(ingot_tools PUBLIC _GNU_SOURCE)

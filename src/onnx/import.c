@@ -168,11 +168,12 @@ static ig_status report_unsupported(const ig_importer *importer) {
                    ig_text(list.arena, list.data, list.size));
 }
 
-ig_status ig_onnx_import(ig_arena *arena, ig_bytes skeleton, const ig_blobs *blobs, bool may_assume,
-                         ig_model **model) {
+static ig_status import_model(ig_importer importer, ig_bytes skeleton, bool may_assume,
+                              ig_model **model) {
+    ig_arena *arena = importer.arena;
     IG_TRY(ig_check_model_file(skeleton));
     ig_frame frame = {.graph = ig_new_graph(arena, NULL)};
-    ig_importer importer = {.arena = arena, .blobs = blobs, .symbols = frame.graph->symbols};
+    importer.symbols = frame.graph->symbols;
     importer.symbols->may_assume = may_assume;
     /* Opsets came with IR version 3. */
     int64_t implied = ig_int_field(skeleton, IG_MODEL_IR_VERSION) < 3;
@@ -190,4 +191,14 @@ ig_status ig_onnx_import(ig_arena *arena, ig_bytes skeleton, const ig_blobs *blo
     *model = ig_read_model_properties(arena, skeleton);
     (*model)->graph = frame.graph;
     return IG_OK;
+}
+
+ig_status ig_onnx_import(ig_arena *arena, ig_bytes skeleton, const ig_blobs *blobs, bool may_assume,
+                         ig_model **model) {
+    return import_model((ig_importer){arena, .blobs = blobs}, skeleton, may_assume, model);
+}
+
+ig_status ig_onnx_import_leniently(ig_arena *arena, ig_bytes skeleton, const ig_blobs *blobs,
+                                   ig_import_problems *problems, ig_model **model) {
+    return import_model((ig_importer){arena, blobs, .problems = problems}, skeleton, true, model);
 }

@@ -32,6 +32,7 @@ typedef struct ig_importer {
     size_t node_count, inlined_count;
     IG_LIST(ig_unsupported *) unsupported;
     ig_map unsupported_by_op;
+    ig_import_problems *problems; /* NULL stops at the first */
 } ig_importer;
 
 /* What the bodies of one node read from the node's graph. */

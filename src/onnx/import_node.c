@@ -194,6 +194,9 @@ static ig_status import_node(ig_scope *scope, ig_source_node *source) {
         op && !*source->overload ? NULL : ig_find_function(scope->importer, source);
     if (function) return ig_inline_call(scope, function, source);
     if (op) return import_operator(scope, source, op);
+    if (scope->importer->problems)
+        return ig_fail(IG_UNSUPPORTED, "the domain '%s' has no such operator in ingot",
+                       standard ? "ai.onnx" : source->domain);
     note_unsupported(scope, source);
     return IG_OK;
 }
@@ -230,6 +233,22 @@ static ig_status at_source_node(ig_status status, const ig_scope *scope,
     return ig_where(status, "node '%s' (%s)", source->name, source->op);
 }
 
+/* Consumes the status. `last` is the node ahead of any that were added for this one. */
+static void leave_out(ig_scope *scope, const ig_source_node *source, ig_node *last,
+                      ig_status status) {
+    ig_importer *importer = scope->importer;
+    ig_graph *g = scope->frame->graph;
+    ig_import_problem problem = {source->name,
+                                 ig_format(importer->arena, "%s", ig_status_message(status)),
+                                 ig_status_code(status)};
+    ig_status_free(status);
+    IG_PUSH(importer->arena, *importer->problems, problem);
+    while (g->last != last) ig_remove_node(g->last);
+    scope->frame->checked = last;
+    for (ig_field name = ig_fields(source->proto, IG_NODE_OUTPUT); ig_next_field(&name);)
+        ig_bind(scope, name.bytes, ig_new_value(g, NULL));
+}
+
 ig_status ig_import_nodes(ig_scope *scope, const ig_protos *nodes) {
     ig_importer *importer = scope->importer;
     if (importer->inlining) importer->inlined_count += nodes->count;
@@ -238,8 +257,16 @@ ig_status ig_import_nodes(ig_scope *scope, const ig_protos *nodes) {
                        IG_MAX_INLINED_NODES);
     for (size_t i = 0; i < nodes->count; i++) {
         ig_source_node source = read_names(scope, nodes->items[i]);
-        IG_TRY(at_source_node(import_node(scope, &source), scope, &source));
-        IG_TRY(check_new_nodes(scope->frame));
+        ig_node *last = scope->frame->graph->last;
+        int depth = importer->depth;
+        ig_status status = at_source_node(import_node(scope, &source), scope, &source);
+        if (!status) status = check_new_nodes(scope->frame);
+        /* What goes wrong in a function is a problem of the outermost call. */
+        if (status &&
+            (!importer->problems || scope->call || ig_status_code(status) == IG_NO_MEMORY))
+            return status;
+        if (status) leave_out(scope, &source, last, status);
+        importer->depth = depth;
     }
     return IG_OK;
 }

@@ -26,6 +26,7 @@ int ig_attribute_type(ig_attr_kind kind);
 ig_model *ig_read_model_properties(ig_arena *arena, ig_bytes proto);
 
 /* These write plain ONNX, with a tensor's data in its message. The attribute is no graph. */
+void ig_write_plain_type(ig_writer *out, uint32_t field, const ig_type *type);
 void ig_write_whole_attribute(ig_writer *out, const ig_attr *attr);
 void ig_write_whole_tensor(ig_writer *out, uint32_t field, const char *name,
                            const ig_tensor *tensor);

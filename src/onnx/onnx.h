@@ -41,6 +41,17 @@ ig_status ig_onnx_split(ig_arena *arena, ig_bytes file, const char *folder, ig_b
 ig_status ig_onnx_import(ig_arena *arena, ig_bytes skeleton, const ig_blobs *blobs, bool may_assume,
                          ig_model **model);
 
+typedef struct ig_import_problem {
+    const char *node, *message; /* which names the node too */
+    ig_code code;
+} ig_import_problem;
+
+typedef IG_LIST(ig_import_problem) ig_import_problems;
+
+/* The same, but each node that is refused is listed and left out, and its outputs are unknown. */
+ig_status ig_onnx_import_leniently(ig_arena *arena, ig_bytes skeleton, const ig_blobs *blobs,
+                                   ig_import_problems *problems, ig_model **model);
+
 /* Writes an optimised graph as it stands, and reads it back the same: `ingot` operators, closed
  * subgraphs, tactics, packed weights, kernels, origins, the names, types and places of all values,
  * declared outputs and constants without data. A symbolic dimension comes back as a symbol that has

@@ -6,7 +6,7 @@ enum { IR_VERSION = 14, ONNX_OPSET = 29 };
 
 typedef struct plan_writer {
     ig_writer out;
-    ig_blobs *blobs;       /* NULL keeps all data in the message */
+    ig_blobs *blobs;       /* NULL writes plain ONNX, with all data in the message */
     ig_map blob_numbers;   /* ig_bytes -> its index among the blobs */
     ig_map symbol_numbers; /* ig_dim -> its number */
 } plan_writer;
@@ -75,6 +75,8 @@ static void write_dim(plan_writer *w, ig_dim dim) {
     size_t begun = ig_begin_message(&w->out, IG_SHAPE_DIM);
     if (ig_dim_is_const(dim)) {
         ig_write_int(&w->out, IG_DIM_VALUE, dim.value);
+    } else if (!w->blobs) {
+        if (!ig_dim_is_unknown(dim)) ig_write_text(&w->out, IG_DIM_PARAM, ig_dim_name(dim));
     } else if (!ig_dim_is_unknown(dim)) {
         size_t number =
             intern(w->out.arena, &w->symbol_numbers, &dim, sizeof dim, w->symbol_numbers.count + 1);
@@ -143,6 +145,12 @@ static void write_attribute(plan_writer *w, const ig_attr *attr) {
     }
     }
     ig_end_message(&w->out, begun);
+}
+
+void ig_write_plain_type(ig_writer *out, uint32_t field, const ig_type *type) {
+    plan_writer w = {.out = *out};
+    write_type(&w, field, type);
+    *out = w.out;
 }
 
 void ig_write_whole_attribute(ig_writer *out, const ig_attr *attr) {

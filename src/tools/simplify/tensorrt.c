@@ -1,0 +1,111 @@
+/* Serving TensorRT 7 and 8: rewriting the traits that their users report, and naming those that
+ * remain. */
+#include "tools/simplify/document.h"
+
+#include <float.h>
+
+static bool has_huge_trip_count(const ig_doc_node *node) {
+    const ig_tensor *trips = ig_doc_is(node, "Loop") ? ig_doc_constant_input(node, 0) : NULL;
+    return trips && ig_count(trips) == 1 && ig_get_int(trips, 0) >= INT32_MAX;
+}
+
+static bool bound_loop(ig_document *d, ig_doc_node *node) {
+    if (!has_huge_trip_count(node) && !(ig_doc_is(node, "Loop") && !ig_doc_input(node, 0)))
+        return true;
+    const ig_doc_value *result = node->out.items[0];
+    const ig_node *loop = result && result->known ? result->known->producer : NULL;
+    int64_t trips = ig_is_op(loop, "Loop") ? ig_count_trips(loop) : -1;
+    if (trips < 0) return true;
+    ig_tensor *count = ig_new_tensor(d->arena, IG_INT64, 0, NULL);
+    ig_put_int(count, 0, trips);
+    ig_doc_set_input(d, node, 0, ig_doc_constant(d, result, count));
+    ig_doc_report(d, IG_REWRITTEN, node->name, "Loop has a huge trip count, or none",
+                  ig_format(d->arena, "it gets the real one, %lld", (long long)trips));
+    return true;
+}
+
+static bool fill_omitted_inputs(ig_document *d, ig_doc_node *node) {
+    enum { CLIP_MIN = 1, SLICE_STARTS = 1, SLICE_AXES = 3 };
+    while (node->in.count && !node->in.items[node->in.count - 1] && !ig_doc_is(node, "Loop"))
+        node->in.count--;
+    if (ig_doc_is(node, "Clip") && node->in.count > CLIP_MIN && !node->in.items[CLIP_MIN] &&
+        ig_doc_type(node->in.items[0]).dtype == IG_FLOAT32) {
+        ig_tensor *least = ig_new_tensor(d->arena, IG_FLOAT32, 0, NULL);
+        ig_put(least, 0, -FLT_MAX);
+        node->in.items[CLIP_MIN] = ig_doc_constant(d, node->in.items[0], least);
+    } else if (ig_doc_is(node, "Slice") && node->in.count > SLICE_AXES &&
+               !node->in.items[SLICE_AXES] && node->in.items[SLICE_STARTS]->constant) {
+        ig_tensor *axes = ig_clone_tensor(d->arena, node->in.items[SLICE_STARTS]->constant);
+        for (int64_t i = 0; i < ig_count(axes); i++) ig_put_int(axes, i, i);
+        node->in.items[SLICE_AXES] = ig_doc_constant(d, node->in.items[0], axes);
+    } else {
+        return true;
+    }
+    ig_doc_report(d, IG_REWRITTEN, node->name, "an optional input is left out",
+                  "it gets its default");
+    return true;
+}
+
+/* ---- What remains ---- */
+
+static bool has_empty_input(const ig_doc_node *node) {
+    for (size_t i = 0; i < node->in.count; i++) {
+        const ig_tensor *tensor = ig_doc_constant_input(node, i);
+        if (!node->in.items[i] || (tensor && !ig_count(tensor))) return true;
+    }
+    return false;
+}
+
+static bool report_node(ig_document *d, ig_doc_node *node) {
+    if (has_huge_trip_count(node))
+        ig_doc_report(d, IG_REMAINS, node->name, "Loop has a huge trip count",
+                      "the real one could not be proved: export the loop with a bound");
+    if (d->tensorrt > 7) return true;
+    if (ig_doc_is(node, "Pad") && node->in.count > 1)
+        ig_doc_report(d, IG_REMAINS, node->name, "Pad has its pads as an input",
+                      "fix the input shapes with --shapes, or export at opset 10");
+    else if (has_empty_input(node))
+        ig_doc_report(d, IG_REMAINS, node->name,
+                      ig_format(d->arena, "%s has an empty input", node->op),
+                      ig_doc_is(node, "Resize") ? "fix the input shapes with --shapes"
+                                                : "export it with all its inputs");
+    return true;
+}
+
+static void report_values(ig_document *d) {
+    for (size_t i = 0; i < d->graph->inputs.count; i++) {
+        const ig_doc_value *input = d->graph->inputs.items[i].value;
+        ig_dtype dtype = ig_doc_type(input).dtype;
+        if (dtype == IG_INT64 || dtype == IG_FLOAT64)
+            ig_doc_report(d, IG_REMAINS, input->name,
+                          ig_format(d->arena, "the input is %s", ig_dtype_name(dtype)),
+                          "export the model with a 32-bit input, if its values allow");
+    }
+    for (size_t i = 0; i < d->values.count; i++) {
+        const ig_doc_value *value = d->values.items[i];
+        if (!value->readers || !value->constant) continue;
+        if (!ig_fits_int32(value->constant))
+            ig_doc_report(d, IG_REMAINS, value->name, "the weight holds values beyond int32",
+                          "TensorRT would clamp them, and give wrong answers: run it with ingot");
+        if (value->constant->dtype == IG_FLOAT64)
+            ig_doc_report(d, IG_REMAINS, value->name, "the weight is float64",
+                          "the model's inputs, outputs or values need it: export it in float32");
+    }
+}
+
+ig_status ig_serve_tensorrt(ig_document *d) {
+    ig_sweep(d, bound_loop);
+    if (d->tensorrt <= 7) {
+        ig_sweep(d, ig_absorb_pad);
+        ig_sweep(d, ig_rewrite_pad);
+        ig_sweep(d, ig_rewrite_resize);
+        ig_sweep(d, fill_omitted_inputs);
+    }
+    ig_narrow_float64(d);
+    IG_TRY(ig_fold_document(d));
+    /* Folding would undo these. */
+    ig_narrow_weights(d);
+    ig_sweep(d, report_node);
+    report_values(d);
+    return IG_OK;
+}

@@ -1,0 +1,98 @@
+"""ingot check and ingot inspect."""
+
+import json
+
+import gate
+import onnx
+import pytest
+from support import model, random
+
+NET = """g (float[N,8] x) => (float[N,4] y, float d) {
+    m = MatMul(x, w)
+    y = Relu(m)
+    s = Slice(x, zeros, twos)
+    [det] d = Det(s)
+}"""
+
+
+@pytest.fixture
+def net(tmp_path):
+    weights = {"w": random(8, 4), "zeros": [0, 0], "twos": [2, 2]}
+    onnx.save(model(NET, weights), tmp_path / "m.onnx")
+
+
+@pytest.mark.usefixtures("net")
+def test_a_sound_model_is_fine_and_its_slow_layers_are_noted(command):
+    text = command("check", "m.onnx").stdout
+    assert "The model is fine" in text
+    assert "[slow] 'det': Det has no fast kernel" in text
+
+
+def test_every_problem_is_listed_at_once(command, tmp_path):
+    text = """g (float[2,3] x, int64[2] i) => (float[2,3] y) {
+        [unknown] a = acme.Warp(x)
+        [attribute] b = Relu<slope = 1.0>(x)
+        [shapes] c = MatMul(x, x)
+        [types] d = Add(x, i)
+        [undefined] e = Neg(nowhere)
+        [innocent] y = Sum(a, b, c, d, e)
+    }"""
+    onnx.save(model(text, domains={"acme": 1}), tmp_path / "m.onnx")
+    report = json.loads(command("check", "m.onnx", "--json", status=1).stdout)
+    assert not report["runs"]
+    remedies = {remark["subject"]: remark["remedy"] for remark in report["remarks"]}
+    assert set(remedies) == {"unknown", "attribute", "shapes", "types", "undefined"}
+    assert "--plugins" in remedies["unknown"]
+    assert "The model has 5 problems" in command("check", "m.onnx", status=1).stderr
+
+
+def test_a_file_that_is_no_model_is_one_problem(command, tmp_path):
+    (tmp_path / "m.onnx").write_text("<!DOCTYPE html><html></html>")
+    assert "The model has 1 problem" in command("check", "m.onnx", status=1).stderr
+
+
+def test_plugins_serve_the_command(command, tmp_path):
+    onnx.save(gate.MODEL, tmp_path / "m.onnx")
+    command("check", "m.onnx", status=1)
+    command("check", "m.onnx", f"--plugins={gate.PLUGIN}")
+    flags = ["--onnx=m.onnx", "--skipInference", "--saveEngine=e"]
+    skipped = command(*flags, f"--plugins={gate.PLUGIN.with_name('libingot.so')}", status=1).stderr
+    assert "Skipping a library" in skipped
+    assert "example.Gate" in skipped
+    command(*flags, f"--plugins={gate.PLUGIN}")
+    assert "no operator 'Gate'" in command("--loadEngine=e", "--skipInference", status=1).stderr
+    command("--loadEngine=e", "--skipInference", f"--plugins={gate.PLUGIN}")
+
+
+def test_check_reports_what_simplify_does(command, tmp_path):
+    text = "g (float[2] x) => (float[4] y) { [pad] y = Pad(x, pads) }"
+    onnx.save(model(text, {"pads": [1, 1]}), tmp_path / "m.onnx")
+    checked, simplified = (
+        json.loads(command(*words, "--for=tensorrt-7", "--json").stdout)["remarks"]
+        for words in (["check", "m.onnx"], ["simplify", "m.onnx", "o.onnx"])
+    )
+    assert checked == simplified
+    assert [(remark["kind"], remark["subject"]) for remark in checked] == [("rewritten", "pad")]
+
+
+@pytest.mark.usefixtures("net")
+def test_models_and_engines_are_described(command):
+    facts = json.loads(command("inspect", "m.onnx", "--json").stdout)
+    assert facts["inputs"] == [{"name": "x", "type": "float32[N,8]"}]
+    assert facts["opsets"] == {"ai.onnx": 21}
+    assert facts["operators"] == {"Det": 1, "MatMul": 1, "Relu": 1, "Slice": 1}
+    assert (facts["weights"], facts["weight_bytes"]) == ({"float32": 32, "int64": 4}, 160)
+    assert facts["gflop"] == pytest.approx(2 * 8 * 4 / 1e9)
+    command("--onnx=m.onnx", "--saveEngine=e", "--optShapes=x:10x8", "--skipInference")
+    engine = json.loads(command("inspect", "e", "--json").stdout)
+    assert (engine["kind"], engine["operators"]) == ("engine", facts["operators"])
+    assert engine["gflop"] == pytest.approx(10 * facts["gflop"])
+    assert engine["plans"][0]["target"].startswith("cpu-")
+    assert "name: x; type: float32[N,8]" in command("inspect", "e").stdout
+
+
+def test_the_system_is_described(command):
+    facts = json.loads(command("inspect", "--system", "--json").stdout)
+    assert "fp32" in facts["cpu"]["fast_precisions"]
+    assert facts["gpus"] == []
+    assert facts["cpu"]["target"] in command("inspect", "--system").stdout

@@ -1,0 +1,164 @@
+"""ingot simplify, with ONNX's checker and ONNX Runtime as judges."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from onnx import TensorProto, numpy_helper
+from support import assert_close, model, random, random_feeds
+
+MODELS = Path(__file__).resolve().parents[1] / "models"
+CASES = sorted(path.parent for path in MODELS.glob("*/*/model.onnx"))
+
+
+def run_peer(path, feeds):
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 3
+    return onnxruntime.InferenceSession(path, options).run(None, feeds)
+
+
+def tensors(folder, kind):
+    files = sorted(folder.glob(f"{kind}_*.pb"), key=lambda path: int(path.stem.split("_")[1]))
+    return {t.name: numpy_helper.to_array(t) for t in map(onnx.load_tensor, files)}
+
+
+def nodes_of(graph):
+    for node in graph.node:
+        yield node
+        for attribute in node.attribute:
+            yield from nodes_of(attribute.g)
+
+
+def traits(proto):
+    """What TensorRT 7 refused, found without ingot's help."""
+    weights = {tensor.name: tensor for tensor in proto.graph.initializer}
+    found = set()
+    for node in nodes_of(proto.graph):
+        if node.op_type == "Constant":
+            weights[node.output[0]] = node.attribute[0].t
+        empty = [not name or 0 in weights.get(name, TensorProto()).dims for name in node.input]
+        if node.op_type == "Pad" and len(node.input) > 1:
+            found.add("pad")
+        if node.op_type == "Resize" and any(empty):
+            found.add("resize")
+        trips = weights.get(node.input[0]) if node.op_type == "Loop" else None
+        if trips and numpy_helper.to_array(trips) >= 2**31:
+            found.add("trips")
+    types = {tensor.data_type for tensor in weights.values()}
+    found |= {name for name in ("BOOL", "DOUBLE") if getattr(TensorProto, name) in types}
+    wide = [numpy_helper.to_array(t) for t in weights.values() if t.data_type == TensorProto.INT64]
+    return found | {"int64" for array in wide if (array != array.astype(np.int32)).any()}
+
+
+@pytest.fixture
+def simplify(command, tmp_path):
+    """Returns the checked result of a model or a path, and the report."""
+
+    def run(source, *flags):
+        if isinstance(source, onnx.ModelProto):
+            onnx.save(source, tmp_path / "in.onnx")
+            source = "in.onnx"
+        report = json.loads(command("simplify", source, "out.onnx", "--json", *flags).stdout)
+        onnx.checker.check_model(tmp_path / "out.onnx", full_check=True)
+        return onnx.load(tmp_path / "out.onnx"), report
+
+    return run
+
+
+@pytest.mark.parametrize("flags", [[], ["--for=tensorrt-7"]], ids=["plain", "tensorrt"])
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+def test_simplified_models_give_the_same_outputs(simplify, case, flags):
+    proto, report = simplify(case / "model.onnx", *flags)
+    assert report["verified"]
+    for data in sorted(case.glob("test_data_set_*")):
+        outputs = run_peer(proto.SerializeToString(), tensors(data, "input"))
+        assert_close(outputs, list(tensors(data, "output").values()))
+    if flags and case.parent.name == "cases":
+        # Their values, and sizes that follow the input's, cannot be rewritten.
+        left = {"int64_values": {"int64"}, "u2net": {"resize"}}.get(case.name, set())
+        assert traits(proto) == left
+        assert not left or "remains" in [remark["kind"] for remark in report["remarks"]]
+
+
+def test_the_cases_have_the_traits():
+    found = set().union(*(traits(onnx.load(case / "model.onnx")) for case in CASES))
+    assert found == {"pad", "resize", "trips", "BOOL", "DOUBLE", "int64"}
+
+
+def test_fixed_shapes_fold_all_sizes(simplify):
+    case = MODELS / "cases/u2net"
+    feeds = tensors(case / "test_data_set_1", "input")
+    ((name, x),) = feeds.items()
+    shapes = f"--shapes={name}:{'x'.join(map(str, x.shape))}"
+    proto, _ = simplify(case / "model.onnx", shapes, "--for=tensorrt-7")
+    assert not traits(proto)
+    assert "Shape" not in {node.op_type for node in proto.graph.node}
+    expected = list(tensors(case / "test_data_set_1", "output").values())
+    assert_close(run_peer(proto.SerializeToString(), feeds), expected)
+
+
+def test_constants_branches_and_normalization_are_folded(simplify):
+    source = model(
+        """g (float[N,2,4,4] x) => (float[N,32] y) {
+            c = Conv(x, w)
+            n = BatchNormalization(c, scale, shift, mean, scale)
+            unread = Sin(n)
+            same = Identity(n)
+            batch = Shape<end=1>(x)
+            rest = Constant<value_ints=[32]>()
+            shape = Concat<axis=0>(batch, rest)
+            flat = Reshape(same, shape)
+            yes = Not(no)
+            y = If(yes) <then_branch = a () => (float[N,32] o) { o = Relu(flat) },
+                         else_branch = b () => (float[N,32] o) { o = Neg(flat) }>
+        }""",
+        {"w": random(2, 2, 1, 1), "scale": np.float32([1, 2]), "no": False}
+        | {"shift": random(2), "mean": random(2, seed=1)},
+    )
+    proto, _ = simplify(source)
+    assert [node.op_type for node in proto.graph.node] == ["Conv", "Reshape", "Relu", "Identity"]
+    feeds = random_feeds(source)
+    assert_close(*(run_peer(m.SerializeToString(), feeds) for m in (proto, source)))
+
+
+@pytest.mark.parametrize("mode", ["constant", "edge", "reflect", "wrap"])
+def test_pads_become_borders(simplify, mode):
+    source = model(
+        f"""g (float[N,3,4] x) => (float[N,6,7] y) {{ y = Pad<mode="{mode}">(x, pads, fill) }}""",
+        {"pads": np.int64([0, 2, 0, 0, 1, 3]), "fill": np.float32(-7)},
+    )
+    proto, _ = simplify(source, "--for=tensorrt-7")
+    assert not traits(proto)
+    feeds = random_feeds(source)
+    assert_close(*(run_peer(m.SerializeToString(), feeds) for m in (proto, source)), 0)
+
+
+def test_a_trip_count_that_depends_on_data_is_named(simplify):
+    source = model(
+        """g (float x) => (float y) {
+            [halve] y = Loop(trips, yes, x) <
+            body = b (int64 i, bool c, float v) => (bool go, float w) {
+                w = Mul(v, half)
+                go = Greater(w, half)
+            }>
+        }""",
+        {"trips": np.int64(2**63 - 1), "yes": True, "half": np.float32(0.5)},
+    )
+    _, report = simplify(source, "--for=tensorrt-8")
+    assert ("remains", "halve") in [(r["kind"], r["subject"]) for r in report["remarks"]]
+
+
+def test_mistakes_leave_the_files_alone(command, tmp_path):
+    onnx.save(model("g (float[N,3] x) => (float[N,3] y) { y = Relu(x) }"), tmp_path / "m.onnx")
+    for arguments, message in [
+        (["m.onnx"], "would overwrite"),
+        (["o.onnx", "--shapes=x:2x4"], "does not fit input 'x'"),
+        (["o.onnx", "--for=tensorrt-9"], "expected tensorrt-7 or tensorrt-8"),
+    ]:
+        assert message in command("simplify", "m.onnx", *arguments, status=1).stderr
+    assert [path.name for path in tmp_path.iterdir()] == ["m.onnx"]
