@@ -82,6 +82,7 @@ static double cost(const ig_tactic *tactic, const ig_node *node, int threads) {
     double held =
         planes * (double)ig_block_rows(&b) * (double)(depth + ig_min(g.filters, MOST_FILTERS));
     if (held > L2_FLOATS) transforms *= 1.3;
+    if (held > 2.5 * L2_FLOATS) products *= 1.08;
     return ig_blocks_seconds(&b, transforms + fmax(products, memory) +
                                      0.25 * fmin(products, memory) + passes);
 }

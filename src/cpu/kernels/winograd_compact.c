@@ -128,7 +128,7 @@ static double cost(const ig_tactic *tactic, const ig_node *node, int threads) {
     double repeats = ceil((double)threads / (double)(b.row_blocks * l.bundles));
     double transforms = 4 * planes * tiles * (in_vectors * repeats + out_vectors);
     double steps = planes * out_vectors * (double)b.extent.depth;
-    double slowness = vectors_for(l.filters) < IG_SLICE_VECTORS ? 2 : 1.15;
+    double slowness = vectors_for(l.filters) < IG_SLICE_VECTORS ? 2 : 1.25;
     double products = steps * (tiles / IG_FMAS_PER_CYCLE * slowness + 2 * (double)b.row_blocks);
     double memory = (double)(l.bundles * l.panels * panel_floats(&l)) * IG_MEMORY_FLOAT_CYCLES;
     return ig_blocks_seconds(&b,
