@@ -1,6 +1,9 @@
 /* The product of many rows with narrow weights, which are widened into the L1 cache for ig_gemm. */
 #include "cpu/kernels/panels.h"
 
+/* The share of the arithmetic's time that starting each strip anew adds. */
+#define STRIP_OVERHEAD 0.06
+
 enum {
     STRIP_DEPTH = IG_PANEL > 32 ? 128 : 256,
     LEAST_BLOCK = 16 /* of codes */
@@ -130,7 +133,8 @@ double ig_panel_seconds(const ig_blocks *blocks, ig_storage storage) {
     double compute = floats / IG_LANES * (double)e.rows / IG_FMAS_PER_CYCLE;
     double memory = floats * IG_MEMORY_FLOAT_CYCLES;
     double saved = fmin(fmax(0, memory - compute), memory * (1 - ig_storage_bits(storage) / 32.0));
-    double widening = e.rows <= IG_FEW_ROWS ? 0 : floats / IG_LANES * (double)blocks->row_blocks;
+    double widening = floats / IG_LANES * (double)blocks->row_blocks + STRIP_OVERHEAD * compute;
+    if (e.rows <= IG_FEW_ROWS) widening = 0;
     return ig_blocks_seconds(blocks, ig_gemm_cycles(blocks) - saved + widening);
 }
 

@@ -19,7 +19,7 @@ enum {
     LINE_FLOATS = IG_ALIGNMENT / sizeof(float),
     PROJECTED_ROWS = 20 * IG_TILE_ROWS,
     PROJECTED_PANELS = 4,
-    CACHED_WEIGHTS = 1 << 17 /* floats that a core's L2 cache holds */
+    CACHED_WEIGHTS = 1 << 13 /* floats that a core's L1 cache holds */
 };
 
 /* The vectors that each sequence keeps in the scratch. Steps alternate between the two states. */
@@ -164,7 +164,7 @@ static double recurrent_cost(const ig_tactic *tactic, const ig_node *node, int t
     double products = (double)(w.ways * w.columns * w.hidden) * (double)batch;
     double step = products * seconds_per_product / (double)sharers;
     bool bound_by_cache = batch == 1 && products / (double)sharers > CACHED_WEIGHTS;
-    if (w.storage != IG_AS_FLOAT32) step *= bound_by_cache ? 0.75 : 1.1;
+    if (w.storage != IG_AS_FLOAT32) step *= bound_by_cache ? 0.8 : 1.1;
     if (tactic->variant[0] == BY_UNIT) step += seconds_per_meeting * w.stage_count;
     return step * (double)ig_dim_estimate(x[batch_first]);
 }
