@@ -7,7 +7,7 @@
 #include "base/os.h"
 #include "base/threads.h"
 #include "graph/infer.h"
-#include "ops/fused/fused.h"
+#include "ops/fused/quantized.h"
 
 enum { SAMPLES = 24, SAMPLE_LENGTH = 2 };
 #define LARGEST_TRIAL_TENSOR ((size_t)1 << 30)
@@ -29,6 +29,16 @@ static void fill(ig_tensor *t, uint32_t seed) {
             values[i] = value;
         else
             ig_put(t, i, value);
+    }
+}
+
+/* Near the zero point, as calibrated activations are: a tactic's speed may depend on that. */
+static void fill_codes(const ig_tensor *t, int zero_point) {
+    uint8_t *codes = t->data;
+    uint32_t seed = 1;
+    for (int64_t i = 0, count = ig_count(t); i < count; i++) {
+        int code = zero_point - 32 + (int)(next_random(&seed) >> 26);
+        codes[i] = (uint8_t)ig_min(ig_max(code, 0), UINT8_MAX);
     }
 }
 
@@ -60,6 +70,8 @@ bool ig_begin_trial(ig_trial *trial) {
         if (!node->in[i] || trial->in[i]) continue;
         trial->in[i] = make_input(arena, &node->in[i]->fact, (uint32_t)i + 1);
         if (!trial->in[i]) return false;
+        if (i == 0 && ig_is_quantized_layer(node) && trial->in[0]->dtype == IG_UINT8)
+            fill_codes(trial->in[0], ig_get_layer_coding(node).x.zero_point);
     }
     ig_tensor *shapes = IG_NEW(arena, ig_tensor, ig_padded_outputs(node));
     trial->out = IG_NEW(arena, ig_tensor *, ig_padded_outputs(node));
@@ -199,15 +211,25 @@ static ig_call reference_call(ig_arena *arena, const ig_launch *launch) {
                      .lasting = arena};
 }
 
+/* Without its epilogue, an 8-bit layer gives floats. */
+static ig_tensor *const *checked_outputs(const ig_trial *trial) {
+    if (trial->bench || !ig_is_quantized_layer(trial->node)) return trial->out;
+    ig_tensor **out = IG_NEW(trial->arena, ig_tensor *, 1);
+    out[0] = ig_duplicate(trial->arena, trial->out[0], sizeof(ig_tensor));
+    out[0]->dtype = IG_FLOAT32;
+    return give_memory(trial->arena, out[0]) ? out : trial->out;
+}
+
 ig_status ig_check_contender(ig_trial *trial, const ig_contender *contender, bool *agrees) {
-    const ig_tensor *got = trial->out[0];
+    ig_tensor *const *out = checked_outputs(trial);
+    const ig_tensor *got = out[0];
     *agrees = true;
     if (!got || !ig_is_float(got->dtype)) return IG_OK;
     ig_launch launch = contender->launch;
     launch.node = ig_without_epilogue(trial->arena, launch.node);
     launch.in_count = launch.node->in_count;
     launch.in = trial->in;
-    launch.out = trial->out;
+    launch.out = out;
     if (!trial->bench) prepare(trial, &launch);
     IG_TRY(trial->bench ? ig_run_on_bench(trial, contender) : run(trial, &launch));
     double allowed = tolerance_of(launch.tactic, got->dtype) * largest_magnitude(got);
