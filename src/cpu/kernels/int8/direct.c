@@ -54,12 +54,13 @@ static void cut_rows(plan *p) {
 
 static void cut_columns(plan *p) {
     const ig_extent e = p->extent;
-    int64_t most = ig_min(IG_MOST_QCOLUMNS, COLUMN_BLOCK_BYTES / p->layout.span) / IG_BYTE_LANES;
-    int64_t vectors = ig_ceil_div(e.columns, IG_BYTE_LANES), others = e.batches * p->row_blocks;
-    int64_t blocks = ig_ceil_div(vectors, ig_max(1, most));
+    const int64_t unit = e.rows <= IG_FEW_QROWS ? IG_QSTREAMS * IG_QPANEL : IG_BYTE_LANES;
+    int64_t most = ig_min(IG_MOST_QCOLUMNS, COLUMN_BLOCK_BYTES / p->layout.span) / unit;
+    int64_t units = ig_ceil_div(e.columns, unit), others = e.batches * p->row_blocks;
+    int64_t blocks = ig_ceil_div(units, ig_max(1, most));
     if (p->threads > 1)
         blocks = ig_max(blocks, ig_ceil_div((int64_t)p->threads * TASKS_PER_THREAD, others));
-    p->block_columns = ig_ceil_div(vectors, blocks) * IG_BYTE_LANES;
+    p->block_columns = ig_ceil_div(units, blocks) * unit;
     p->column_blocks = ig_ceil_div(e.columns, p->block_columns);
 }
 

@@ -20,7 +20,11 @@ enum {
     IG_QPANEL_VECTORS = 2,
     IG_QPANEL = IG_QPANEL_VECTORS * IG_LANES, /* columns */
     IG_QSTEP = IG_QPANEL * IG_QUAD,           /* the bytes of a panel for one quad of the depth */
-    IG_QROWS = IG_REGISTERS == 16 ? 5 : 8     /* of a tile */
+    IG_QROWS = IG_REGISTERS == 16 ? 5 : 8, /* of a tile */
+    /* This many rows or fewer go one at a time, and read several panels in step: one stream gets
+     * only half of what memory can give. */
+    IG_FEW_QROWS = 2 * IG_QROWS / 3,
+    IG_QSTREAMS = 4
 };
 
 /* ---- The multiplications ---- */

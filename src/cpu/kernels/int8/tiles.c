@@ -2,6 +2,8 @@
 #include "cpu/cpu.h"
 #include "cpu/kernels/int8/product.h"
 
+enum { STREAM_LEAD = 1024 }; /* bytes */
+
 typedef ig_sums tile_sums[IG_QROWS][IG_QPANEL_VECTORS];
 
 IG_INLINE ig_sums multiply_add(const ig_multiplier multiplier, ig_sums sums, ig_bvec w, ig_bvec x) {
@@ -10,57 +12,73 @@ IG_INLINE ig_sums multiply_add(const ig_multiplier multiplier, ig_sums sums, ig_
     return ig_add_pairs(sums, (ig_svec)w, (ig_svec)x);
 }
 
-IG_INLINE void run_step(const ig_multiplier multiplier, const int rows, const bool odd,
-                        const uint8_t *x, int64_t pitch, const uint8_t *w, tile_sums sums) {
-    ig_bvec weights[IG_QPANEL_VECTORS];
-    IG_EACH (j, IG_QPANEL_VECTORS) {
-        weights[j] = ig_load_bytes(w + j * IG_BYTE_LANES);
-        if (multiplier == IG_BY_HALF_QUADS)
-            weights[j] = (ig_bvec)(odd ? ig_odd_bytes(weights[j]) : ig_even_bytes(weights[j]));
-    }
-    IG_EACH (i, rows) {
-        ig_bvec quad = ig_splat_quad(x + i * pitch);
-        IG_EACH (j, IG_QPANEL_VECTORS)
-            sums[i][j] = multiply_add(multiplier, sums[i][j], weights[j], quad);
+/* What is in registers: several rows of one panel, or one row of several panels. */
+typedef struct shape {
+    int rows, panels;
+} shape;
+
+IG_INLINE void run_step(const ig_multiplier multiplier, const shape s, const bool odd,
+                        const ig_qtile *t, const uint8_t *x, const uint8_t *w, tile_sums sums) {
+    IG_EACH (p, s.panels) {
+        const uint8_t *step = w + p * t->steps * IG_QSTEP;
+        if (s.panels > 1) __builtin_prefetch((const void *)((uintptr_t)step + STREAM_LEAD));
+        ig_bvec weights[IG_QPANEL_VECTORS];
+        IG_EACH (j, IG_QPANEL_VECTORS) {
+            weights[j] = ig_load_bytes(step + j * IG_BYTE_LANES);
+            if (multiplier == IG_BY_HALF_QUADS)
+                weights[j] = (ig_bvec)(odd ? ig_odd_bytes(weights[j]) : ig_even_bytes(weights[j]));
+        }
+        IG_EACH (i, s.rows) {
+            ig_bvec quad = ig_splat_quad(x + i * t->pitch);
+            IG_EACH (j, IG_QPANEL_VECTORS)
+                sums[i + p][j] = multiply_add(multiplier, sums[i + p][j], weights[j], quad);
+        }
     }
 }
 
 /* Returns the address to prefetch next. */
-IG_INLINE uintptr_t run_steps(const ig_multiplier multiplier, const int rows, const bool odd,
+IG_INLINE uintptr_t run_steps(const ig_multiplier multiplier, const shape s, const bool odd,
                               const ig_qtile *t, const uint8_t *x, tile_sums sums) {
-    const uint8_t *w = t->w, *end = w + (t->steps & ~1) * IG_QSTEP;
+    const int unrolled = s.rows > 1 ? 2 : 1;
+    const uint8_t *w = t->w, *end = w + (t->steps & -unrolled) * IG_QSTEP;
     uintptr_t ahead = t->ahead;
-    for (; w < end; w += 2 * IG_QSTEP, x += 2 * IG_QUAD) {
+    for (; w < end; w += unrolled * IG_QSTEP, x += unrolled * IG_QUAD) {
         x = ig_opaque(x);
-        IG_EACH (k, 2) {
-            if (!odd) __builtin_prefetch((const void *)(ahead + (uintptr_t)k * t->pace), 0, 2);
-            run_step(multiplier, rows, odd, x + k * IG_QUAD, t->pitch, w + k * IG_QSTEP, sums);
+        IG_EACH (k, unrolled) {
+            if (!odd && s.panels == 1) {
+                __builtin_prefetch(ig_opaque((const void *)ahead), 0, 2);
+                ahead += t->pace;
+            }
+            run_step(multiplier, s, odd, t, x + k * IG_QUAD, w + k * IG_QSTEP, sums);
         }
-        ahead = (uintptr_t)ig_opaque((const void *)(ahead + 2 * t->pace));
     }
-    if (t->steps & 1) run_step(multiplier, rows, odd, x, t->pitch, w, sums);
+    if (t->steps & (unrolled - 1)) run_step(multiplier, s, odd, t, x, w, sums);
     return ahead;
 }
 
-IG_INLINE void run_panels(const ig_multiplier multiplier, const int rows, ig_qtile *tile,
-                          int64_t row) {
+/* Panels `first` to `end` of the rows from `row` on. */
+IG_INLINE void run_panels(const ig_multiplier multiplier, const shape s, ig_qtile *tile, int64_t row,
+                          int64_t first, int64_t end) {
     ig_qtile t = *tile;
     const uint8_t *x = t.x + row * t.pitch;
-    for (int64_t column = 0; column < t.panels * IG_QPANEL; column += IG_QPANEL) {
+    t.w += first * t.steps * IG_QSTEP;
+    for (int64_t column = first * IG_QPANEL; column < end * IG_QPANEL; column += s.panels * IG_QPANEL) {
         tile_sums sums;
-        IG_EACH (j, IG_QPANEL_VECTORS)
-            IG_EACH (i, rows)
+        IG_EACH (i, s.rows * s.panels) {
+            IG_EACH (j, IG_QPANEL_VECTORS) {
+                int64_t at = column + i / s.rows * IG_QPANEL + j * IG_LANES;
                 sums[i][j] = multiplier == IG_BY_PAIRS
                                  ? (ig_sums){0}
-                                 : ig_load_sums(t.column_terms + column + j * IG_LANES) +
-                                       t.row_terms[row + i];
-        t.ahead = run_steps(multiplier, rows, false, &t, x, sums);
+                                 : ig_load_sums(t.column_terms + at) + t.row_terms[row + i % s.rows];
+            }
+        }
+        t.ahead = run_steps(multiplier, s, false, &t, x, sums);
         if (multiplier == IG_BY_HALF_QUADS)
-            run_steps(multiplier, rows, true, &t, x + IG_QROWS * t.pitch, sums);
-        t.w += t.steps * IG_QSTEP;
+            run_steps(multiplier, s, true, &t, x + IG_QROWS * t.pitch, sums);
+        t.w += s.panels * t.steps * IG_QSTEP;
         uint32_t *out = t.sums + row * t.stride + column;
-        IG_EACH (i, rows) {
-            out = ig_opaque(out + (i ? t.stride : 0));
+        IG_EACH (i, s.rows * s.panels) {
+            if (i) out = ig_opaque(out + (s.rows > 1 ? t.stride : IG_QPANEL));
             IG_EACH (j, IG_QPANEL_VECTORS) ig_store_sums(out + j * IG_LANES, sums[i][j]);
         }
     }
@@ -68,11 +86,15 @@ IG_INLINE void run_panels(const ig_multiplier multiplier, const int rows, ig_qti
 }
 
 IG_INLINE void run_rows(const ig_multiplier multiplier, ig_qtile *t) {
-    if (3 * t->rows > 2 * IG_QROWS) {
-        run_panels(multiplier, IG_QROWS, t, 0);
+    if (t->rows > IG_FEW_QROWS) {
+        run_panels(multiplier, (shape){IG_QROWS, 1}, t, 0, 0, t->panels);
         return;
     }
-    for (int64_t row = 0; row < t->rows; row++) run_panels(multiplier, 1, t, row);
+    int64_t streamed = multiplier == IG_BY_PAIRS ? 0 : t->panels - t->panels % IG_QSTREAMS;
+    for (int64_t row = 0; row < t->rows; row++) {
+        run_panels(multiplier, (shape){1, IG_QSTREAMS}, t, row, 0, streamed);
+        run_panels(multiplier, (shape){1, 1}, t, row, streamed, t->panels);
+    }
 }
 
 /* Clang's assembler takes its extensions from the function. */
