@@ -87,7 +87,10 @@ static void prepare(ig_launch *launch, ig_arena *arena) {
     d->channel_sets = ig_ceil_div(g->groups, CHANNELS);
     int64_t bands = ig_ceil_div(y->input * x->input * g->groups, BAND_BYTES);
     bands = ig_max(1, ig_min(bands, y->output / FEWEST_BAND_ROWS));
-    d->bands = ig_min(y->output, g->images == 1 ? ig_round_up(bands, d->threads) : bands);
+    /* Each thread should get what it wrote in the layer before. */
+    if (g->images == 1 && (ig_output_pixels(g) / d->threads >= IG_WORTHWHILE_ROWS || d->channel_sets < d->threads))
+        bands = ig_round_up(bands, d->threads);
+    d->bands = ig_min(y->output, bands);
     d->ring_pixels = pixels_under(x, ig_min(STRIP, x->output));
     const int64_t pixel_bytes = CHANNELS * sizeof(float);
     d->ring = ig_reserve_workspace(launch, d->threads, y->kernel * d->ring_pixels * pixel_bytes);

@@ -8,7 +8,6 @@ enum {
     LARGE_ROW_BLOCK_BYTES = 212992,
     MOST_TILES = 48,      /* in a block of rows */
     FEWEST_TILES = 4,     /* likewise */
-    WORTHWHILE_ROWS = 60, /* repay a thread's reading all the weights */
     SUMS = 2560,          /* finished at a time, while they are in L1 */
     TASKS_PER_THREAD = 4,
     THREAD_CYCLES = 4000
@@ -26,7 +25,7 @@ typedef struct direct {
     plan plan;
     ig_qlayer layer;
     ig_gather gather;
-    ig_workspace tiles, sums;
+    ig_workspace sheets, sums;
 } direct;
 
 /* ---- Planning ---- */
@@ -48,7 +47,7 @@ static void cut_rows(plan *p) {
     int64_t tiles = ig_min(MOST_TILES, ig_max(FEWEST_TILES, bytes / IG_QROWS / p->layout.pitch));
     p->row_blocks = ig_ceil_div(p->tiles, tiles);
     bool few_columns = e.columns < (int64_t)p->threads * 2 * IG_BYTE_LANES;
-    if (e.batches < p->threads && (few_columns || e.rows / p->threads >= WORTHWHILE_ROWS))
+    if (e.batches < p->threads && (few_columns || e.rows / p->threads >= IG_WORTHWHILE_ROWS))
         p->row_blocks = ig_min(p->tiles, ig_round_up(p->row_blocks, p->threads));
 }
 
@@ -66,7 +65,8 @@ static void cut_columns(plan *p) {
 
 static plan plan_of(const ig_geometry *g, int threads) {
     plan p = {.extent = ig_conv_extent(g)};
-    p.layout = ig_plan_qlayout(p.extent.depth);
+    int64_t width = ig_max(ig_round_up(p.extent.columns, IG_BYTE_LANES), p.extent.depth / 2);
+    p.layout = ig_plan_qlayout(ig_max(1, ig_min(IG_MOST_SHEET_TILES, SUMS / IG_QROWS / width)), p.extent.depth);
     p.tiles = ig_ceil_div(p.extent.rows, IG_QROWS);
     p.threads = (int)fmax(1, fmin(threads, cycles_of(&p) / THREAD_CYCLES));
     cut_rows(&p);
@@ -146,8 +146,8 @@ static void pack(const ig_tactic *tactic, const ig_node *node, const ig_tensor *
 
 /* ---- Running ---- */
 
-static int64_t tiles_at_a_time(const plan *p) {
-    return ig_max(1, SUMS / IG_QROWS / p->block_columns);
+static int64_t rows_at_a_time(const plan *p) {
+    return ig_max(1, SUMS / p->layout.rows / p->block_columns) * p->layout.rows;
 }
 
 static void prepare(ig_launch *launch, ig_arena *arena) {
@@ -156,10 +156,10 @@ static void prepare(ig_launch *launch, ig_arena *arena) {
     g.pixel_stride = ig_code_stride(launch);
     const plan p = d->plan = plan_of(&g, launch->threads);
     d->layer = ig_prepare_qlayer(launch, arena);
-    d->gather = ig_prepare_gather(launch, arena, &g, p.layout.span, p.threads);
-    d->tiles = ig_reserve_workspace(launch, p.threads,
-                                    ig_ceil_div(p.tiles, p.row_blocks) * p.layout.tile_bytes);
-    int64_t sums = tiles_at_a_time(&p) * IG_QROWS * p.block_columns;
+    d->gather = ig_prepare_gather(launch, arena, &g, &p.layout, p.threads);
+    int64_t sheets = ig_ceil_div(ig_ceil_div(p.tiles, p.row_blocks) * IG_QROWS, p.layout.rows);
+    d->sheets = ig_reserve_workspace(launch, p.threads, sheets * p.layout.sheet_bytes);
+    int64_t sums = rows_at_a_time(&p) * p.block_columns;
     d->sums = ig_reserve_workspace(launch, p.threads, sums * (int64_t)sizeof(uint32_t));
 }
 
@@ -176,14 +176,15 @@ static ig_block block_at(const plan *p, int64_t task) {
 
 static void pack_block(const ig_qrun *run, const ig_block *b, int worker) {
     const direct *d = run->job.launch->state;
-    uint8_t *tile = ig_workspace_of(run->job.launch, d->tiles, worker);
+    const ig_qlayout *layout = &d->plan.layout;
+    uint8_t *sheet = ig_workspace_of(run->job.launch, d->sheets, worker);
     ig_gather_cursor at = ig_gather_from(&d->gather, b->batch, b->row);
     bool crowded = false;
-    for (int64_t done = 0; done < b->rows; done += IG_QROWS, tile += d->plan.layout.tile_bytes) {
+    for (int64_t done = 0; done < b->rows; done += layout->rows, sheet += layout->sheet_bytes) {
         ig_code_rows rows;
-        rows.count = (int)ig_min(IG_QROWS, b->rows - done);
+        rows.count = (int)ig_min(layout->rows, b->rows - done);
         ig_gather_rows(&d->gather, run, &at, &rows, worker);
-        crowded = ig_pack_code_rows(&d->plan.layout, tile, &rows, crowded);
+        crowded = ig_pack_sheet(layout, sheet, &rows, crowded);
     }
 }
 
@@ -202,10 +203,10 @@ static void start_columns(const ig_qrun *run, const ig_block *b, ig_qcolumns *c)
     c->weights = weights_at(launch, b->batch, b->column);
     c->has_row_zero_points = d->layer.coding.dynamic == IG_DYNAMIC_ROWS;
     c->has_column_zero_points = d->layer.coding.w_zero_points;
-    c->tile.stride = p->block_columns;
+    c->product.stride = p->block_columns;
     int64_t next = b->column + b->columns < p->extent.columns ? b->column + b->columns : 0;
-    c->tile.ahead = (uintptr_t)weights_at(launch, b->batch, next).panels;
-    c->tile.pace =
+    c->product.ahead = (uintptr_t)weights_at(launch, b->batch, next).panels;
+    c->product.pace =
         p->column_blocks > 1 ? (uintptr_t)ig_ceil_div(IG_QSTEP, ig_ceil_div(b->rows, IG_QROWS)) : 0;
     ig_start_qcolumns(c, b->columns, run->codings->zero_point);
 }
@@ -221,17 +222,17 @@ static void run_task(void *argument, int64_t task, int worker) {
     ig_qcolumns columns;
     start_columns(run, &b, &columns);
 
-    const uint8_t *tile = ig_workspace_of(launch, d->tiles, worker);
+    const uint8_t *sheet = ig_workspace_of(launch, d->sheets, worker);
     uint32_t *sums = ig_workspace_of(launch, d->sums, worker);
     ig_sum_block block = {.data = sums,
                           .stride = p->block_columns,
                           .column = b.batch * p->extent.columns + b.column,
                           .columns = b.columns};
-    const int64_t most_rows = tiles_at_a_time(p) * IG_QROWS;
+    const int64_t most_rows = rows_at_a_time(p);
     for (block.row = b.row; block.row < b.row + b.rows; block.row += block.rows) {
         block.rows = ig_min(most_rows, b.row + b.rows - block.row);
-        for (int64_t row = 0; row < block.rows; row += IG_QROWS, tile += p->layout.tile_bytes)
-            ig_multiply_code_rows(&columns, tile, sums + row * block.stride);
+        for (int64_t row = 0; row < block.rows; row += p->layout.rows, sheet += p->layout.sheet_bytes)
+            ig_multiply_sheet(&columns, sheet, sums + row * block.stride);
         ig_finish_sums(run, &block);
     }
 }

@@ -11,12 +11,12 @@ static bool may_lie_inside(const ig_geometry *g) {
     return true;
 }
 
-ig_gather ig_prepare_gather(ig_launch *launch, ig_arena *arena, const ig_geometry *g, int64_t span,
+ig_gather ig_prepare_gather(ig_launch *launch, ig_arena *arena, const ig_geometry *g, const ig_qlayout *layout,
                             int threads) {
     const ig_slide *z = &g->axis[IG_DEPTH_AXIS], *y = &g->axis[IG_HEIGHT_AXIS];
     const ig_slide *x = &g->axis[IG_WIDTH_AXIS];
     int64_t joined = g->pixel_stride == g->channels && x->dilation == 1 ? x->kernel : 1;
-    ig_gather gather = {*g, span, .run_bytes = joined * g->channels};
+    ig_gather gather = {*g, layout->span, .run_bytes = joined * g->channels};
     gather.runs = may_lie_inside(g) ? ig_tap_count(g) / joined : 0;
     int64_t *offsets = IG_NEW(arena, int64_t, gather.runs);
     for (int64_t i = 0; i < gather.runs; i++) {
@@ -26,7 +26,7 @@ ig_gather ig_prepare_gather(ig_launch *launch, ig_arena *arena, const ig_geometr
     }
     gather.offsets = offsets;
     gather.step = ig_min(x->stride, x->input) * g->pixel_stride;
-    gather.copies = ig_reserve_workspace(launch, threads, IG_QROWS * copy_pitch(&gather));
+    gather.copies = ig_reserve_workspace(launch, threads, layout->rows * copy_pitch(&gather));
     return gather;
 }
 
@@ -111,14 +111,12 @@ IG_INLINE void find_inner_patches(const ig_gather *gather, const ig_qrun *run, i
     for (int64_t r = 0; r < runs; r++) {
         const uint8_t *from = codes + offsets[r];
         uint8_t *to = copies + r * bytes;
-        if (overruns && count == IG_QROWS) {
+        int64_t i = 0;
+        for (; overruns && i + IG_QROWS <= count; i += IG_QROWS)
             for (int64_t at = 0; at < bytes; at += IG_BYTE_LANES)
-                IG_EACH (i, IG_QROWS)
-                    ig_store_bytes(to + i * pitch + at, ig_load_bytes(from + i * step + at));
-        } else {
-            for (int64_t i = 0; i < count; i++)
-                copy_run(to + i * pitch, from + i * step, bytes, overruns);
-        }
+                IG_EACH (k, IG_QROWS)
+                    ig_store_bytes(to + (i + k) * pitch + at, ig_load_bytes(from + (i + k) * step + at));
+        for (; i < count; i++) copy_run(to + i * pitch, from + i * step, bytes, overruns);
     }
 }
 

@@ -17,7 +17,7 @@ typedef struct ig_gather {
 } ig_gather;
 
 #define ig_prepare_gather IG_ISA(ig_prepare_gather)
-ig_gather ig_prepare_gather(ig_launch *launch, ig_arena *arena, const ig_geometry *g, int64_t span,
+ig_gather ig_prepare_gather(ig_launch *launch, ig_arena *arena, const ig_geometry *g, const ig_qlayout *layout,
                             int threads);
 
 /* The next row to find. */

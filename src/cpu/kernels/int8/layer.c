@@ -134,7 +134,8 @@ IG_INLINE void requantize_block(const variant v, const ig_qrun *run, const ig_su
     int64_t at = 0;
     for (; at + IG_BYTE_LANES <= s->columns; at += IG_BYTE_LANES)
         requantize_columns(v, run, s, at, IG_BYTE_LANES);
-    if (at < s->columns) requantize_columns(v, run, s, at, s->columns - at);
+    if (s->columns - at == IG_SHORT_LANES) requantize_columns(v, run, s, at, IG_SHORT_LANES);
+ else if (at < s->columns) requantize_columns(v, run, s, at, s->columns - at);
 }
 
 static void requantize(const ig_qrun *run, const ig_sum_block *s) {

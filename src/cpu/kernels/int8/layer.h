@@ -77,6 +77,9 @@ typedef struct ig_sum_block {
 #define ig_finish_sums IG_ISA(ig_finish_sums)
 void ig_finish_sums(const ig_qrun *run, const ig_sum_block *sums);
 
-enum { IG_FINISH_CYCLES = 3 }; /* about, for a vector of sums */
+enum {
+    IG_FINISH_CYCLES = 3,   /* about, for a vector of sums */
+    IG_WORTHWHILE_ROWS = 60 /* of the output for each thread; with fewer, they share out columns */
+};
 
 #endif

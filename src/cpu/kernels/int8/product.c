@@ -47,33 +47,30 @@ typedef struct outlier {
     int row;
 } outlier;
 
-/* A packed tile is its rows, with room for them to be int16, and then this. */
-typedef struct tile_notes {
+/* A packed sheet is its rows, with room for them to be int16, and then this. */
+typedef struct sheet_notes {
     int rows;
     bool crowded;
     int64_t outlier_count;
-    uint32_t sums[IG_QROWS];   /* of the codes less the center */
-    uint32_t terms[IG_QROWS];  /* what undoes IG_WEIGHT_OFFSET */
-    uint32_t shifts[IG_QROWS]; /* the center less the zero point, if each row has its own */
+    uint32_t sums[IG_MOST_SHEET_ROWS];   /* of the codes less the center */
+    uint32_t terms[IG_MOST_SHEET_ROWS];  /* what undoes IG_WEIGHT_OFFSET */
+    uint32_t shifts[IG_MOST_SHEET_ROWS]; /* the center less the zero point, if each row has its own */
     outlier outliers[];
-} tile_notes;
+} sheet_notes;
 
 static bool saturates(const ig_qlayout *layout) {
     return IG_QUADS_SATURATE && layout->multiplier == IG_BY_QUADS;
 }
 
-static int64_t row_bytes(const ig_qlayout *layout) {
-    return (saturates(layout) ? 2 : 1) * IG_QROWS * layout->pitch;
-}
-
-ig_qlayout ig_plan_qlayout(int64_t depth) {
+ig_qlayout ig_plan_qlayout(int64_t tiles, int64_t depth) {
     enum { QUADS_PER_OUTLIER = 12, FEW_OUTLIERS = 3, CACHE_WAY = 1024 };
-    ig_qlayout layout = {ig_byte_multiplier(), depth, .span = ig_round_up(depth, IG_BYTE_LANES)};
+    ig_qlayout layout = {ig_byte_multiplier(), tiles * IG_QROWS, depth, .span = ig_round_up(depth, IG_BYTE_LANES)};
     layout.pitch = layout.span + (layout.span % CACHE_WAY ? 0 : IG_ALIGNMENT);
     if (saturates(&layout))
-        layout.most_outliers = FEW_OUTLIERS + IG_QROWS * depth / IG_QUAD / QUADS_PER_OUTLIER;
-    int64_t notes = (int64_t)sizeof(tile_notes) + layout.most_outliers * (int64_t)sizeof(outlier);
-    layout.tile_bytes = ig_round_up(row_bytes(&layout) + notes, IG_ALIGNMENT);
+        layout.most_outliers = FEW_OUTLIERS + layout.rows * depth / IG_QUAD / QUADS_PER_OUTLIER;
+    layout.notes_offset = (saturates(&layout) ? 2 : 1) * layout.rows * layout.pitch;
+    int64_t notes = (int64_t)sizeof(sheet_notes) + layout.most_outliers * (int64_t)sizeof(outlier);
+    layout.sheet_bytes = ig_round_up(layout.notes_offset + notes, IG_ALIGNMENT);
     return layout;
 }
 
@@ -82,12 +79,12 @@ static int center_for(const ig_qlayout *layout, int zero_point) {
     return saturates(layout) ? (int)ig_min(ig_max(zero_point, 64), 192) : 128;
 }
 
-/* A tile that is being packed. */
+/* A sheet that is being packed. */
 typedef struct packing {
     const ig_qlayout *layout;
     const ig_code_rows *rows;
-    uint8_t *tile;
-    tile_notes *notes;
+    uint8_t *sheet;
+    sheet_notes *notes;
     int center;
 } packing;
 
@@ -103,7 +100,7 @@ IG_INLINE bool take_outliers(const packing *p, int row, int64_t at, unsigned mas
             int code = first + i < p->layout->depth ? p->rows->codes[row][first + i] : p->center;
             o->values[i % 2][i / 2] = (int16_t)(code - p->center);
         }
-        memset(p->tile + row * p->layout->pitch + first, 0, IG_QUAD);
+        memset(p->sheet + row * p->layout->pitch + first, 0, IG_QUAD);
     }
     return true;
 }
@@ -125,22 +122,23 @@ IG_INLINE unsigned pack_vector(const row_form form, uint8_t *to, int64_t odd_off
 /* Bytes past the depth become the center, which adds nothing to any sum. */
 IG_INLINE bool pack_rows(const row_form form, const packing *p) {
     const int64_t span = p->layout->span, pitch = p->layout->pitch, last = span - IG_BYTE_LANES;
+    const int64_t odd_offset = p->layout->rows * pitch;
     const int center = p->center, count = p->rows->count;
     const ig_bvec positions = (ig_bvec)(ig_lane_numbers() * 0x04040404 + 0x03020100);
     const ig_bvec kept = (ig_bvec)(positions < (uint8_t)(p->layout->depth - last));
     const ig_bvec filler = ig_splat_byte(center) & ~kept;
-    tile_notes *notes = p->notes;
+    sheet_notes *notes = p->notes;
     notes->crowded = form == SHORTS;
     notes->outlier_count = 0;
     for (int row = 0; row < count; row++) {
         const uint8_t *from = p->rows->codes[row];
-        uint8_t *to = p->tile + row * pitch;
+        uint8_t *to = p->sheet + row * pitch;
         ig_sums sums = {0};
         for (int64_t at = 0; at < span; at += IG_BYTE_LANES) {
             ig_bvec codes = ig_load_bytes(from + at);
             if (at == last) codes = (codes & kept) | filler;
             sums = ig_add_bytes(sums, codes);
-            unsigned outliers = pack_vector(form, to + at, IG_QROWS * pitch, codes, center);
+            unsigned outliers = pack_vector(form, to + at, odd_offset, codes, center);
             if (__builtin_expect(outliers != 0, 0) && !take_outliers(p, row, at, outliers))
                 return false;
         }
@@ -151,10 +149,10 @@ IG_INLINE bool pack_rows(const row_form form, const packing *p) {
     return true;
 }
 
-bool ig_pack_code_rows(const ig_qlayout *layout, void *tile, const ig_code_rows *rows,
+bool ig_pack_sheet(const ig_qlayout *layout, void *sheet, const ig_code_rows *rows,
                        bool crowded) {
-    tile_notes *notes = (tile_notes *)((uint8_t *)tile + row_bytes(layout));
-    const packing p = {layout, rows, tile, notes, center_for(layout, rows->codings->zero_point)};
+    sheet_notes *notes = (sheet_notes *)((uint8_t *)sheet + layout->notes_offset);
+    const packing p = {layout, rows, sheet, notes, center_for(layout, rows->codings->zero_point)};
     notes->rows = rows->count;
     for (int i = 0; rows->has_coding_each && i < rows->count; i++)
         notes->shifts[i] = (uint32_t)(p.center - rows->codings[i].zero_point);
@@ -166,10 +164,11 @@ bool ig_pack_code_rows(const ig_qlayout *layout, void *tile, const ig_code_rows 
 /* ---- Multiplying ---- */
 
 void ig_start_qcolumns(ig_qcolumns *c, int64_t columns, int zero_point) {
-    ig_qtile *t = &c->tile;
+    ig_qproduct *t = &c->product;
     t->panels = ig_ceil_div(columns, IG_QPANEL);
     t->steps = ig_ceil_div(c->layout->depth, IG_QUAD);
     t->pitch = c->layout->pitch;
+    t->odd_offset = c->layout->rows * t->pitch;
     t->w = c->weights.panels;
     t->column_terms = c->terms;
     int shift = c->has_row_zero_points ? 0 : center_for(c->layout, zero_point) - zero_point;
@@ -177,7 +176,7 @@ void ig_start_qcolumns(ig_qcolumns *c, int64_t columns, int zero_point) {
         ig_store_sums(c->terms + j, ig_load_sums(c->weights.column_sums + j) * (uint32_t)shift);
 }
 
-static void add_outlier(const ig_qtile *t, const outlier *o) {
+static void add_outlier(const ig_qproduct *t, const outlier *o) {
     ig_svec even = (ig_svec)ig_splat_quad(o->values[0]), odd = (ig_svec)ig_splat_quad(o->values[1]);
     const int64_t panel_bytes = t->steps * IG_QSTEP;
     uint32_t *sums = t->sums + o->row * t->stride;
@@ -193,21 +192,21 @@ static void add_outlier(const ig_qtile *t, const outlier *o) {
 }
 
 /* Adds a multiple of `factors` to a row. */
-static void correct_row(const ig_qtile *t, int row, const uint32_t *factors, uint32_t multiple) {
+static void correct_row(const ig_qproduct *t, int row, const uint32_t *factors, uint32_t multiple) {
     uint32_t *sums = t->sums + row * t->stride;
     for (int64_t j = 0, end = t->panels * IG_QPANEL; j < end; j += IG_LANES)
         ig_store_sums(sums + j, ig_load_sums(sums + j) + ig_load_sums(factors + j) * multiple);
 }
 
-void ig_multiply_code_rows(ig_qcolumns *c, const void *tile, uint32_t *sums) {
-    const tile_notes *notes = (const void *)((const uint8_t *)tile + row_bytes(c->layout));
-    ig_qtile *t = &c->tile;
+void ig_multiply_sheet(ig_qcolumns *c, const void *sheet, uint32_t *sums) {
+    const sheet_notes *notes = (const void *)((const uint8_t *)sheet + c->layout->notes_offset);
+    ig_qproduct *t = &c->product;
     t->multiplier = notes->crowded ? IG_BY_HALF_QUADS : c->layout->multiplier;
     t->rows = notes->rows;
-    t->x = tile;
+    t->x = sheet;
     t->row_terms = notes->terms;
     t->sums = sums;
-    ig_multiply_tile(t);
+    ig_multiply_tiles(t);
     for (int64_t i = 0; i < notes->outlier_count; i++) add_outlier(t, &notes->outliers[i]);
     for (int i = 0; c->has_row_zero_points && i < notes->rows; i++)
         if (notes->shifts[i]) correct_row(t, i, c->weights.column_sums, notes->shifts[i]);

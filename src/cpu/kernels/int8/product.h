@@ -1,4 +1,4 @@
-/* The exact product of codes and int8 weights on one thread, a tile of rows at a time.
+/* The exact product of codes and int8 weights on one thread, a sheet of rows at a time.
  *
  * Weights are packed in panels, [depth / 4][IG_QPANEL][4], as bytes plus IG_WEIGHT_OFFSET. Rows of
  * codes are packed too, as signed bytes about a center, and the sums of rows and columns make up
@@ -7,7 +7,7 @@
  * Without VNNI, the quick x86 instruction saturates if two neighbouring codes are both far from the
  * center on the same side. A calibrated range is set by rare extremes, so with the center near the
  * zero point that is about one quad in 500. Packing replaces those outliers by zeros, and their
- * products are added afterwards in 16 bits. A tile with many is wholly multiplied in 16 bits, which
+ * products are added afterwards in 16 bits. A sheet with many is wholly multiplied in 16 bits, which
  * takes about half as long again. The sums are the same every way. */
 #ifndef IG_CPU_KERNELS_INT8_PRODUCT_H
 #define IG_CPU_KERNELS_INT8_PRODUCT_H
@@ -36,22 +36,21 @@ typedef enum ig_multiplier {
     IG_BY_PAIRS        /* int16 by panels of int16, [depth / 2][IG_QPANEL][2] */
 } ig_multiplier;
 
-/* sums = row_terms + column_terms + x w, for up to IG_QROWS rows. It may read and write all
- * IG_QROWS, whatever `rows` is. */
-typedef struct ig_qtile {
+/* sums = row_terms + column_terms + x w. It may read and write rows up to a multiple of IG_QROWS. */
+typedef struct ig_qproduct {
     ig_multiplier multiplier;
     int64_t rows, panels, steps; /* a step is four bytes of a row */
     const uint8_t *x, *w;
-    int64_t pitch;                            /* of x, in bytes */
+    int64_t pitch, odd_offset; /* in bytes, from a row of x to the next, and to its odd half */
     const uint32_t *row_terms, *column_terms; /* not for IG_BY_PAIRS */
     uint32_t *sums;
     int64_t stride;
     /* An address to prefetch, which each step advances by `pace`. */
     uintptr_t ahead, pace;
-} ig_qtile;
+} ig_qproduct;
 
-#define ig_multiply_tile IG_ISA(ig_multiply_tile)
-void ig_multiply_tile(ig_qtile *t);
+#define ig_multiply_tiles IG_ISA(ig_multiply_tiles)
+void ig_multiply_tiles(ig_qproduct *t);
 
 /* The cycles for each step of one row and one vector of columns. */
 #define ig_step_cycles IG_ISA(ig_step_cycles)
@@ -98,32 +97,33 @@ void ig_pack_qweights(void *packed, const ig_weight_view *w);
 
 /* ---- Packed rows ---- */
 
-/* How the tiles of one product are laid out. */
+/* Rows are packed a sheet at a time: one tile, or several if they are short. */
+enum { IG_MOST_SHEET_TILES = 4, IG_MOST_SHEET_ROWS = IG_MOST_SHEET_TILES * IG_QROWS };
+
 typedef struct ig_qlayout {
     ig_multiplier multiplier;
-    int64_t depth;
+    int64_t rows, depth;
     int64_t span;  /* the depth in whole vectors: packing reads this much of each row */
     int64_t pitch; /* between packed rows */
-    int64_t most_outliers, tile_bytes;
+    int64_t most_outliers, notes_offset, sheet_bytes;
 } ig_qlayout;
 
 #define ig_plan_qlayout IG_ISA(ig_plan_qlayout)
-ig_qlayout ig_plan_qlayout(int64_t depth);
+ig_qlayout ig_plan_qlayout(int64_t tiles, int64_t depth);
 
 typedef struct ig_code_rows {
-    int count; /* up to IG_QROWS */
-    const uint8_t *codes[IG_QROWS];
+    int count; /* up to the layout's rows */
+    const uint8_t *codes[IG_MOST_SHEET_ROWS];
     const ig_coding *codings;
     bool has_coding_each; /* and not one for all */
 } ig_code_rows;
 
-/* Fills `tile_bytes` of aligned memory. Returns whether the tile has too many outliers, which is
- * taken for granted if `crowded`: pass what the tile before returned. */
-#define ig_pack_code_rows IG_ISA(ig_pack_code_rows)
-bool ig_pack_code_rows(const ig_qlayout *layout, void *tile, const ig_code_rows *rows,
-                       bool crowded);
+/* Fills `sheet_bytes` of aligned memory. Returns whether the sheet has too many outliers, which is
+ * taken for granted if `crowded`: pass what the sheet before returned. */
+#define ig_pack_sheet IG_ISA(ig_pack_sheet)
+bool ig_pack_sheet(const ig_qlayout *layout, void *sheet, const ig_code_rows *rows, bool crowded);
 
-/* Some columns of a product, which tile after tile is multiplied by. */
+/* Some columns of a product, which sheet after sheet is multiplied by. */
 enum { IG_MOST_QCOLUMNS = 256 };
 
 typedef struct ig_qcolumns {
@@ -131,17 +131,17 @@ typedef struct ig_qcolumns {
     ig_qweights weights;
     /* Unless all rows have one zero point and all columns none, each sum needs a correction. */
     bool has_row_zero_points, has_column_zero_points;
-    ig_qtile tile;
+    ig_qproduct product;
     uint32_t terms[IG_MOST_QCOLUMNS];
 } ig_qcolumns;
 
-/* Completes `c`, of which the caller has set the other members and, in `tile`, the stride and
+/* Completes `c`, of which the caller has set the other members and, in `product`, the stride and
  * what to prefetch. */
 #define ig_start_qcolumns IG_ISA(ig_start_qcolumns)
 void ig_start_qcolumns(ig_qcolumns *c, int64_t columns, int zero_point);
 
-/* The sums of (code - zero point) * (weight - zero point) for a packed tile. */
-#define ig_multiply_code_rows IG_ISA(ig_multiply_code_rows)
-void ig_multiply_code_rows(ig_qcolumns *c, const void *tile, uint32_t *sums);
+/* The sums of (code - zero point) * (weight - zero point) for a packed sheet. */
+#define ig_multiply_sheet IG_ISA(ig_multiply_sheet)
+void ig_multiply_sheet(ig_qcolumns *c, const void *sheet, uint32_t *sums);
 
 #endif

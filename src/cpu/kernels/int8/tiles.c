@@ -18,7 +18,7 @@ typedef struct shape {
 } shape;
 
 IG_INLINE void run_step(const ig_multiplier multiplier, const shape s, const bool odd,
-                        const ig_qtile *t, const uint8_t *x, const uint8_t *w, tile_sums sums) {
+                        const ig_qproduct *t, const uint8_t *x, const uint8_t *w, tile_sums sums) {
     IG_EACH (p, s.panels) {
         const uint8_t *step = w + p * t->steps * IG_QSTEP;
         if (s.panels > 1) __builtin_prefetch((const void *)((uintptr_t)step + STREAM_LEAD));
@@ -38,7 +38,7 @@ IG_INLINE void run_step(const ig_multiplier multiplier, const shape s, const boo
 
 /* Returns the address to prefetch next. */
 IG_INLINE uintptr_t run_steps(const ig_multiplier multiplier, const shape s, const bool odd,
-                              const ig_qtile *t, const uint8_t *x, tile_sums sums) {
+                              const ig_qproduct *t, const uint8_t *x, tile_sums sums) {
     const int unrolled = s.rows > 1 ? 2 : 1;
     const uint8_t *w = t->w, *end = w + (t->steps & -unrolled) * IG_QSTEP;
     uintptr_t ahead = t->ahead;
@@ -57,9 +57,9 @@ IG_INLINE uintptr_t run_steps(const ig_multiplier multiplier, const shape s, con
 }
 
 /* Panels `first` to `end` of the rows from `row` on. */
-IG_INLINE void run_panels(const ig_multiplier multiplier, const shape s, ig_qtile *tile, int64_t row,
+IG_INLINE void run_panels(const ig_multiplier multiplier, const shape s, ig_qproduct *tile, int64_t row,
                           int64_t first, int64_t end) {
-    ig_qtile t = *tile;
+    ig_qproduct t = *tile;
     const uint8_t *x = t.x + row * t.pitch;
     t.w += first * t.steps * IG_QSTEP;
     for (int64_t column = first * IG_QPANEL; column < end * IG_QPANEL; column += s.panels * IG_QPANEL) {
@@ -74,7 +74,7 @@ IG_INLINE void run_panels(const ig_multiplier multiplier, const shape s, ig_qtil
         }
         t.ahead = run_steps(multiplier, s, false, &t, x, sums);
         if (multiplier == IG_BY_HALF_QUADS)
-            run_steps(multiplier, s, true, &t, x + IG_QROWS * t.pitch, sums);
+            run_steps(multiplier, s, true, &t, x + t.odd_offset, sums);
         t.w += s.panels * t.steps * IG_QSTEP;
         uint32_t *out = t.sums + row * t.stride + column;
         IG_EACH (i, s.rows * s.panels) {
@@ -85,13 +85,12 @@ IG_INLINE void run_panels(const ig_multiplier multiplier, const shape s, ig_qtil
     tile->ahead = t.ahead;
 }
 
-IG_INLINE void run_rows(const ig_multiplier multiplier, ig_qtile *t) {
-    if (t->rows > IG_FEW_QROWS) {
-        run_panels(multiplier, (shape){IG_QROWS, 1}, t, 0, 0, t->panels);
-        return;
-    }
+IG_INLINE void run_rows(const ig_multiplier multiplier, ig_qproduct *t) {
+    int64_t row = 0;
+    for (; t->rows - row > IG_FEW_QROWS; row += IG_QROWS)
+        run_panels(multiplier, (shape){IG_QROWS, 1}, t, row, 0, t->panels);
     int64_t streamed = multiplier == IG_BY_PAIRS ? 0 : t->panels - t->panels % IG_QSTREAMS;
-    for (int64_t row = 0; row < t->rows; row++) {
+    for (; row < t->rows; row++) {
         run_panels(multiplier, (shape){1, IG_QSTREAMS}, t, row, 0, streamed);
         run_panels(multiplier, (shape){1, 1}, t, row, streamed, t->panels);
     }
@@ -101,7 +100,7 @@ IG_INLINE void run_rows(const ig_multiplier multiplier, ig_qtile *t) {
 #if defined(__clang__) && defined(IG_ISA_NEON)
 __attribute__((target("dotprod")))
 #endif
-void ig_multiply_tile(ig_qtile *t) {
+void ig_multiply_tiles(ig_qproduct *t) {
     switch (t->multiplier) {
     case IG_BY_QUADS: run_rows(IG_BY_QUADS, t); break;
     case IG_BY_DOT_PRODUCT: run_rows(IG_BY_DOT_PRODUCT, t); break;

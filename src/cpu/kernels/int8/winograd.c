@@ -253,8 +253,9 @@ static void multiply(const ig_launch *launch, const ig_block *b, int worker) {
     const int64_t channels = w->geometry.channels, row_bytes = channels * (int64_t)sizeof(int16_t);
     const uint8_t *inputs = ig_workspace_of(launch, w->inputs, worker);
     uint32_t *products = ig_workspace_of(launch, w->products, worker);
-    ig_qtile t = {.multiplier = IG_BY_PAIRS,
-                  .panels = ig_ceil_div(b->columns, IG_QPANEL),
+    ig_qproduct t = {.multiplier = IG_BY_PAIRS,
+                  .rows = b->rows,
+ .panels = ig_ceil_div(b->columns, IG_QPANEL),
                   .steps = channels / 2,
                   .w = (const uint8_t *)launch->packed + b->column * POINTS * row_bytes,
                   .pitch = row_bytes,
@@ -262,12 +263,9 @@ static void multiply(const ig_launch *launch, const ig_block *b, int worker) {
                   .pace = (uintptr_t)ig_ceil_div(IG_QSTEP, ig_ceil_div(b->rows, IG_QROWS))};
     for (int point = 0; point < POINTS; point++, t.w += COLUMNS * row_bytes) {
         t.ahead = (uintptr_t)t.w + (uintptr_t)(COLUMNS * row_bytes);
-        for (int64_t row = 0; row < b->rows; row += IG_QROWS) {
-            t.rows = ig_min(IG_QROWS, b->rows - row);
-            t.x = inputs + point * input_pitch(w) + row * row_bytes;
-            t.sums = products + point * product_pitch(w) + row * COLUMNS;
-            ig_multiply_tile(&t);
-        }
+        t.x = inputs + point * input_pitch(w);
+        t.sums = products + point * product_pitch(w);
+        ig_multiply_tiles(&t);
     }
 }
 
