@@ -33,10 +33,11 @@ typedef struct ig_qlayer {
     ig_code_sum late_sum;
 } ig_qlayer;
 
-/* Whether the weights are constant and not empty, and any convolution has an ig_geometry. */
+/* Whether the weights and bias are constant and not empty, and a convolution has an ig_geometry. */
 static inline bool ig_fits_qlayer(const ig_node *node) {
     const ig_tensor *w = node->in[1]->fact.constant;
-    if (!w || ig_count(w) == 0) return false;
+    const ig_value *bias = ig_input(node, 2);
+    if (!w || ig_count(w) == 0 || (bias && !bias->fact.constant)) return false;
     return ig_is_fused_op(node, "QMatMul") ||
            (w->rank >= 3 && w->rank <= IG_AXES + 2 && node->in[0]->fact.type.rank == w->rank);
 }
