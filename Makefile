@@ -58,7 +58,7 @@ test-sanitized:
 	              LD_PRELOAD='$$($(CC) -print-file-name=libasan.so) libstdc++.so.6'"
 
 C_FILES = $(shell find include src cli python tests examples scripts \
-                       -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh')
+                       -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh' -o -name '*.js')
 
 lint: everything
 	clang-format --dry-run --Werror $(C_FILES)

@@ -4,6 +4,11 @@
 
 #include "settings.h"
 
+/* Milliseconds that are kept for the report. */
+typedef struct ig_report_timings {
+    ig_number_list runs, layers;
+} ig_report_timings;
+
 /* What the steps of a run share. The arena owns all of it. */
 typedef struct ig_job {
     ig_arena *arena;
@@ -11,6 +16,7 @@ typedef struct ig_job {
     const ig_engine *engine;
     ig_context *context;
     const ig_tensor **inputs;
+    ig_report_timings *timings;
 } ig_job;
 
 /* engine.c */
@@ -71,6 +77,10 @@ ig_status ig_report_layers(const ig_job *job);
 /* trtexec's name for a type: "fp32", "int8", ... */
 const char *ig_precision_name(ig_dtype dtype);
 
+/* report.c */
+
+ig_status ig_export_report(const ig_job *job);
+
 /* verify.c */
 
 ig_status ig_verify(ig_arena *arena, const ig_settings *settings);
@@ -84,6 +94,8 @@ ig_status ig_compare(ig_arena *arena, const ig_settings *settings);
 ig_status ig_check(ig_arena *arena, const ig_settings *settings);
 ig_status ig_simplify_model(ig_arena *arena, const ig_settings *settings);
 ig_status ig_inspect(ig_arena *arena, const ig_settings *settings);
+struct ig_contents;
+struct json_t *ig_measured_error_json(const struct ig_contents *c);
 
 /* formats.c */
 

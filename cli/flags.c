@@ -120,6 +120,8 @@ static const flag flags[] = {
     {"--dumpLayerInfo", NULL, SWITCH, AT(dump_layers), .help = "Print the engine's layers"},
     {"--exportLayerInfo", "FILE", PATH, AT(export_layers),
      .help = "Write the engine's layers as JSON"},
+    {"--exportReport", "FILE", PATH, AT(export_report),
+     .help = "Write one HTML page on the run and its layers"},
 
     {.kind = HEADING, .compare = true, .compare_only = true, .help = "Options of 'ingot compare'"},
     {"--loadOutputs", "FILES", FILES, AT(outputs),

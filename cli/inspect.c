@@ -40,7 +40,7 @@ static json_t *error_json(const void *errors, size_t index) {
     return json_pack("{so so}", "output", ig_json_text(e->output), "error", finite_json(e->error));
 }
 
-static json_t *measured_json(const ig_contents *c) {
+json_t *ig_measured_error_json(const ig_contents *c) {
     if (!c->errors.count) return json_null();
     return json_pack("{so sb so}", "budget", finite_json(c->error_budget), "on_generated_inputs",
                      c->on_generated_inputs, "outputs",
@@ -57,7 +57,7 @@ static json_t *contents_json(const ig_contents *c) {
                      "weight_bytes", (json_int_t)c->weight_bytes, "gflop",
                      finite_json(c->operations / 1e9), "plans",
                      ig_json_array(c->plans.items, c->plans.count, plan_json), "measured_error",
-                     measured_json(c));
+                     ig_measured_error_json(c));
 }
 
 static json_t *text_json(const void *texts, size_t index) {

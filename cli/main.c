@@ -27,7 +27,8 @@ static void print_banner(const program *p, const char *state) {
 }
 
 static ig_status run(ig_arena *arena, const ig_settings *settings) {
-    ig_job job = {.arena = arena, .settings = settings};
+    ig_job job = {
+        .arena = arena, .settings = settings, .timings = IG_NEW(arena, ig_report_timings, 1)};
     IG_TRY(ig_open_engine(&job));
     IG_TRY(ig_report_layers(&job));
     if (settings->skip_inference) return IG_OK;
@@ -38,7 +39,8 @@ static ig_status run(ig_arena *arena, const ig_settings *settings) {
     IG_TRY(ig_set_inputs(&job));
     IG_TRY(ig_report_timing(&job));
     IG_TRY(ig_report_outputs(&job));
-    return ig_report_profile(&job);
+    IG_TRY(ig_report_profile(&job));
+    return ig_export_report(&job);
 }
 
 static ig_status parse(void *argument) {

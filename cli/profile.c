@@ -123,7 +123,7 @@ static json_t *record_json(const void *source, size_t index) {
 
 ig_status ig_report_profile(const ig_job *job) {
     const ig_settings *s = job->settings;
-    if (!s->dump_profile && !s->export_profile) return IG_OK;
+    if (!s->dump_profile && !s->export_profile && !s->export_report) return IG_OK;
     profile p = {.engine = job->engine, .layers = ig_engine_layer_count(job->engine)};
     p.samples = IG_NEW(job->arena, ig_number_list, p.layers + 1);
     p.summaries = IG_NEW(job->arena, ig_summary, p.layers + 1);
@@ -134,6 +134,8 @@ ig_status ig_report_profile(const ig_job *job) {
     IG_TRY(ig_run_repeatedly(job, &streams, record_layers, &p, &warm_ups));
     for (size_t i = 0; i <= p.layers; i++)
         p.summaries[i] = ig_summarise(p.samples[i].items, p.runs);
+    for (size_t i = 0; i < p.layers; i++)
+        IG_PUSH(job->arena, job->timings->layers, p.summaries[i].median);
 
     if (s->dump_profile) IG_TRY(print_profile(job, &p));
     if (!s->export_profile) return IG_OK;

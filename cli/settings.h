@@ -54,7 +54,7 @@ typedef struct ig_settings {
     int average_runs; /* 0 if not given */
     ig_number_list percentiles;
     bool dump_output, dump_raw, dump_profile, dump_layers;
-    const char *export_output, *export_times, *export_profile, *export_layers;
+    const char *export_output, *export_times, *export_profile, *export_layers, *export_report;
 
     ig_named_list outputs; /* of `compare`, like the rest */
     double tolerance;

@@ -155,6 +155,8 @@ ig_status ig_report_timing(const ig_job *job) {
     ig_info("Timing trace has %zu queries over %g s", laps.count, wall_s);
     print_trace(s, &laps);
     print_summary(job, &laps, wall_s);
+    for (size_t i = 0; s->export_report && i < laps.count; i++)
+        IG_PUSH(job->arena, job->timings->runs, laps.items[i].ms[IG_LATENCY_MS]);
     if (!s->export_times) return IG_OK;
     return ig_write_json_array(s->export_times, laps.items, laps.count, lap_json,
                                IG_FLOAT32_DIGITS);

@@ -7,6 +7,8 @@ target_compile_definitions(ingot_tools PUBLIC _GNU_SOURCE)
 target_link_libraries(ingot_tools PUBLIC ingot_static)
 
 file(GLOB sources CONFIGURE_DEPENDS cli/*.c)
+ingot_embed(sources ${PROJECT_SOURCE_DIR}/cli/report/page.html ig_report_html)
+ingot_embed(sources ${PROJECT_SOURCE_DIR}/cli/report/page.js ig_report_js)
 add_executable(ingot_cli ${sources})
 target_link_libraries(ingot_cli PRIVATE ingot_tools jansson)
 set_target_properties(ingot_cli PROPERTIES OUTPUT_NAME ingot)

@@ -1,7 +1,6 @@
 /* Reading the facts of a model or engine file. */
 #include "tools/inspect.h"
 
-#include <ingot/ingot.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -9,6 +8,7 @@
 #include "graph/infer.h"
 #include "onnx/import.h"
 #include "onnx/weights.h"
+#include "runtime/engine.h"
 
 typedef struct counter {
     ig_arena *arena;
@@ -122,6 +122,20 @@ static ig_status count_arithmetic(ig_arena *arena, const ig_engine_image *image,
     return IG_OK;
 }
 
+static void list_errors(ig_arena *arena, const ig_settings *settings, ig_contents *c) {
+    const ig_measurement *measured = &settings->precision.measured;
+    c->error_budget = measured->budget;
+    c->on_generated_inputs = measured->on_generated_inputs;
+    for (size_t i = 0; i < measured->errors.count; i++)
+        IG_PUSH(arena, c->errors,
+                ((ig_error_summary){measured->errors.items[i].output,
+                                    measured->errors.items[i].error}));
+}
+
+void ig_inspect_errors(ig_arena *arena, const ig_engine *engine, ig_contents *contents) {
+    list_errors(arena, &engine->settings, contents);
+}
+
 static ig_status read_engine(ig_arena *arena, ig_bytes file, ig_engine_image *image,
                              ig_settings *settings, ig_contents *c) {
     IG_TRY(ig_read_engine_file(arena, file, image));
@@ -139,13 +153,7 @@ static ig_status read_engine(ig_arena *arena, ig_bytes file, ig_engine_image *im
             summary.bytes += (int64_t)plan->blobs.items[i].size;
         IG_PUSH(arena, c->plans, summary);
     }
-    const ig_measurement *measured = &settings->precision.measured;
-    c->error_budget = measured->budget;
-    c->on_generated_inputs = measured->on_generated_inputs;
-    for (size_t i = 0; i < measured->errors.count; i++)
-        IG_PUSH(arena, c->errors,
-                ((ig_error_summary){measured->errors.items[i].output,
-                                    measured->errors.items[i].error}));
+    list_errors(arena, settings, c);
     return IG_OK;
 }
 

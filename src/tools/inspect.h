@@ -2,6 +2,8 @@
 #ifndef IG_TOOLS_INSPECT_H
 #define IG_TOOLS_INSPECT_H
 
+#include <ingot/ingot.h>
+
 #include "tools/common.h"
 
 typedef struct ig_tally_entry {
@@ -45,6 +47,8 @@ typedef struct ig_contents {
 
 /* Builds and loads nothing. */
 ig_status ig_inspect_file(ig_arena *arena, const char *path, ig_contents *contents);
+/* Fills in only the measured error. */
+void ig_inspect_errors(ig_arena *arena, const ig_engine *engine, ig_contents *contents);
 
 typedef struct ig_device_summary {
     const char *name, *target;
