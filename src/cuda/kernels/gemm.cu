@@ -15,7 +15,8 @@ template <class Operand, int LINES> struct slab_copier {
     static constexpr int STEP = THREADS / LINE_CHUNKS, COUNT = (LINES + STEP - 1) / STEP;
     const Operand operand;
     typename Operand::line lines[COUNT];
-    pack<element, CHUNK> fetched[COUNT];
+    static constexpr int CARRIED = CHUNK * sizeof(element) / sizeof(carried);
+    pack<carried, CARRIED> fetched[COUNT];
     uint32_t offset, depth;
     bool idle;
 
@@ -49,7 +50,8 @@ template <class Operand, int LINES> struct slab_copier {
                 operand.start_copy(target(tile, i), operand.address(lines[i], at),
                                    operand.has(lines[i], at));
             else
-                fetched[i] = read_operand<CHUNK>(operand, lines[i], at);
+                fetched[i] = operand.template load<CARRIED>(
+                    (const carried *)operand.address(lines[i], at), operand.has(lines[i], at));
         }
     }
 
@@ -71,16 +73,17 @@ template <class Operand, int LINES> struct slab_copier {
         constexpr int RUN = CODED && Operand::VECTORS == IG_VECTORS_NEVER ? 4 : 1;
 #pragma unroll 1
         for (int first = 0; first < CHUNK; first += RUN) {
-            pack<staged, RUN> runs[COUNT];
+            depth_index at[RUN];
 #pragma unroll
-            for (int j = 0; j < RUN; j++) {
-                depth_index at = locate(k + first + j);
+            for (int j = 0; j < RUN; j++) at[j] = locate(k + first + j);
 #pragma unroll
-                for (int i = 0; i < COUNT; i++)
-                    runs[i].at[j] = read_operand<1>(operand, lines[i], at).at[0];
+            for (int i = 0; i < COUNT; i++) {
+                pack<staged, RUN> run;
+#pragma unroll
+                for (int j = 0; j < RUN; j++)
+                    run.at[j] = read_operand<1>(operand, lines[i], at[j]).at[0];
+                store_pack(target(tile, i) + first, run);
             }
-#pragma unroll
-            for (int i = 0; i < COUNT; i++) store_pack(target(tile, i) + first, runs[i]);
         }
     }
 
@@ -89,7 +92,7 @@ template <class Operand, int LINES> struct slab_copier {
         if (idle) return;
         if (operand.aligned)
             fetch_vectors(tile, k);
-        else if (COPIES_ELEMENTS)
+        else if constexpr (COPIES_ELEMENTS)
             copy_elements(tile, k);
         else
             fetch_elements(k);
@@ -99,8 +102,12 @@ template <class Operand, int LINES> struct slab_copier {
     IG_INLINE void deliver(char *tile) const {
         if (idle || (operand.aligned ? COPIES_ASYNC : COPIES_ELEMENTS)) return;
 #pragma unroll
-        for (int i = 0; i < COUNT; i++)
-            store_pack(target(tile, i), convert_pack<staged>(fetched[i]));
+        for (int i = 0; i < COUNT; i++) {
+            if constexpr (CODED)
+                store_pack((carried *)target(tile, i), fetched[i]);
+            else
+                store_pack(target(tile, i), convert_pack<staged>(fetched[i]));
+        }
     }
 };
 
@@ -243,8 +250,8 @@ IG_KERNEL(0, THREADS, RESIDENT_BLOCKS)(const ig_product_arguments a) {
 }
 
 #if SPLIT
-/* A block finishes one band of a tile. */
-IG_KERNEL(1, THREADS)(const ig_product_arguments a) {
+/* A block finishes one band of a tile. Without the last bound, ptxas may spill to fit more. */
+IG_KERNEL(1, THREADS, 1)(const ig_product_arguments a) {
     tile t(a);
     t.row += blockIdx.y * BAND_ROWS;
     const sum *band = partial_tile(a, 0) + blockIdx.y * BAND_ROWS * TILE_COLUMNS;

@@ -22,12 +22,13 @@ struct padding {
         : blank(AXES ? coding_of_row(a.codes, 0).zero_point * 0x01010101U : 0) {
     }
 
-    template <int WIDTH> IG_INLINE pack<element, WIDTH> load(const element *from, bool has) const {
-        decltype(as_words<element, WIDTH>()) words;
+    /* T is a byte or a word. */
+    template <int WIDTH, typename T> IG_INLINE pack<T, WIDTH> load(const T *from, bool has) const {
+        decltype(as_words<T, WIDTH>()) words;
 #pragma unroll
         for (auto &part : words.at) part = blank;
         if (has) words = *reinterpret_cast<const decltype(words) *>(from);
-        pack<element, WIDTH> elements;
+        pack<T, WIDTH> elements;
         memcpy(&elements, &words, sizeof elements);
         return elements;
     }
@@ -41,6 +42,8 @@ struct padding {
 };
 
 typedef uint32_t word;
+/* What waits in a register on its way to shared memory. Bytes would each take one. */
+typedef word carried;
 
 IG_INLINE void add_dot_product(sum &total, word x, word w) {
 #if __CUDA_ARCH__ >= 610

@@ -5,6 +5,7 @@
 constexpr bool CODED = false;
 typedef float sum;
 typedef element filter_weight;
+typedef element carried; /* in a register, on its way to shared memory */
 
 /* What the padding of A holds. */
 struct padding : zero_padding {
