@@ -99,6 +99,15 @@ struct json_t *ig_measured_error_json(const struct ig_contents *c);
 
 /* formats.c */
 
+ig_status ig_set_formats(ig_arena *arena, const ig_settings *settings, ig_options *options);
+/* For an engine whose types the flags could not change. */
 ig_status ig_check_formats(const ig_job *job);
+
+/* precision.c */
+
+ig_status ig_set_precision(ig_arena *arena, const ig_settings *settings, ig_options *options);
+void ig_print_precision(const ig_settings *settings);
+/* The reverse of ig_precision_name. */
+ig_status ig_parse_precision(const char *text, ig_dtype *dtype);
 
 #endif

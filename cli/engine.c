@@ -30,7 +30,7 @@ static void print_options(ig_arena *arena, const ig_settings *s) {
     ig_info("Model: %s", or_else(s->load_engine, s->onnx));
     ig_info("=== Build Options ===");
     ig_info("Save engine: %s", or_else(s->save_engine, ""));
-    ig_info("Precision: FP32%s%s", s->no_tf32 ? "" : "+TF32", s->fp16 ? "+FP16" : "");
+    ig_print_precision(s);
     for (size_t i = 0; i < s->targets.count; i++) ig_info("Target: %s", s->targets.items[i]);
     ig_info("BuilderOptimizationLevel: %d", s->optimization_level);
     ig_info("timingCacheFile: %s", or_else(s->timing_cache, ""));
@@ -99,7 +99,7 @@ ig_status ig_make_options(ig_arena *arena, const ig_settings *settings, ig_optio
     ig_options_set_reference(*options, settings->reference);
     if (settings->device)
         IG_TRY(ig_where(ig_options_set_device(*options, settings->device), "--device"));
-    ig_options_set_fp16(*options, settings->fp16);
+    IG_TRY(ig_set_precision(arena, settings, *options));
     ig_options_set_tf32(*options, !settings->no_tf32);
     for (size_t i = 0; i < settings->targets.count; i++)
         IG_TRY(ig_where(ig_options_add_target(*options, settings->targets.items[i]), "--target"));

@@ -16,6 +16,7 @@ typedef enum flag_kind {
     PATH,
     SHAPES,
     FILES,
+    PAIRS,
     NO_EFFECT /* accepted; `help` says why nothing need be done */
 } flag_kind;
 
@@ -50,7 +51,7 @@ static const flag flags[] = {
     {"--maxShapes", "SHAPES", SHAPES, AT(profile[IG_SHAPE_MAX]),
      .help = "The largest input shapes to tune for"},
     {"--inputIOFormats", "FORMATS", TEXT, AT(input_formats),
-     .help = "type:chw for all inputs, or for each; the types must be the model's"},
+     .help = "The type to bind all inputs as, or each, as in fp16:chw"},
     {"--outputIOFormats", "FORMATS", TEXT, AT(output_formats), .help = "The same for the outputs"},
     {"--builderOptimizationLevel", "N", INT, AT(optimization_level), .fallback = "3", .max = 5,
      .verify = true, .help = "0 times no tactics; 1 to 5 time more and more"},
@@ -60,10 +61,6 @@ static const flag flags[] = {
      .help = "Time every layer, even those that are alike"},
     {"--errorOnTimingCacheMiss", NULL, SWITCH, AT(require_timings),
      .help = "Fail rather than time a layer that the timing cache lacks"},
-    {"--fp16", NULL, SWITCH, AT(fp16), .verify = true,
-     .help = "Let a GPU keep weights and activations as float16"},
-    {"--noTF32", NULL, SWITCH, AT(no_tf32), .verify = true,
-     .help = "Keep all the bits of float32 in a GPU's products"},
     {"--target", "sm_XX", TEXTS, AT(targets),
      .help = "Add a plan for a GPU that need not be here; may be repeated"},
     {"--reference", NULL, SWITCH, AT(reference), .verify = true,
@@ -72,6 +69,36 @@ static const flag flags[] = {
      .help = "Stop once the engine is ready"},
     {"--explicitBatch", NULL, NO_EFFECT, .help = "the batch is always explicit"},
     {"--profilingVerbosity", "LEVEL", NO_EFFECT, .help = "layer information is always detailed"},
+
+    {.kind = HEADING, .compare = true, .help = "Precision Options"},
+    {"--fp16", NULL, SWITCH, AT(precision.fp16), .verify = true,
+     .help = "Let layers use float16 where that is faster"},
+    {"--bf16", NULL, SWITCH, AT(precision.bf16), .verify = true, .help = "The same for bfloat16"},
+    {"--int8", NULL, SWITCH, AT(precision.int8), .verify = true,
+     .help = "The same for INT8, which needs --calibData or --calib"},
+    {"--best", NULL, SWITCH, AT(precision.best), .verify = true, .help = "All three"},
+    {"--noTF32", NULL, SWITCH, AT(no_tf32), .verify = true,
+     .help = "Keep all the bits of float32 in a GPU's products"},
+    {"--stronglyTyped", NULL, SWITCH, AT(precision.strongly_typed), .verify = true,
+     .help = "Keep the model's own types, whatever else is given"},
+    {"--maxError", "X", TEXT, AT(precision.max_error), .verify = true,
+     .help = "Bound each output's relative error, or off (default: 0.01; 0.1 with INT8)"},
+    {"--calibData", "FOLDER", PATH, AT(precision.data), .verify = true,
+     .help = "Samples to calibrate and measure on: .npy files, or test_data_set_N folders"},
+    {"--calib", "FILE", PATH, AT(precision.cache), .verify = true,
+     .help = "A calibration cache: read if it exists, else written"},
+    {"--calibMethod", "METHOD", TEXT, AT(precision.method), .verify = true,
+     .help = "minmax, percentile, entropy, or best, which tries each (default: best)"},
+    {"--calibPercentile", "P", NUMBER, AT(precision.percentile), .min = 50, .max = 100,
+     .verify = true, .help = "Where the percentile method clips (default: 99.99)"},
+    {"--precisionConstraints", "LEVEL", TEXT, AT(precision.constraints), .verify = true,
+     .help = "Whether to prefer or obey the next two flags (default: none)"},
+    {"--layerPrecisions", "TYPES", PAIRS, AT(precision.layer_precisions), .verify = true,
+     .help = "The types that ONNX nodes work in, as in *:fp16,norm:fp32"},
+    {"--layerOutputTypes", "TYPES", PAIRS, AT(precision.layer_output_types), .verify = true,
+     .help = "The types that they store their results in"},
+    {"--strictTypes", NULL, SWITCH, AT(precision.strict_types), .verify = true,
+     .help = "The same as --precisionConstraints=obey"},
 
     {.kind = HEADING, .compare = true, .help = "System Options"},
     {"--device", "DEVICE", TEXT, AT(device), .verify = true,
@@ -164,6 +191,7 @@ static ig_status store(ig_arena *arena, const flag *f, const char *text, ig_sett
     case PATH: return ig_parse_path(arena, text, field);
     case SHAPES: return ig_parse_shapes(arena, text, field);
     case FILES: return ig_parse_files(arena, text, field);
+    case PAIRS: return ig_parse_pairs(arena, text, field);
     case TEXT: *(const char **)field = text; break;
     case TEXTS: IG_PUSH(arena, *(ig_text_list *)field, text); break;
     case HEADING:

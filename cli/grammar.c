@@ -89,24 +89,29 @@ static ig_status parse_shape(const char *text, ig_shape *shape) {
     }
 }
 
-static ig_status parse_named(ig_arena *arena, const char *text, bool shapes, ig_named_list *list) {
+ig_status ig_parse_pairs(ig_arena *arena, const char *text, ig_named_list *list) {
     while (text) {
         ig_named named = {0};
-        const char *value = NULL;
-        IG_TRY(split_item(next_item(arena, &text), &named.name, &value));
-        IG_TRY(shapes ? parse_shape(value, &named.shape)
-                      : ig_parse_path(arena, value, &named.path));
+        IG_TRY(split_item(next_item(arena, &text), &named.name, &named.text));
         IG_PUSH(arena, *list, named);
     }
     return IG_OK;
 }
 
 ig_status ig_parse_shapes(ig_arena *arena, const char *text, ig_named_list *list) {
-    return parse_named(arena, text, true, list);
+    size_t first = list->count;
+    IG_TRY(ig_parse_pairs(arena, text, list));
+    for (size_t i = first; i < list->count; i++)
+        IG_TRY(parse_shape(list->items[i].text, &list->items[i].shape));
+    return IG_OK;
 }
 
 ig_status ig_parse_files(ig_arena *arena, const char *text, ig_named_list *list) {
-    return parse_named(arena, text, false, list);
+    size_t first = list->count;
+    IG_TRY(ig_parse_pairs(arena, text, list));
+    for (size_t i = first; i < list->count; i++)
+        IG_TRY(ig_parse_path(arena, list->items[i].text, &list->items[i].path));
+    return IG_OK;
 }
 
 bool ig_name_matches(const char *pattern, const char *name) {

@@ -8,6 +8,7 @@
 /* An item of a `name:value` list, whose name may hold one `*`. */
 typedef struct ig_named {
     const char *name;
+    const char *text; /* the value, as it was given */
     const char *path; /* in a list of files */
     ig_shape shape;   /* in a list of shapes; unchecked, since it may be an input's values */
 } ig_named;
@@ -26,6 +27,14 @@ typedef enum ig_command {
 } ig_command;
 enum { IG_SHAPE_ROLES = IG_SHAPE_MAX + 1 };
 
+typedef struct ig_precision_flags {
+    bool fp16, bf16, int8, best, strongly_typed, strict_types;
+    const char *constraints, *max_error;
+    ig_named_list layer_precisions, layer_output_types;
+    const char *data, *cache, *method;
+    double percentile; /* 0 if not given */
+} ig_precision_flags;
+
 typedef struct ig_settings {
     ig_command command;
     ig_paths paths;              /* what follows a subcommand */
@@ -37,7 +46,8 @@ typedef struct ig_settings {
     const char *timing_cache;
     bool ignore_timings, require_timings;
     bool reference, skip_inference;
-    bool fp16, no_tf32;
+    ig_precision_flags precision;
+    bool no_tf32;
     ig_text_list targets;
     const char *device;
     int threads;
@@ -77,9 +87,10 @@ ig_status ig_parse_number(const char *text, double min, double max, double *valu
 ig_status ig_parse_int(const char *text, double min, double max, int *value);
 /* Expands a leading `~`, which a shell leaves alone after `=`. */
 ig_status ig_parse_path(ig_arena *arena, const char *text, const char **path);
-/* These three append to their list. */
+/* These append to their list. */
 ig_status ig_parse_numbers(ig_arena *arena, const char *text, double min, double max,
                            ig_number_list *list);
+ig_status ig_parse_pairs(ig_arena *arena, const char *text, ig_named_list *list);
 ig_status ig_parse_shapes(ig_arena *arena, const char *text, ig_named_list *list);
 ig_status ig_parse_files(ig_arena *arena, const char *text, ig_named_list *list);
 

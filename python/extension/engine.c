@@ -26,9 +26,9 @@ static PyObject *dimension(const void *port, size_t axis) {
 PyObject *ig_py_describe_port(const ig_port *port) {
     int rank = ig_port_rank(port);
     PyObject *shape = rank < 0 ? Py_NewRef(Py_None) : ig_py_list_of(port, (size_t)rank, dimension);
-    return Py_BuildValue("NiNNN", ig_py_text(ig_port_name(port)), (int)ig_port_dtype(port), shape,
+    return Py_BuildValue("NiNNNd", ig_py_text(ig_port_name(port)), (int)ig_port_dtype(port), shape,
                          PyBool_FromLong(ig_port_kind(port) == IG_SEQUENCE),
-                         PyBool_FromLong(ig_port_is_optional(port)));
+                         PyBool_FromLong(ig_port_is_optional(port)), (double)ig_port_scale(port));
 }
 
 static PyObject *input(const void *engine, size_t index) {
@@ -51,9 +51,14 @@ static PyObject *describe_layer(const void *engine, size_t index) {
     const ig_layer *layer = ig_engine_layer(engine, index);
     size_t origins = 0;
     while (ig_layer_origin(layer, origins)) origins++;
-    return Py_BuildValue("NNNNN", ig_py_text(ig_layer_name(layer)),
+    return Py_BuildValue("NNNNNi", ig_py_text(ig_layer_name(layer)),
                          ig_py_text(ig_layer_type(layer)), ig_py_text(ig_layer_tactic(layer)),
-                         ig_py_list_of(layer, origins, origin), ig_py_text(ig_layer_device(layer)));
+                         ig_py_list_of(layer, origins, origin), ig_py_text(ig_layer_device(layer)),
+                         (int)ig_layer_precision(layer));
+}
+
+static PyObject *output_error(const void *engine, size_t index) {
+    return PyFloat_FromDouble(ig_engine_output_error(engine, index));
 }
 
 static PyObject *metadata_entry(const void *engine, size_t index) {
@@ -71,6 +76,10 @@ static PyObject *outputs(PyObject *self, PyObject *Py_UNUSED(unused)) {
 
 static PyObject *layers(PyObject *self, PyObject *Py_UNUSED(unused)) {
     return ig_py_list_of(engine_of(self), ig_engine_layer_count(engine_of(self)), describe_layer);
+}
+
+static PyObject *errors(PyObject *self, PyObject *Py_UNUSED(unused)) {
+    return ig_py_list_of(engine_of(self), ig_engine_output_count(engine_of(self)), output_error);
 }
 
 static PyObject *metadata(PyObject *self, PyObject *Py_UNUSED(unused)) {
@@ -122,10 +131,13 @@ static PyMethodDef methods[] = {
      "Runs, and leaves the outputs on the GPU."},
     {"compare", ig_py_compare, METH_VARARGS, "Runs beside the model as written."},
     {"save", save, METH_VARARGS, "Writes an engine file."},
-    {"inputs", inputs, METH_NOARGS, "Lists (name, element type, shape, sequence, optional)."},
-    {"outputs", outputs, METH_NOARGS, "Lists (name, element type, shape, sequence, optional)."},
+    {"inputs", inputs, METH_NOARGS,
+     "Lists (name, element type, shape, sequence, optional, scale)."},
+    {"outputs", outputs, METH_NOARGS,
+     "Lists (name, element type, shape, sequence, optional, scale)."},
     {"weights", ig_py_weights, METH_NOARGS, "Lists them as it does inputs."},
-    {"layers", layers, METH_NOARGS, "Lists (name, type, tactic, origins, device)."},
+    {"layers", layers, METH_NOARGS, "Lists (name, type, tactic, origins, device, element type)."},
+    {"errors", errors, METH_NOARGS, "Lists each output's measured error, or -1."},
     {"metadata", metadata, METH_NOARGS, "Lists (key, value)."},
     {"property", property, METH_VARARGS, "A property of the model or the engine, or None."},
     {0},

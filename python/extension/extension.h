@@ -14,7 +14,9 @@
 #endif
 #include <numpy/ndarrayobject.h>
 
-#include <ingot/ingot.h>
+#include <ingot/precision.h>
+
+#include "tools/common.h"
 
 /* The GIL guards the idle contexts. */
 typedef struct ig_py_engine {
@@ -50,7 +52,8 @@ PyObject *ig_py_wrap_engine(ig_engine *engine);
 
 /* precision.c */
 
-bool ig_py_set_precision(ig_options *options, PyObject *settings);
+/* `settings` is an ingot._precision.Settings. It and the arena must outlive the build. */
+bool ig_py_set_precision(ig_options *options, ig_arena *arena, PyObject *settings);
 
 /* A list of `item(owner, i)` for each i below `count`. */
 PyObject *ig_py_list_of(const void *owner, size_t count, PyObject *(*item)(const void *, size_t));

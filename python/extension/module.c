@@ -116,7 +116,6 @@ static bool configure(ig_options *options, const request *r) {
     return (!r->device || ig_py_check(ig_options_set_device(options, r->device))) &&
            ig_py_check(ig_options_set_threads(options, r->threads)) &&
            ig_py_check(ig_options_set_optimization_level(options, r->level)) &&
-           (!r->precision || ig_py_set_precision(options, r->precision)) &&
            (!*r->timing_cache ||
             ig_py_check(ig_options_set_timing_cache(options, r->timing_cache))) &&
            ig_py_check(ig_options_set_timing_policy(options, r->timing_policy)) &&
@@ -148,13 +147,16 @@ static PyObject *open_engine(PyObject *module, PyObject *arguments, PyObject *ke
         return NULL;
     ig_options *options = NULL;
     ig_engine *engine = NULL;
-    if (ig_py_check(ig_options_create(&options)) && configure(options, &r)) {
+    ig_arena arena = {0};
+    if (ig_py_check(ig_options_create(&options)) && configure(options, &r) &&
+        (!r.precision || ig_py_set_precision(options, &arena, r.precision))) {
         PyThreadState *thread = PyEval_SaveThread();
         ig_status status = make_engine(&r, options, &engine);
         PyEval_RestoreThread(thread);
         ig_py_check(status);
     }
     ig_options_free(options);
+    ig_arena_free(&arena);
     if (!PyErr_Occurred()) return ig_py_wrap_engine(engine);
     ig_engine_free(engine);
     return NULL;

@@ -98,6 +98,17 @@ def feeds(mapping: object) -> dict[Any, Any]:
     return dict(mapping)
 
 
+def sample(given: object, names: list[str]) -> list[object]:
+    """A calibration sample's value for each input, or None. A lone input needs no dict."""
+    values = feeds(given) if isinstance(given, Mapping) or len(names) != 1 else {names[0]: given}
+    for name in values:
+        if name not in names:
+            raise _errors.ArgumentError(f"there is no input {name!r}; the inputs are {names}")
+    if all(value is None for value in values.values()):
+        raise _errors.ArgumentError(f"it holds no input; the inputs are {names}")
+    return [values.get(name) for name in names]
+
+
 def device_capsule(value: Any, name: str, gpu: int, stream: int) -> object:
     """Returns a DLPack capsule, or None for a value that is not on a GPU. `gpu` is the engine's."""
     kind, index = value.__dlpack_device__() if hasattr(value, "__dlpack_device__") else (None, 0)

@@ -2,7 +2,7 @@
 
 import operator
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, Protocol
@@ -10,7 +10,7 @@ from typing import Any, Literal, Protocol
 import numpy as np
 from numpy.typing import ArrayLike
 
-from . import _bridge, _native
+from . import _bridge, _native, _precision
 from ._errors import ArgumentError
 
 
@@ -38,6 +38,8 @@ class Port:
     """A dynamic dimension is its name, or None. The shape is None if the rank is unknown."""
     is_sequence: bool
     is_optional: bool
+    scale: float = 0.0
+    """What 1 stands for, if it is float32 in the model and is bound as int8."""
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -62,6 +64,12 @@ class Layer:
     """The names of the ONNX nodes behind the layer."""
     device: str
     """The engine's, or "cpu" if its GPU has no kernel for the layer."""
+    element_type: int
+
+    @property
+    def precision(self) -> str:
+        """The type that it works in, such as "float16" or "int8"."""
+        return _bridge.ELEMENT_TYPES[self.element_type][1]
 
 
 class Engine:
@@ -150,6 +158,12 @@ class Engine:
         return [Layer(*fields) for fields in self._native.layers()]
 
     @cached_property
+    def errors(self) -> dict[str, float]:
+        """Each output's relative error against float32, if the build measured it."""
+        measured = zip(self.outputs, self._native.errors(), strict=True)
+        return {port.name: error for port, error in measured if error >= 0}
+
+    @cached_property
     def metadata(self) -> dict[str, str]:
         """The model's metadata_props."""
         return dict(self._native.metadata())
@@ -165,7 +179,19 @@ def build(
     timings: Literal["reuse", "ignore", "require"] = "reuse",
     reference: bool = False,
     fp16: bool = False,
+    bf16: bool = False,
+    int8: bool = False,
     tf32: bool = True,
+    max_error: float | None = None,
+    calibration_data: _precision.Samples | None = None,
+    calibration_cache: Path | None = None,
+    calibration_method: _precision.Method = "best",
+    calibration_percentile: float | None = None,
+    layer_precisions: Mapping[str, _precision.Type] | None = None,
+    layer_output_types: Mapping[str, _precision.Type] | None = None,
+    strict_types: bool = False,
+    input_types: _precision.Type | Sequence[_precision.Type | None] | None = None,
+    output_types: _precision.Type | Sequence[_precision.Type | None] | None = None,
     marked_tensors: Sequence[str] = (),
     mark_unfused_tensors: bool = False,
     targets: Sequence[str] = (),
@@ -183,8 +209,18 @@ def build(
         timing_cache: A file of timings to reuse, and to add new ones to. Builds may share it.
         timings: "ignore" times every layer, and "require" fails rather than time any.
         reference: Runs the model as written, on the plain reference kernels.
-        fp16: Lets a GPU keep weights and activations as float16.
+        fp16, bf16, int8: Let layers use that type where it is faster.
         tf32: Lets a GPU round the operands of float32 products to 10 bits.
+        max_error: Bounds each output's relative L2 error against float32. The default is 0.1 with
+            INT8, and else 0.01; math.inf turns the budget off.
+        calibration_data: Samples to calibrate and measure on, which are read once: dicts of
+            inputs, or arrays for a model with one input. Or a folder, as for --calibData.
+        calibration_cache: A file in TensorRT's format: read if it exists, and else written.
+        calibration_method: "best" tries the others, and keeps that with the least error.
+        calibration_percentile: Where the percentile method clips; the default is 99.99.
+        layer_precisions, layer_output_types: Types for ONNX nodes, whose names may hold one `*`.
+        strict_types: Fails, rather than warns, if such a type cannot be given.
+        input_types, output_types: The type to bind all as, or each; None keeps the model's.
         marked_tensors: ONNX tensors to add to the outputs.
         mark_unfused_tensors: Adds all those that outlast fusion, which stays as it is.
         targets: GPUs such as "sm_87" to add plans for, which need not be here.
@@ -199,6 +235,22 @@ def build(
         for role, given in enumerate((min_shapes, opt_shapes, max_shapes))
         for name, shape in (given or {}).items()
     ]
+    precision = _precision.Settings(
+        bf16,
+        int8,
+        _precision.budget(max_error),
+        _encode_samples(calibration_data),
+        encode_path(calibration_cache or ""),
+        _precision.method(calibration_method, calibration_percentile),
+        calibration_percentile or 0.0,
+        _precision.demands(layer_precisions, of_output=False)
+        + _precision.demands(layer_output_types, of_output=True),
+        strict_types,
+        _precision.bindings(input_types),
+        _precision.bindings(output_types),
+        [marked_tensors] if isinstance(marked_tensors, str) else list(marked_tensors),
+        mark_unfused_tensors,
+    )
     native = _native.open(
         source,
         is_path,
@@ -212,7 +264,7 @@ def build(
         fp16=fp16,
         tf32=tf32,
         targets=[targets] if isinstance(targets, str) else list(targets),
-        precision=(list(marked_tensors), mark_unfused_tensors),
+        precision=precision,
         shapes=shapes,
         progress=progress,
     )
@@ -255,6 +307,12 @@ def encode_source(source: Source) -> tuple[bytes, bool]:
         found = type(source).__name__
         raise ArgumentError(f"the model is a {found}, expected a path, bytes or a ModelProto")
     return source.SerializeToString(), False
+
+
+def _encode_samples(data: _precision.Samples | None) -> Iterator[Any] | bytes | None:
+    if isinstance(data, (str, os.PathLike)):
+        return encode_path(data)
+    return None if data is None else _precision.samples(data)
 
 
 def _text(device: Device) -> str | None:

@@ -1,7 +1,8 @@
 /* Describing an engine: its properties, inputs, outputs and layers. */
+#include <ingot/precision.h>
+
 #include <string.h>
 
-#include "ops/fused/quantized.h"
 #include "runtime/engine.h"
 
 size_t ig_engine_metadata_count(const ig_engine *engine) {
@@ -86,6 +87,15 @@ const int64_t *ig_port_shape(const ig_port *port, ig_shape_role role) {
     return (unsigned)role < IG_SHAPE_ROLES ? port->shapes[role] : NULL;
 }
 
+float ig_port_scale(const ig_port *port) {
+    return port->scale;
+}
+
+double ig_engine_output_error(const ig_engine *engine, size_t index) {
+    const ig_measurement *measured = &engine->settings.precision.measured;
+    return index < measured->errors.count ? measured->errors.items[index].error : -1;
+}
+
 /* ---- Layers ---- */
 
 size_t ig_engine_layer_count(const ig_engine *engine) {
@@ -113,10 +123,7 @@ const char *ig_layer_device(const ig_layer *layer) {
 }
 
 ig_dtype ig_layer_precision(const ig_layer *layer) {
-    if (ig_is_quantized_layer(layer->step->node)) return IG_INT8;
-    const ig_tactic *tactic = layer->step->tactic;
-    if (tactic && tactic->weight_type != IG_UNDEFINED) return tactic->weight_type;
-    return layer->outputs.count ? layer->outputs.items[0].type.dtype : IG_UNDEFINED;
+    return ig_step_precision(layer->step);
 }
 
 const char *ig_layer_origin(const ig_layer *layer, size_t index) {

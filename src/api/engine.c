@@ -2,14 +2,17 @@
 #include "runtime/engine.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "api/accuracy/accuracy.h"
 #include "api/devices.h"
 #include "api/options.h"
 #include "api/rebuild.h"
 #include "api/sample.h"
 #include "api/timings.h"
+#include "api/twin.h"
 #include "base/os.h"
 #include "base/version.h"
 #include "cpu/cpu.h"
@@ -74,14 +77,6 @@ static ig_status build_plan(const request *r, const ig_backend *backend, int lev
     return ig_build_plan(&build, &r->engine->arena, plan);
 }
 
-/* The plan becomes the engine's only one, and its source is known to be whole. */
-static ig_status adopt_plan(ig_engine *engine, ig_plan_image *plan) {
-    engine->image.plans = plan;
-    engine->image.plan_count = 1;
-    engine->image.checksums = NULL;
-    return ig_open_plan(engine, plan, engine->backend);
-}
-
 /* ---- Trying a GPU's plan beside the CPU's ---- */
 
 /* Made-up shapes that fail the guard would not try the plan at all. */
@@ -90,31 +85,17 @@ static ig_status refuse_fallback(const ig_engine *engine, ig_arena *arena, ig_pl
     return ig_fail(IG_BAD_ARGUMENT, "their shapes are unlike those that the plan assumes");
 }
 
-static void free_twin(void *argument) {
-    ig_engine *twin = argument;
-    ig_arena_free(&twin->opened);
-    ig_arena_free(&twin->arena);
-}
-
 /* An engine for the CPU, which borrows the source, logs nothing and ends with the request. Its
  * plan lives in `arena`. */
 static ig_status make_twin(request *r, int level, ig_arena *arena, ig_engine **made) {
     const ig_engine *engine = r->engine;
-    ig_engine *twin = *made = IG_NEW(&r->scratch, ig_engine, 1);
-    *twin = (ig_engine){.settings = engine->settings,
-                        .backend = ig_cpu_backend(0),
-                        .threads = engine->threads,
-                        .fallback = IG_NEW(&r->scratch, ig_fallback, 1)};
-    *twin->fallback = (ig_fallback){.build = refuse_fallback, .lock = ig_new_lock(&r->scratch)};
-    ig_arena_defer(&r->scratch, free_twin, twin);
-    ig_build build = build_of(engine, twin->backend, level);
+    ig_build build = build_of(engine, ig_cpu_backend(0), level);
     if (engine->settings.precision.marks_survivors)
         ig_keep_outputs(&r->scratch, engine->model->graph, &build);
-    build.log = twin->log;
     involve_caller(r, &build);
-    ig_plan_image *plan = IG_NEW(arena, ig_plan_image, 1);
-    IG_TRY(ig_build_plan(&build, arena, plan));
-    return adopt_plan(twin, plan);
+    IG_TRY(ig_make_twin(engine, build, &r->scratch, arena, made));
+    (*made)->fallback->build = refuse_fallback;
+    return IG_OK;
 }
 
 static bool skips_checks(void) {
@@ -122,8 +103,15 @@ static bool skips_checks(void) {
     return skip && !strcmp(skip, "1");
 }
 
+/* Whoever turns the budget off may want to look at an overflow. */
+static bool accepts_any_error(const ig_precision *precision) {
+    return precision->max_error == INFINITY && ig_types_in_play(&precision->policy);
+}
+
 static ig_status check_against_cpu(request *r) {
-    if (r->engine->backend->place == IG_HOST || skips_checks()) return IG_OK;
+    if (r->engine->backend->place == IG_HOST || skips_checks() ||
+        accepts_any_error(&r->engine->settings.precision))
+        return IG_OK;
     ig_engine *twin;
     IG_TRY(make_twin(r, 0, &r->scratch, &twin));
     IG_TRY(ig_check_answers(&r->scratch, r->engine, twin));
@@ -152,17 +140,17 @@ static ig_status keep_fastest(request *r, int level) {
         return IG_OK;
     }
     engine->backend = ig_cpu_backend(0);
+    engine->is_measured = false;
     engine->settings.device = IG_CPU_DEVICE;
     engine->image.options = ig_encode_settings(&engine->arena, &engine->settings);
-    return adopt_plan(engine, plan);
+    return ig_adopt_plan(engine, plan);
 }
 
 static ig_status build_and_open(request *r, int level) {
     ig_engine *engine = r->engine;
     ig_plan_image *plan = IG_NEW(&engine->arena, ig_plan_image, 1);
     IG_TRY(build_plan(r, engine->backend, level, plan));
-    IG_TRY(adopt_plan(engine, plan));
-    return check_against_cpu(r);
+    return ig_adopt_plan(engine, plan);
 }
 
 /* ---- From a model ---- */
@@ -215,8 +203,16 @@ static ig_status add_target_plans(const request *r) {
         ig_status status = ig_cuda_can_compile(backend);
         if (!status) status = build_plan(r, backend, 0, &plans[image->plan_count++]);
         IG_TRY(ig_where(status, "target %s", backend->target));
+        ig_report_unmeasured_target(engine, backend->target);
     }
     return IG_OK;
+}
+
+static ig_status make_plan(void *argument, bool is_measured) {
+    request *r = argument;
+    IG_TRY(build_and_open(r, r->engine->settings.level));
+    if (!is_measured) IG_TRY(check_against_cpu(r));
+    return keep_fastest(r, r->engine->settings.level);
 }
 
 static ig_status build(request *r) {
@@ -225,8 +221,11 @@ static ig_status build(request *r) {
     engine->image.options = ig_encode_settings(&engine->arena, &r->options->settings);
     IG_TRY(ig_decode_settings(&engine->arena, engine->image.options, &engine->settings));
     IG_TRY(ig_choose_device(engine, engine->settings.device));
-    IG_TRY(build_and_open(r, engine->settings.level));
-    IG_TRY(keep_fastest(r, engine->settings.level));
+    ig_commission commission = {engine, &r->options->calibration,
+                                build_of(engine, engine->backend, 0), make_plan, r};
+    involve_caller(r, &commission.build);
+    IG_TRY(ig_build_accurately(&commission));
+    engine->image.options = ig_encode_settings(&engine->arena, &engine->settings);
     return add_target_plans(r);
 }
 
@@ -236,10 +235,12 @@ static ig_status build_again(request *r) {
     own_source(&engine->arena, &engine->image);
     engine->image.options = own_copy(&engine->arena, engine->image.options);
     IG_TRY(ig_decode_settings(&engine->arena, engine->image.options, &engine->settings));
+    ig_forget_measurement(engine);
     int device = r->options->settings.device;
     if (device == IG_ANY_DEVICE && engine->settings.device == IG_CPU_DEVICE) device = IG_CPU_DEVICE;
     IG_TRY(ig_choose_device(engine, device));
     IG_TRY(build_and_open(r, 0));
+    IG_TRY(check_against_cpu(r));
     return add_target_plans(r);
 }
 
@@ -261,7 +262,9 @@ static ig_status rebuild(request *r) {
     IG_TRY(check_source(engine));
     ig_log(&engine->log, IG_LOG_WARNING, "The engine %s: building a plan from its model, untuned",
            reason);
-    return build_and_open(r, 0);
+    engine->is_measured = false;
+    IG_TRY(build_and_open(r, 0));
+    return check_against_cpu(r);
 }
 
 /* A plan that has never run on such a card is checked once; the cache remembers that it passed. */
@@ -292,6 +295,7 @@ static ig_status open_choice(request *r, ig_choice choice) {
     IG_TRY(ig_recode(ig_open_plan(engine, choice.plan, choice.built_for), IG_BAD_MODEL,
                      IG_BAD_ENGINE));
     bool has_run = choice.plan == engine->image.plans && choice.built_for == engine->backend;
+    engine->is_measured = has_run;
     return has_run || engine->backend->place == IG_HOST ? IG_OK : check_first_load(r, choice.plan);
 }
 
@@ -335,6 +339,8 @@ static ig_status set_up(void *argument) {
     if (r->path) IG_TRY(ig_map_file(&engine->arena, r->path, &r->memory));
     IG_TRY(ig_open_timings(r->timings, r->options));
     IG_TRY(r->path ? ig_where(r->fill(r), "%s", r->path) : r->fill(r));
+    ig_describe_accuracy(engine);
+    ig_report_accuracy(engine);
     ig_save_timings(r->timings, r->options);
     return IG_OK;
 }

@@ -27,6 +27,9 @@ typedef struct change {
     ig_options *options;
     const char *name;
     ig_demand demand;
+    ig_dtype_list *list;
+    const ig_dtype *types;
+    size_t count;
 } change;
 
 static const char *kept_name(const change *c) {
@@ -60,6 +63,65 @@ ig_status ig_options_set_layer_output_type(ig_options *options, const char *node
 
 void ig_options_set_strict_types(ig_options *options, bool strict) {
     options->settings.precision.policy.strict = strict;
+}
+
+static ig_status keep_types(void *argument) {
+    const change *c = argument;
+    ig_dtype *items = ig_duplicate(&c->options->arena, c->types, c->count * sizeof *items);
+    *c->list = (ig_dtype_list){items, c->count, c->count};
+    return IG_OK;
+}
+
+static ig_status set_types(ig_options *options, ig_dtype_list *list, const ig_dtype *types,
+                           size_t count) {
+    if (count && !types) return ig_fail(IG_BAD_ARGUMENT, "no types were given");
+    for (size_t i = 0; i < count; i++)
+        if (types[i] != IG_UNDEFINED && !ig_dtype_bits(types[i]))
+            return ig_fail(IG_BAD_ARGUMENT, "%d is not an element type", (int)types[i]);
+    return ig_protect(keep_types, &(change){options, .list = list, .types = types, .count = count});
+}
+
+ig_status ig_options_set_input_types(ig_options *options, const ig_dtype *types, size_t count) {
+    return set_types(options, &options->settings.precision.input_types, types, count);
+}
+
+ig_status ig_options_set_output_types(ig_options *options, const ig_dtype *types, size_t count) {
+    return set_types(options, &options->settings.precision.output_types, types, count);
+}
+
+ig_status ig_options_set_max_error(ig_options *options, double max_error) {
+    if (!(max_error >= 0))
+        return ig_fail(IG_BAD_ARGUMENT, "the error budget is %g, expected 0 or more", max_error);
+    options->settings.precision.max_error = max_error;
+    return IG_OK;
+}
+
+void ig_options_set_calibration_data(ig_options *options, ig_data_fn data, void *user) {
+    options->calibration.data = data;
+    options->calibration.data_user = user;
+}
+
+ig_status ig_options_set_calibration(ig_options *options, ig_calibration method,
+                                     double percentile) {
+    if ((unsigned)method > IG_CALIBRATE_ENTROPY)
+        return ig_fail(IG_BAD_ARGUMENT, "the calibration method is %d, expected 0 to %d",
+                       (int)method, IG_CALIBRATE_ENTROPY);
+    if (percentile != 0 && !(percentile >= 50 && percentile <= 100))
+        return ig_fail(IG_BAD_ARGUMENT, "the percentile is %g, expected 50 to 100", percentile);
+    options->calibration.method = method;
+    options->calibration.percentile = percentile;
+    return IG_OK;
+}
+
+static ig_status keep_cache(void *argument) {
+    const change *c = argument;
+    c->options->calibration.cache = c->name ? kept_name(c) : NULL;
+    return IG_OK;
+}
+
+ig_status ig_options_set_calibration_cache(ig_options *options, const char *path) {
+    if (path && !*path) return ig_fail(IG_BAD_ARGUMENT, "the calibration cache's path is empty");
+    return ig_protect(keep_cache, &(change){.options = options, .name = path});
 }
 
 static ig_status add_mark(void *argument) {

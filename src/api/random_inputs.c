@@ -110,3 +110,18 @@ ig_status ig_randomise_inputs(const ig_engine *engine, ig_context *context,
         if (ig_is_integer(tensors.items[i]->dtype)) widen(&t, tensors.items[i], i);
     return IG_OK;
 }
+
+static void shuffle(ig_tensor *tensor, uint64_t seed) {
+    for (int64_t i = ig_count(tensor); i-- > 1;) {
+        int64_t other = (int64_t)(draw(seed, i) % (uint64_t)(i + 1)), held = ig_get_int(tensor, i);
+        ig_put_int(tensor, i, ig_get_int(tensor, other));
+        ig_put_int(tensor, other, held);
+    }
+}
+
+void ig_vary_inputs(ig_tensor_list tensors, uint64_t seed) {
+    for (size_t i = 0; i < tensors.count; i++) {
+        fill(tensors.items[i], seed * tensors.count + i);
+        if (ig_is_integer(tensors.items[i]->dtype)) shuffle(tensors.items[i], seed);
+    }
+}

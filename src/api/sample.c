@@ -22,11 +22,13 @@ static void free_context(void *place) {
     ig_context_free(*(ig_context **)place);
 }
 
-static ig_status new_context(ig_arena *arena, const ig_engine *engine, ig_context **context) {
+ig_status ig_new_sample_context(ig_arena *arena, const ig_engine *engine, bool is_made_up,
+                                ig_context **context) {
     ig_context **owned = IG_NEW(arena, ig_context *, 1);
     ig_arena_defer(arena, free_context, owned);
     IG_TRY(ig_context_create(engine, owned));
     *context = *owned;
+    if (!is_made_up) return IG_OK;
     (*context)->runner.most_bodies = MOST_BODIES;
     ig_context_set_memory_limit(*context, MEMORY_LIMIT);
     return IG_OK;
@@ -55,10 +57,12 @@ static ig_status make_input(ig_arena *arena, const ig_port *port, ig_shape_role 
     return IG_OK;
 }
 
-static ig_status bind_inputs(ig_context *context, ig_tensor_list inputs) {
+ig_status ig_bind_sample(ig_context *context, ig_tensor_list inputs) {
     for (size_t i = 0; i < inputs.count; i++) {
         const ig_tensor *t = inputs.items[i];
-        if (context->engine->inputs.items[i].type.kind == IG_SEQUENCE) {
+        if (!t) {
+            IG_TRY(ig_context_unset_input(context, i));
+        } else if (context->engine->inputs.items[i].type.kind == IG_SEQUENCE) {
             IG_TRY(ig_context_set_input_sequence(context, i, 1));
             IG_TRY(ig_context_set_input_item(context, i, 0, t->dtype, t->rank, t->dim, t->data));
         } else {
@@ -77,31 +81,36 @@ static ig_status try_size(ig_sample *sample, ig_shape_role role, int64_t size) {
         IG_TRY(make_input(sample->arena, &cpu->inputs.items[i], role, size, &sizes, &input));
         IG_PUSH(sample->arena, sample->inputs, input);
     }
-    IG_TRY(bind_inputs(sample->on_cpu, sample->inputs));
+    IG_TRY(ig_bind_sample(sample->on_cpu, sample->inputs));
     IG_TRY(ig_randomise_inputs(cpu, sample->on_cpu, sample->inputs));
     return ig_context_run(sample->on_cpu);
 }
 
-ig_status ig_make_sample(ig_arena *arena, const ig_engine *gpu, const ig_engine *cpu,
-                         ig_shape_role role, const char *purpose, ig_sample *sample) {
+ig_status ig_find_sample(ig_arena *arena, const ig_engine *cpu, ig_shape_role role,
+                         const ig_logger *log, const char *purpose, ig_sample *sample) {
     static const int64_t small_first[SIZES_TRIED] = {SMALL_SIZE, USUAL_SIZE, 1};
     static const int64_t usual_first[SIZES_TRIED] = {USUAL_SIZE, SMALL_SIZE, 1};
     *sample = (ig_sample){.arena = arena};
-    IG_TRY(new_context(arena, cpu, &sample->on_cpu));
+    IG_TRY(ig_new_sample_context(arena, cpu, true, &sample->on_cpu));
     for (int i = 0; i < SIZES_TRIED; i++) {
         ig_status status =
             try_size(sample, role, (role == IG_SHAPE_MIN ? small_first : usual_first)[i]);
-        if (!status) {
-            IG_TRY(new_context(arena, gpu, &sample->on_gpu));
-            return bind_inputs(sample->on_gpu, sample->inputs);
-        }
+        if (!status) return IG_OK;
         if (i == SIZES_TRIED - 1)
-            ig_log(&gpu->log, IG_LOG_INFO, "Cannot %s, as made-up inputs do not run: %s", purpose,
+            ig_log(log, IG_LOG_INFO, "Cannot %s, as made-up inputs do not run: %s", purpose,
                    ig_status_message(status));
         ig_status_free(status);
     }
     sample->on_cpu = NULL;
     return IG_OK;
+}
+
+ig_status ig_make_sample(ig_arena *arena, const ig_engine *gpu, const ig_engine *cpu,
+                         ig_shape_role role, const char *purpose, ig_sample *sample) {
+    IG_TRY(ig_find_sample(arena, cpu, role, &gpu->log, purpose, sample));
+    if (!sample->on_cpu) return IG_OK;
+    IG_TRY(ig_new_sample_context(arena, gpu, true, &sample->on_gpu));
+    return ig_bind_sample(sample->on_gpu, sample->inputs);
 }
 
 /* ---- Timing ---- */

@@ -15,9 +15,17 @@ typedef struct ig_sample {
 
 /* sample.c */
 
+/* It ends with the arena. Made-up inputs get limits on memory and on loops. */
+ig_status ig_new_sample_context(ig_arena *arena, const ig_engine *engine, bool is_made_up,
+                                ig_context **context);
+/* A sequence gets its tensor as its one item, and NULL leaves an input absent. */
+ig_status ig_bind_sample(ig_context *context, ig_tensor_list inputs);
 /* Finds inputs that the model accepts, at the shapes of `role`, and runs them on the CPU. Without
  * such shapes, IG_SHAPE_MIN takes small ones. If there are none, it says that it cannot `purpose`,
  * and leaves the contexts NULL. */
+ig_status ig_find_sample(ig_arena *arena, const ig_engine *cpu, ig_shape_role role,
+                         const ig_logger *log, const char *purpose, ig_sample *sample);
+/* The same, and binds them on the GPU too. */
 ig_status ig_make_sample(ig_arena *arena, const ig_engine *gpu, const ig_engine *cpu,
                          ig_shape_role role, const char *purpose, ig_sample *sample);
 /* Times both, copies included, and says which won. With no sample, the GPU does. */

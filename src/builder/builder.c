@@ -5,6 +5,7 @@
 
 #include "base/os.h"
 #include "base/version.h"
+#include "builder/types.h"
 #include "graph/infer.h"
 #include "passes/passes.h"
 #include "runtime/plan.h"
@@ -24,33 +25,40 @@ ig_status ig_report_progress(const ig_build *build, const char *phase, size_t do
     return ig_fail(IG_CANCELLED, "the build was cancelled");
 }
 
-static ig_status rewrite(const ig_build *build, ig_graph *g) {
+/* `names` may be NULL. */
+static ig_status rewrite(const ig_build *build, ig_graph *g, ig_names *names) {
     const ig_precision *precision = &build->settings.precision;
-    ig_names names = {0};
     ig_pass_options options = {.for_device = build->backend->place == IG_DEVICE,
                                .slow_types = build->backend->slow_types,
                                .policy = &precision->policy,
-                               .names = precision->marks_survivors ? &names : NULL,
+                               .names = names,
                                .mapped_by = build->mapped_by};
     ig_offer_costs(build, &options);
+    IG_TRY(ig_request_int8(precision, g, &options.int8));
+    IG_TRY(ig_rebind(precision, g, build->is_trial));
     IG_TRY(ig_mark_tensors(g, precision->marked.items, precision->marked.count));
-    if (build->settings.reference) {
-        IG_TRY(ig_infer_graph(g));
-        if (options.names) ig_record_names(&names, g);
-    } else {
-        IG_TRY(ig_optimize(g, &options, &build->log));
-    }
-    return precision->marks_survivors ? ig_mark_survivors(&names, g) : IG_OK;
+    if (!build->settings.reference) return ig_optimize(g, &options, &build->log);
+    IG_TRY(ig_infer_graph(g));
+    if (names) ig_record_names(names, g);
+    return IG_OK;
+}
+
+ig_status ig_draft_graph(const ig_build *build, ig_arena *arena, ig_names *names,
+                         ig_model **model) {
+    IG_TRY(ig_report_progress(build, "import", 0, 1));
+    IG_TRY(ig_onnx_import(arena, build->source, build->source_blobs, build->may_assume, model));
+    IG_TRY(ig_estimate_inputs(&build->settings, (*model)->graph));
+    IG_TRY(ig_report_progress(build, "optimize", 0, 1));
+    return rewrite(build, (*model)->graph, names);
 }
 
 static ig_status make_graph(session *s, bool may_assume, ig_model **model) {
-    const ig_build *build = s->build;
-    IG_TRY(ig_report_progress(build, "import", 0, 1));
-    IG_TRY(ig_onnx_import(&s->scratch, build->source, build->source_blobs, may_assume, model));
+    ig_build build = *s->build;
+    build.may_assume = may_assume;
+    ig_names *names = build.settings.precision.marks_survivors ? &(ig_names){0} : NULL;
+    IG_TRY(ig_draft_graph(&build, &s->scratch, names, model));
     ig_graph *g = (*model)->graph;
-    IG_TRY(ig_estimate_inputs(&build->settings, g));
-    IG_TRY(ig_report_progress(build, "optimize", 0, 1));
-    IG_TRY(rewrite(build, g));
+    if (names) IG_TRY(ig_mark_survivors(names, g));
     if (!may_assume || ig_add_guard(g)) return IG_OK;
     ig_arena_reset(&s->scratch);
     return make_graph(s, false, model);

@@ -6,6 +6,7 @@
 
 #include "backend/device.h"
 #include "builder/timing_cache.h"
+#include "passes/names.h"
 #include "passes/passes.h"
 #include "runtime/engine_file.h"
 #include "runtime/settings.h"
@@ -23,6 +24,7 @@ typedef struct ig_build {
     const ig_arena *mapped_by;
     ig_settings settings;
     bool may_assume;
+    bool is_trial; /* the bindings keep the model's types, and only lose what the settings' would */
     const ig_backend *backend;
     int threads;
     ig_logger log;
@@ -35,6 +37,9 @@ typedef struct ig_build {
 /* The plan lives in `arena`, and may borrow the source's blobs. If it is for a device and has a
  * guard, it comes with a general plan. */
 ig_status ig_build_plan(const ig_build *build, ig_arena *arena, ig_plan_image *plan);
+
+/* Only imports and rewrites, in `arena`, and leaves in `names` what each value holds. */
+ig_status ig_draft_graph(const ig_build *build, ig_arena *arena, ig_names *names, ig_model **model);
 
 /* Gives another plan the outputs of `g`, although other tensors may survive its rewrites. */
 void ig_keep_outputs(ig_arena *arena, const ig_graph *g, ig_build *build);

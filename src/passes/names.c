@@ -100,14 +100,19 @@ static void index_values(ig_arena *arena, ig_map *index, ig_value *const *values
         if (values[i] && values[i]->name) ig_map_set(arena, index, values[i]->name, values[i]);
 }
 
-ig_status ig_mark_tensors(ig_graph *g, const char *const *names, size_t count) {
-    if (!count) return IG_OK;
-    ig_map values = {0}, taken = output_names(g);
+ig_map ig_values_by_name(const ig_graph *g) {
+    ig_map values = {0};
     index_values(g->arena, &values, g->inputs.items, g->inputs.count);
     for (const ig_node *node = g->first; node; node = node->next) {
         index_values(g->arena, &values, node->in, (size_t)node->in_count);
         index_values(g->arena, &values, node->out, (size_t)node->out_count);
     }
+    return values;
+}
+
+ig_status ig_mark_tensors(ig_graph *g, const char *const *names, size_t count) {
+    if (!count) return IG_OK;
+    ig_map values = ig_values_by_name(g), taken = output_names(g);
     for (size_t i = 0; i < count; i++) {
         if (ig_map_find(&taken, names[i])) continue;
         ig_value *value = ig_map_find(&values, names[i]);

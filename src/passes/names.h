@@ -27,6 +27,8 @@ const ig_model_tensor *ig_tensor_in(const ig_names *names, const ig_value *value
 /* Makes outputs of the model's tensors that the nodes of `g` store, in the model's layout and type.
  * Only conversions are added, so after the rewrites it leaves every layer as it was. */
 ig_status ig_mark_survivors(const ig_names *names, ig_graph *g);
+/* Those of its subgraphs aside. */
+ig_map ig_values_by_name(const ig_graph *g);
 /* Makes outputs of the values of these names, ahead of the rewrites. */
 ig_status ig_mark_tensors(ig_graph *g, const char *const *names, size_t count);
 

@@ -13,33 +13,38 @@ static closeness match(const char *pattern, const char *name) {
     return ig_pattern_matches((ig_string){pattern, strlen(pattern)}, name) ? BY_PATTERN : NO_MATCH;
 }
 
+typedef struct claim {
+    closeness closeness;
+    ig_dtype dtype;
+} claim;
+
 /* The closest match wins, and of equally close ones the later. */
-static ig_dtype demand_on(const ig_policy *policy, const char *name, bool of_output) {
-    closeness best = BY_DEFAULT;
-    ig_dtype dtype = IG_UNDEFINED;
+static claim demand_on(const ig_policy *policy, const char *name, bool of_output) {
+    claim best = {NO_MATCH, IG_UNDEFINED};
     for (size_t i = 0; i < policy->demands.count; i++) {
         const ig_demand *demand = &policy->demands.items[i];
         closeness found = demand->of_output == of_output ? match(demand->node, name) : NO_MATCH;
-        if (found < best) continue;
-        best = found;
-        dtype = demand->dtype;
+        if (found != NO_MATCH && found >= best.closeness) best = (claim){found, demand->dtype};
     }
-    return dtype;
+    return best;
 }
 
-/* Neither half type holds the other, so together they make float32. */
-static ig_dtype wider(ig_dtype a, ig_dtype b) {
-    if (ig_dtype_bits(a) != ig_dtype_bits(b)) return ig_dtype_bits(a) > ig_dtype_bits(b) ? a : b;
-    return a == b ? a : IG_FLOAT32;
+/* The closer, or else the wider. Neither half type holds the other, so together they make float32.
+ */
+static claim reconcile(claim a, claim b) {
+    if (a.closeness != b.closeness) return a.closeness > b.closeness ? a : b;
+    int more_bits = ig_dtype_bits(a.dtype) - ig_dtype_bits(b.dtype);
+    if (more_bits) return more_bits > 0 ? a : b;
+    return a.dtype == b.dtype ? a : (claim){a.closeness, IG_FLOAT32};
 }
 
 ig_dtype ig_demanded_type(const ig_policy *policy, const ig_node *node) {
-    ig_dtype dtype = IG_UNDEFINED;
+    claim all = {NO_MATCH, IG_UNDEFINED};
     for (size_t i = 0; i < node->origins.count; i++) {
-        dtype = wider(dtype, demand_on(policy, node->origins.items[i], false));
-        dtype = wider(dtype, demand_on(policy, node->origins.items[i], true));
+        all = reconcile(all, demand_on(policy, node->origins.items[i], false));
+        all = reconcile(all, demand_on(policy, node->origins.items[i], true));
     }
-    return dtype;
+    return all.dtype;
 }
 
 static ig_dtypes banned_types(const ig_policy *policy, const ig_node *node) {

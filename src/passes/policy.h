@@ -50,7 +50,8 @@ static inline bool ig_may_use(const ig_policy *policy, const ig_node *node, ig_d
 /* What any node at all may use, so that a pass can be skipped. `policy` may be NULL. */
 ig_dtypes ig_types_in_play(const ig_policy *policy);
 
-/* The type that the user asks of a node, or IG_UNDEFINED. Of several, it is the widest. */
+/* The type that the user asks of a node, or IG_UNDEFINED. Of several that are asked for
+ * equally closely, it is the widest. */
 ig_dtype ig_demanded_type(const ig_policy *policy, const ig_node *node);
 /* Adds to the types that the ONNX node of this name, which is copied, may not use. */
 void ig_add_ban(ig_arena *arena, ig_policy *policy, const char *node, ig_dtypes types);

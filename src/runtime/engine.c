@@ -92,6 +92,27 @@ static void add_number(ig_engine *engine, const char *key, int64_t value) {
     add_property(engine, key, ig_format(&engine->opened, "%" PRId64, value));
 }
 
+/* Only float32 tensors have ranges. */
+static void set_scales(ig_ports *ports, const ig_map *ranges) {
+    for (size_t i = 0; i < ports->count; i++) {
+        ig_port *port = &ports->items[i];
+        const ig_tensor_range *range = ig_map_find(ranges, port->name);
+        if (range && port->type.dtype == IG_INT8) port->scale = ig_symmetric_scale(range);
+    }
+}
+
+void ig_describe_accuracy(ig_engine *engine) {
+    const ig_precision *p = &engine->settings.precision;
+    ig_map ranges = ig_ranges_by_tensor(&engine->opened, &p->ranges);
+    set_scales(&engine->inputs, &ranges);
+    set_scales(&engine->outputs, &ranges);
+    if (p->ranges.count) add_number(engine, "calibrated", !p->uncalibrated);
+    if (!p->measured.target) return;
+    add_property(engine, "error_budget", ig_format(&engine->opened, "%g", p->measured.budget));
+    add_property(engine, "error_target", p->measured.target);
+    add_property(engine, "error_data", p->measured.on_generated_inputs ? "generated" : "given");
+}
+
 static void list_properties(ig_engine *engine, const char *target) {
     const ig_model *model = engine->model;
     const ig_backend *backend = engine->backend;

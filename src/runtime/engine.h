@@ -14,6 +14,7 @@ struct ig_port {
     ig_type type;
     ig_place place;
     const int64_t *shapes[IG_SHAPE_ROLES];
+    float scale; /* of a float32 binding that has become int8 */
 };
 
 typedef IG_LIST(ig_port) ig_ports;
@@ -39,6 +40,7 @@ struct ig_engine {
     ig_engine_image image;
     bool maps_model; /* the source's blobs lie in the model's own files */
     ig_settings settings;
+    bool is_measured; /* the error in its settings is that of the open plan */
     const ig_backend *backend;
     const ig_backend *host; /* the CPU's, whatever the device */
     int gpu;                /* the number of the back end's device, if it has one */
@@ -58,6 +60,8 @@ struct ig_engine {
 /* Completes an engine from one of its image's plans, which has been verified. It replaces any that
  * was open. */
 ig_status ig_open_plan(ig_engine *engine, const ig_plan_image *image, const ig_backend *built_for);
+/* Adds what calibration and the error budget found to the descriptions, once the plan is final. */
+void ig_describe_accuracy(ig_engine *engine);
 /* Fails for an engine on the CPU. */
 ig_status ig_expect_device(const ig_engine *engine);
 /* Any thread may call it. */

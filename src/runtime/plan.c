@@ -4,6 +4,16 @@
 #include <string.h>
 
 #include "ops/fused/chain.h"
+#include "ops/fused/quantized.h"
+
+ig_dtype ig_step_precision(const ig_step *step) {
+    const ig_node *node = step->node;
+    if (ig_is_quantized_layer(node)) return IG_INT8;
+    if (step->tactic && step->tactic->weight_type != IG_UNDEFINED) return step->tactic->weight_type;
+    for (int i = 0; i < node->out_count; i++)
+        if (node->out[i]) return node->out[i]->fact.type.dtype;
+    return IG_UNDEFINED;
+}
 
 ig_graph *ig_planned_body(const ig_node *node, size_t index) {
     const ig_attr *attr = &node->attrs.items[index];

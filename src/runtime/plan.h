@@ -38,6 +38,9 @@ struct ig_plan {
     ig_map uploaded;         /* the weights that it has put on the device, for upload.c */
 };
 
+/* The type that a step works in: that of its weights, if they are narrower, or of its result. */
+ig_dtype ig_step_precision(const ig_step *step);
+
 /* The node's attribute `index` if it is a subgraph with a plan of its own, and else NULL. */
 ig_graph *ig_planned_body(const ig_node *node, size_t index);
 

@@ -25,7 +25,14 @@ enum {
 };
 
 /* The fields of a demand, a ban, a range or an error. */
-enum { NAME = 1, TYPES = 2, OF_OUTPUT = 3, LOW = 4, HIGH = 5, MEANS = 6, ERROR = 7 };
+enum { NAME = 1, TYPES = 2, OF_OUTPUT = 3, LOW = 4, HIGH = 5, MEANS = 6, ERROR = 7, AXIS = 8 };
+
+ig_map ig_ranges_by_tensor(ig_arena *arena, const ig_tensor_ranges *ranges) {
+    ig_map map = {0};
+    for (size_t i = 0; i < ranges->count; i++)
+        ig_map_set(arena, &map, ranges->items[i].tensor, &ranges->items[i]);
+    return map;
+}
 
 /* ---- Writing ---- */
 
@@ -62,6 +69,7 @@ static void write_range(ig_writer *w, const ig_tensor_range *range) {
     size_t begun = begin_named(w, RANGE, range->tensor);
     ig_write_float(w, LOW, range->low);
     ig_write_float(w, HIGH, range->high);
+    ig_write_int(w, AXIS, range->axis);
     if (range->means.count)
         ig_write_bytes(w, MEANS,
                        (ig_bytes){range->means.items, range->means.count * sizeof(float)});
@@ -118,6 +126,7 @@ static ig_tensor_range read_range(ig_arena *arena, ig_bytes message) {
     ig_bytes means = ig_bytes_field(message, MEANS);
     return (ig_tensor_range){
         .tensor = ig_text_field(arena, message, NAME),
+        .axis = (int)ig_int_field(message, AXIS),
         .low = ig_float_field(message, LOW),
         .high = ig_float_field(message, HIGH),
         .means = {ig_duplicate(arena, means.data, means.size), means.size / sizeof(float)}};

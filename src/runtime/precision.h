@@ -13,9 +13,19 @@ typedef struct ig_tensor_range {
     const char *tensor;
     float low, high;
     ig_floats means; /* of each channel, for correcting biases; may be empty */
+    int axis;        /* of the channels */
 } ig_tensor_range;
 
 typedef IG_LIST(ig_tensor_range) ig_tensor_ranges;
+
+enum { IG_LARGEST_INT8 = 127 };
+
+/* As TensorRT has it, in its caches and its int8 bindings. */
+static inline float ig_symmetric_scale(const ig_tensor_range *range) {
+    return (-range->low > range->high ? -range->low : range->high) / IG_LARGEST_INT8;
+}
+
+ig_map ig_ranges_by_tensor(ig_arena *arena, const ig_tensor_ranges *ranges);
 
 typedef struct ig_output_error {
     const char *output;

@@ -23,9 +23,7 @@ static int by_name(const void *a, const void *b) {
     return strcmp(*(const char *const *)a, *(const char *const *)b);
 }
 
-/* The sorted paths of the entries whose names start with `prefix`. */
-static ig_status list_folder(ig_arena *arena, const char *path, const char *prefix,
-                             ig_paths *entries) {
+ig_status ig_list_folder(ig_arena *arena, const char *path, const char *prefix, ig_paths *entries) {
     DIR **folder = IG_NEW(arena, DIR *, 1);
     ig_arena_defer(arena, close_folder, folder);
     *folder = opendir(path);
@@ -52,7 +50,7 @@ static bool is_case(ig_arena *arena, const char *folder) {
 
 ig_status ig_find_cases(ig_arena *arena, const char *folder, ig_paths *cases) {
     ig_paths entries = {0};
-    IG_TRY(list_folder(arena, folder, "", &entries));
+    IG_TRY(ig_list_folder(arena, folder, "", &entries));
     if (is_case(arena, folder)) {
         IG_PUSH(arena, *cases, folder);
         return IG_OK;
@@ -135,7 +133,7 @@ static ig_status compare_outputs(const data_set *set, ig_tolerance tolerance, do
 ig_status ig_run_case(ig_arena *arena, const ig_engine *engine, const char *folder,
                       ig_tolerance tolerance, ig_case_result *result) {
     ig_paths folders = {0};
-    IG_TRY(list_folder(arena, folder, "test_data_set", &folders));
+    IG_TRY(ig_list_folder(arena, folder, "test_data_set", &folders));
     if (!folders.count) return ig_fail(IG_BAD_ARGUMENT, "there is no test_data_set folder");
     ig_context **context = ig_context_slot(arena);
     IG_TRY(ig_context_create(engine, context));

@@ -9,7 +9,7 @@
 #include <string.h>
 #include <strings.h>
 
-static bool has_extension(const char *path, const char *extension) {
+bool ig_has_extension(const char *path, const char *extension) {
     const char *dot = strrchr(path, '.');
     return dot && strcasecmp(dot + 1, extension) == 0;
 }
@@ -53,15 +53,15 @@ static void normalise_bools(ig_tensor *tensor) {
 ig_status ig_read_value_file(ig_arena *arena, const char *path, const ig_port *port,
                              const ig_tensor **value, bool *is_raw) {
     *is_raw = false;
-    if (has_extension(path, "pb")) return read_typed_pb(arena, path, port, value);
+    if (ig_has_extension(path, "pb")) return read_typed_pb(arena, path, port, value);
     if (ig_port_kind(port) == IG_SEQUENCE)
         return ig_fail(IG_BAD_ARGUMENT, "%s: a sequence needs a .pb file", path);
-    if (has_extension(path, "npz"))
+    if (ig_has_extension(path, "npz"))
         return ig_fail(IG_BAD_ARGUMENT, "%s: this is an archive; unzip it for its .npy files",
                        path);
     ig_bytes file;
     IG_TRY(ig_map_file(arena, path, &file));
-    *is_raw = !ig_is_npy(file) && !has_extension(path, "npy");
+    *is_raw = !ig_is_npy(file) && !ig_has_extension(path, "npy");
     ig_tensor *tensor = NULL;
     ig_status status = *is_raw ? read_raw(arena, file, ig_port_dtype(port), &tensor)
                                : ig_read_npy(arena, file, ig_port_dtype(port), &tensor);

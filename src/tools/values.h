@@ -11,6 +11,8 @@ typedef struct ig_shape {
     int64_t dim[IG_MAX_RANK];
 } ig_shape;
 
+/* In any letter case; `extension` has no dot. */
+bool ig_has_extension(const char *path, const char *extension);
 /* Reads a .npy file, a .pb file of ONNX's test data, or else raw elements. The element type must
  * be the port's. Raw elements have no shape: they come back with rank 1, and `*is_raw` set. */
 ig_status ig_read_value_file(ig_arena *arena, const char *path, const ig_port *port,

@@ -402,9 +402,9 @@ def test_verify_refuses(command, arguments, message):
     [
         ("--inputIOFormats=fp32:chw,hwc+chw", None),
         ("--outputIOFormats=chw", None),
-        ("--inputIOFormats=fp32:chw,fp16:chw", "'b' is fp32 in the model"),
-        ("--outputIOFormats=fp32:chw4", "cannot have the layout 'chw4'"),
-        ("--inputIOFormats=chw,chw,chw", "3 formats are given, expected 1 or 2"),
+        ("--inputIOFormats=fp32:chw,int32:chw", "'b' is float32 in the model"),
+        ("--outputIOFormats=fp32:chw4", "there is no layout 'chw4'"),
+        ("--inputIOFormats=chw,chw,chw", "3 input types are given, expected 1 or 2"),
     ],
 )
 def test_io_formats_are_held_to_the_model(command, save, flag, message):
