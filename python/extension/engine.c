@@ -51,10 +51,10 @@ static PyObject *describe_layer(const void *engine, size_t index) {
     const ig_layer *layer = ig_engine_layer(engine, index);
     size_t origins = 0;
     while (ig_layer_origin(layer, origins)) origins++;
-    return Py_BuildValue("NNNNNi", ig_py_text(ig_layer_name(layer)),
+    return Py_BuildValue("NNNNNs", ig_py_text(ig_layer_name(layer)),
                          ig_py_text(ig_layer_type(layer)), ig_py_text(ig_layer_tactic(layer)),
                          ig_py_list_of(layer, origins, origin), ig_py_text(ig_layer_device(layer)),
-                         (int)ig_layer_precision(layer));
+                         ig_dtype_name(ig_layer_precision(layer)));
 }
 
 static PyObject *output_error(const void *engine, size_t index) {
@@ -136,7 +136,7 @@ static PyMethodDef methods[] = {
     {"outputs", outputs, METH_NOARGS,
      "Lists (name, element type, shape, sequence, optional, scale)."},
     {"weights", ig_py_weights, METH_NOARGS, "Lists them as it does inputs."},
-    {"layers", layers, METH_NOARGS, "Lists (name, type, tactic, origins, device, element type)."},
+    {"layers", layers, METH_NOARGS, "Lists (name, type, tactic, origins, device, precision)."},
     {"errors", errors, METH_NOARGS, "Lists each output's measured error, or -1."},
     {"metadata", metadata, METH_NOARGS, "Lists (key, value)."},
     {"property", property, METH_VARARGS, "A property of the model or the engine, or None."},

@@ -64,12 +64,8 @@ class Layer:
     """The names of the ONNX nodes behind the layer."""
     device: str
     """The engine's, or "cpu" if its GPU has no kernel for the layer."""
-    element_type: int
-
-    @property
-    def precision(self) -> str:
-        """The type that it works in, such as "float16" or "int8"."""
-        return _bridge.ELEMENT_TYPES[self.element_type][1]
+    precision: str
+    """The type that it works in, such as "float16" or "int8"."""
 
 
 class Engine:

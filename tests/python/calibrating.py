@@ -18,7 +18,7 @@ def weight(rows, columns, seed=0):
 
 
 def stack(depth, lopsided=(), tail="y = Identity(last)", outputs="float[N,?] y", **constants):
-    """Products P0, P1, ... with a Tanh after each. A lopsided one reads a channel that is 1000 times
+    """Products P0, P1, ... with a Tanh after each. A lopsided one reads a channel 1000 times
     the others, which leaves them hardly any codes, and undoes that in its weights."""
     lines, weights, x = [], dict(constants), "x"
     for i in range(depth):

@@ -62,7 +62,7 @@ def test_inputs_are_made_up_for_a_loaded_engine(tmp_path):
 
 
 def test_the_first_layer_that_diverges_is_named():
-    result = ingot.compare(cancelling(), optimization_level=0, fp16=True)
+    result = ingot.compare(cancelling(), optimization_level=0, fp16=True, max_error=np.inf)
     first = result.first_divergent
     assert not result
     assert (first.node, first.node_type, first.tensor) == ("guilty", "MatMul", "c")
@@ -161,7 +161,8 @@ def test_the_command_prints_only_json(command, tmp_path):
     onnx.save(cancelling(), tmp_path / "m.onnx")
     flags = ("compare", "m.onnx", "--builderOptimizationLevel=0", "--json")
     assert json.loads(command(*flags).stdout)["passed"]
-    result = json.loads(command(*flags, "--fp16", status=1).stdout, parse_constant=pytest.fail)
+    unguarded = command(*flags, "--fp16", "--maxError=off", status=1)
+    result = json.loads(unguarded.stdout, parse_constant=pytest.fail)
     assert result["first_divergent"]["node"] == "guilty"
     assert set(result["outputs"][0]) == set(ingot.Finding.__annotations__)
 

@@ -17,7 +17,9 @@ def test_an_overflow_is_traced_to_its_layer():
         {"w": random(16, 16), "big": random(16, 16) * np.float32(1e4), "gain": random(16)},
     )
     feeds = {"x": random(4, 16)}
-    result = ingot.compare(proto, feeds, device=0, fp16=True, optimization_level=0)
+    options = {"device": 0, "fp16": True, "optimization_level": 0}
+    assert ingot.compare(proto, feeds, calibration_data=[feeds], **options).passed
+    result = ingot.compare(proto, feeds, max_error=np.inf, **options)
     first = result.first_divergent
     assert not result.passed
     assert (first.node, first.tensor, first.precision) == ("grow", "large", "float16")

@@ -216,8 +216,8 @@ def test_an_engine_describes_itself():
     assert [(p.name, p.shape) for p in engine.inputs] == [("x", ["N", 3]), ("b", [3])]
     assert [(p.name, p.shape) for p in engine.outputs] == [("y", ["N", 3]), ("z", ["N", 3])]
     assert engine.layers == [
-        ingot.Layer("add", "Add", "reference", ["add"], "cpu"),
-        ingot.Layer("neg", "Neg", "reference", ["neg"], "cpu"),
+        ingot.Layer("add", "Add", "reference", ["add"], "cpu", "float32"),
+        ingot.Layer("neg", "Neg", "reference", ["neg"], "cpu", "float32"),
     ]
 
 

@@ -167,7 +167,7 @@ def pages(seed, count):
 
 
 def text_boxes(probabilities):
-    """RapidOCR's thresholds, on the regions that connect. Each box is (top, left, bottom, right)."""
+    """RapidOCR's thresholds, on connected regions. Each box is (top, left, bottom, right)."""
     left_over = set(map(tuple, np.argwhere(probabilities > 0.3).tolist()))
     boxes = []
     while left_over:
