@@ -16,14 +16,18 @@ static ig_value *half_constant_behind(const ig_value *value) {
     return constant && ig_dtype_in(constant->dtype, IG_HALF_TYPES) ? cast->in[0] : NULL;
 }
 
+static ig_value *patch_cast(ig_patch *p, ig_value *x, ig_dtype to) {
+    ig_node *cast = ig_patch_node(p, "Cast", IG_VALUES(x));
+    ig_set_int(cast, "to", to);
+    return ig_patch_infer(p, cast);
+}
+
 static void look_up_first(ig_patch *p, ig_node *gather) {
     ig_value *table = half_constant_behind(gather->in[0]);
     if (!table) return;
     ig_node *copy = ig_patch_copy(p, gather);
     ig_set_input(copy, 0, table);
-    ig_node *cast = ig_patch_node(p, "Cast", IG_VALUES(ig_patch_infer(p, copy)));
-    ig_set_int(cast, "to", IG_FLOAT32);
-    ig_patch_replace(p, gather->out[0], ig_patch_infer(p, cast));
+    ig_patch_replace(p, gather->out[0], patch_cast(p, ig_patch_infer(p, copy), IG_FLOAT32));
 }
 
 /* A region that the model itself goes on to widen need not be rounded first. */
@@ -31,6 +35,32 @@ static void skip_rounding(ig_patch *p, ig_node *cast) {
     const ig_node *edge = cast->in[0]->producer;
     if (ig_is_float32(cast->out[0]) && ig_is_region_edge(edge) && ig_is_float32(edge->in[0]))
         ig_patch_replace(p, cast->out[0], edge->in[0]);
+}
+
+/* Undoes a Cast from `half`, or else adds one to it. */
+static ig_value *as_halves(ig_patch *p, ig_value *value, ig_dtype half) {
+    const ig_node *cast = ig_made_by(value, "Cast");
+    if (cast && ig_type_at(cast->in[0])->dtype == half) return cast->in[0];
+    return patch_cast(p, value, half);
+}
+
+/* A decoder's cache comes in and goes out in 16 bits, so it is lengthened in those, and widened
+ * once. */
+static void extend_halves(ig_patch *p, ig_node *concat) {
+    const ig_node *entry = concat->in[0]->producer;
+    if (!ig_is_region_edge(entry) || entry->in[0]->producer || entry->in[0]->fact.constant) return;
+    ig_dtype half = ig_type_at(entry->in[0])->dtype;
+    ig_value *result = NULL;
+    for (const ig_use *use = concat->out[0]->uses; use; use = use->next)
+        if (ig_is_region_edge(use->node) && ig_is_graph_output(use->node->out[0]))
+            result = use->node->out[0];
+    if (!result) return;
+    ig_value **parts = IG_NEW(p->graph->arena, ig_value *, concat->in_count);
+    for (int i = 0; i < concat->in_count; i++) parts[i] = as_halves(p, concat->in[i], half);
+    ig_value *joined =
+        ig_patch_infer(p, ig_patch_like(p, concat, "Concat", parts, concat->in_count));
+    ig_patch_replace(p, result, joined);
+    ig_patch_replace(p, concat->out[0], patch_cast(p, joined, IG_FLOAT32));
 }
 
 static uint32_t bits_of_float16(uint32_t half) {
@@ -81,6 +111,7 @@ static void multiply_by_halves(ig_patch *p, ig_node *product) {
 
 const ig_rule ig_region_edge_rules[] = {
     {"half-table", "Gather", look_up_first},
+    {"half-cache", "Concat", extend_halves},
     {"unrounded-region", "Cast", skip_rounding},
     {0},
 };

@@ -70,6 +70,18 @@ def test_only_the_models_own_casts_round():
     assert run(rounded, {"x": np.array([2049, 1e5], np.float32)})[0].tolist() == [-2048, -np.inf]
 
 
+@pytest.mark.parametrize(("parts", "narrow"), [("past, a", True), ("a, past", False)])
+def test_a_cache_is_lengthened_before_it_is_widened(parts, narrow, caplog):
+    proto = graph(f"""g (float16[P,8] past, float16[1,8] x) => (float16[?,8] kept, float16[?,8] y) {{
+        a = Tanh(x)
+        kept = Concat<axis=0>({parts})
+        y = Softmax(kept)
+    }}""")
+    with caplog.at_level("DEBUG", logger="ingot"):
+        check(proto)
+    assert ("rule half-cache" in caplog.text) == narrow
+
+
 def test_bodies_are_widened():
     proto = graph("""g (float16[3,8] x, bool c) => (float16[3,8] y) {
         y = If(c) <then_branch = t () => (float16[3,8] a) { a = Softmax(x) },

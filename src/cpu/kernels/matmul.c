@@ -45,6 +45,14 @@ static ig_extent extent_of_b(const ig_tensor *b, bool transposed) {
                        .columns = b->dim[b->rank - 1 - transposed]};
 }
 
+/* Packed weights serve one row as fast as dot products do, and many rows much faster. So a plan
+ * that is tuned for one token must not pick the latter. */
+static bool may_meet_many_rows(const ig_node *node) {
+    const ig_tensor *b = node->in[1]->fact.constant;
+    return b && ig_count(b) > 0 && !ig_type_is_static(&node->in[0]->fact.type, NULL) &&
+           extent_of_b(b, ig_attr_int(node, "transB")).columns >= IG_STREAMED_COLUMNS;
+}
+
 static bool fits(const ig_tactic *tactic, const ig_node *node) {
     if (!ig_fits_float32(tactic, node)) return false;
     const ig_fact *b = &node->in[1]->fact;
@@ -56,7 +64,9 @@ static bool fits(const ig_tactic *tactic, const ig_node *node) {
         ig_extent e = extent_of_b(b->constant, ig_attr_int(node, "transB"));
         return e.batches == 1 && ig_suits_pairing(e.depth, e.columns) && !ig_is_exact_product(node);
     }
-    case AS_ROWS: return ig_attr_int(node, "transB") || ig_dim_is(b->type.dim[b->type.rank - 1], 1);
+    case AS_ROWS:
+        if (may_meet_many_rows(node)) return false;
+        return ig_attr_int(node, "transB") || ig_dim_is(b->type.dim[b->type.rank - 1], 1);
     default: return true;
     }
 }
