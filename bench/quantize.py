@@ -23,7 +23,9 @@ from targets import Feeds
 MODELS = ["resnet50", "mobilenetv2", "yolov5s", "minilm"]
 
 
-class Samples(quantization.CalibrationDataReader):
+class Samples:
+    """What the quantizer takes as a CalibrationDataReader."""
+
     def __init__(self, case: Path) -> None:
         self.feeds = (read_tensors(d, "input") for d in sorted(case.glob("test_data_set_*")))
 

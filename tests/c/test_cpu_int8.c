@@ -345,7 +345,8 @@ static void tables_and_rounding(void **state) {
     for (int i = 0; i < 30; i++) {
         test_layer *layer = new_layer(ig_fused_op("Elementwise"));
         ig_dtype from = i % 2 ? IG_UINT8 : IG_FLOAT32;
-        ig_tensor *x = layer_input(layer, from, LAYER_DIMS(random_between(1, 150), random_between(1, 150)));
+        ig_tensor *x =
+            layer_input(layer, from, LAYER_DIMS(random_between(1, 150), random_between(1, 150)));
         ig_program p = {1, {{.op = IG_P_INPUT}}};
         if (from == IG_UINT8) {
             fill_codes(x, ANYWHERE, 0);

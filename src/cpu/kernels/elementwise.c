@@ -82,7 +82,8 @@ static void take_shortcut(const elementwise *e, ig_operand input, ig_operand res
     for (int64_t r = 0; r < rows; r++) {
         uint8_t *codes = (uint8_t *)result.data + r * result.row_stride;
         if (e->table)
-            ig_look_up_run(codes, (const uint8_t *)input.data + r * input.row_stride, columns, e->table);
+            ig_look_up_run(codes, (const uint8_t *)input.data + r * input.row_stride, columns,
+                           e->table);
         else
             ig_quantize_run(codes, (const float *)input.data + r * input.row_stride, columns,
                             (ig_coding){rounding->alpha, (int)rounding->beta});
@@ -97,9 +98,9 @@ static void run_block(const void *job, const int64_t *offsets, int64_t rows, int
         inputs[i] = block_of(launch->in[i], &e->loops, i, offsets[i]);
     ig_operand result = block_of(launch->out[0], &e->loops, RESULT, offsets[RESULT]);
     if (e->table || e->only_quantizes)
- take_shortcut(e, inputs[0], result, rows, columns);
- else
- ig_evaluate(&e->program, inputs, &result, rows, columns);
+        take_shortcut(e, inputs[0], result, rows, columns);
+    else
+        ig_evaluate(&e->program, inputs, &result, rows, columns);
 }
 
 static ig_status run_elementwise(const ig_launch *launch) {

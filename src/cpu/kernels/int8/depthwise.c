@@ -87,9 +87,10 @@ static void prepare(ig_launch *launch, ig_arena *arena) {
     d->channel_sets = ig_ceil_div(g->groups, CHANNELS);
     int64_t bands = ig_ceil_div(y->input * x->input * g->groups, BAND_BYTES);
     bands = ig_max(1, ig_min(bands, y->output / FEWEST_BAND_ROWS));
-    /* Each thread should get what it wrote in the layer before. */
-    if (g->images == 1 && (ig_output_pixels(g) / d->threads >= IG_WORTHWHILE_ROWS || d->channel_sets < d->threads))
-        bands = ig_round_up(bands, d->threads);
+    /* Threads share out rows when the layers around do, so that each reads what it wrote. */
+    bool by_rows =
+        ig_output_pixels(g) / d->threads >= IG_WORTHWHILE_ROWS || d->channel_sets < d->threads;
+    if (g->images == 1 && by_rows) bands = ig_round_up(bands, d->threads);
     d->bands = ig_min(y->output, bands);
     d->ring_pixels = pixels_under(x, ig_min(STRIP, x->output));
     const int64_t pixel_bytes = CHANNELS * sizeof(float);
@@ -172,7 +173,8 @@ IG_INLINE void convolve_pixels(const strip *s, const float *weights, int64_t at,
         for (int64_t kx = 0; kx < width; kx++, weights += CHANNELS) {
             ig_vec w = ig_load(weights);
             IG_EACH (i, PIXELS)
-                sums[i] = ig_accumulate(sums[i], ig_load(line + (i * stride + kx * dilation) * CHANNELS), w);
+                sums[i] = ig_accumulate(sums[i],
+                                        ig_load(line + (i * stride + kx * dilation) * CHANNELS), w);
         }
     }
     IG_EACH (i, PIXELS) ig_store(out + i * CHANNELS, sums[i]);
@@ -183,8 +185,8 @@ IG_INLINE void convolve_row_by(const strip *s, const int64_t stride, const int64
     const int64_t height = s->d->geometry.axis[IG_HEIGHT_AXIS].kernel, channels = s->channels;
     for (int64_t i = 0, count = s->count; i < count; i += PIXELS)
         for (int64_t c = 0; c < channels; c += IG_LANES)
-            convolve_pixels(s, s->weights + c, i * stride * CHANNELS + c, height, stride, width, dilation,
-                            sums + i * CHANNELS + c);
+            convolve_pixels(s, s->weights + c, i * stride * CHANNELS + c, height, stride, width,
+                            dilation, sums + i * CHANNELS + c);
 }
 
 /* Writes up to PIXELS past the row's end. */

@@ -6,9 +6,9 @@ enum {
     CACHED_BYTES = 163840,      /* weights that stay in L2 from one block of rows to the next */
     SMALL_ROW_BLOCK_BYTES = 16384,
     LARGE_ROW_BLOCK_BYTES = 212992,
-    MOST_TILES = 48,      /* in a block of rows */
-    FEWEST_TILES = 4,     /* likewise */
-    SUMS = 2560,          /* finished at a time, while they are in L1 */
+    MOST_TILES = 48,  /* in a block of rows */
+    FEWEST_TILES = 4, /* likewise */
+    SUMS = 2560,      /* finished at a time, while they are in L1 */
     TASKS_PER_THREAD = 4,
     THREAD_CYCLES = 4000
 };
@@ -63,10 +63,15 @@ static void cut_columns(plan *p) {
     p->column_blocks = ig_ceil_div(e.columns, p->block_columns);
 }
 
+/* As many as keep both a sheet and its sums in L1. */
+static int64_t sheet_tiles(ig_extent e) {
+    int64_t width = ig_max(ig_round_up(e.columns, IG_BYTE_LANES), e.depth / 2);
+    return ig_max(1, ig_min(IG_MOST_SHEET_TILES, SUMS / IG_QROWS / width));
+}
+
 static plan plan_of(const ig_geometry *g, int threads) {
     plan p = {.extent = ig_conv_extent(g)};
-    int64_t width = ig_max(ig_round_up(p.extent.columns, IG_BYTE_LANES), p.extent.depth / 2);
-    p.layout = ig_plan_qlayout(ig_max(1, ig_min(IG_MOST_SHEET_TILES, SUMS / IG_QROWS / width)), p.extent.depth);
+    p.layout = ig_plan_qlayout(sheet_tiles(p.extent), p.extent.depth);
     p.tiles = ig_ceil_div(p.extent.rows, IG_QROWS);
     p.threads = (int)fmax(1, fmin(threads, cycles_of(&p) / THREAD_CYCLES));
     cut_rows(&p);
@@ -217,8 +222,8 @@ static void run_task(void *argument, int64_t task, int worker) {
     const direct *d = launch->state;
     const plan *p = &d->plan;
     ig_block b = block_at(p, task);
-    if (!ig_holds_rows(&run->job, worker, &(ig_block){.row = task / p->column_blocks}))
-        pack_block(run, &b, worker);
+    ig_block rows_of_group = {.row = b.batch * p->extent.rows + b.row};
+    if (!ig_holds_rows(&run->job, worker, &rows_of_group)) pack_block(run, &b, worker);
     ig_qcolumns columns;
     start_columns(run, &b, &columns);
 
@@ -231,7 +236,8 @@ static void run_task(void *argument, int64_t task, int worker) {
     const int64_t most_rows = rows_at_a_time(p);
     for (block.row = b.row; block.row < b.row + b.rows; block.row += block.rows) {
         block.rows = ig_min(most_rows, b.row + b.rows - block.row);
-        for (int64_t row = 0; row < block.rows; row += p->layout.rows, sheet += p->layout.sheet_bytes)
+        for (int64_t row = 0; row < block.rows;
+             row += p->layout.rows, sheet += p->layout.sheet_bytes)
             ig_multiply_sheet(&columns, sheet, sums + row * block.stride);
         ig_finish_sums(run, &block);
     }

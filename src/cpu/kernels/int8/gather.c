@@ -11,8 +11,8 @@ static bool may_lie_inside(const ig_geometry *g) {
     return true;
 }
 
-ig_gather ig_prepare_gather(ig_launch *launch, ig_arena *arena, const ig_geometry *g, const ig_qlayout *layout,
-                            int threads) {
+ig_gather ig_prepare_gather(ig_launch *launch, ig_arena *arena, const ig_geometry *g,
+                            const ig_qlayout *layout, int threads) {
     const ig_slide *z = &g->axis[IG_DEPTH_AXIS], *y = &g->axis[IG_HEIGHT_AXIS];
     const ig_slide *x = &g->axis[IG_WIDTH_AXIS];
     int64_t joined = g->pixel_stride == g->channels && x->dilation == 1 ? x->kernel : 1;
@@ -59,9 +59,9 @@ IG_INLINE bool lies_inside(const ig_slide *axis, int64_t start) {
     return start >= 0 && start + (axis->kernel - 1) * axis->dilation < axis->input;
 }
 
-/* In whole vectors if it `overruns`: the input must then be readable that far. */
-IG_INLINE void copy_run(uint8_t *to, const uint8_t *from, int64_t bytes, bool overruns) {
-    if (!overruns) {
+/* With `in_vectors`, the input must be readable to the end of the last vector. */
+IG_INLINE void copy_run(uint8_t *to, const uint8_t *from, int64_t bytes, bool in_vectors) {
+    if (!in_vectors) {
         memcpy(to, from, (size_t)bytes);
         return;
     }
@@ -85,7 +85,7 @@ static void copy_edge_patch(const ig_geometry *g, const ig_qrun *run, const ig_g
             if (inside && ix >= 0 && ix < x->input) {
                 int64_t offset = (first + ix) * g->pixel_stride + at->group * g->channels;
                 copy_run(to, run->codes + offset, g->channels,
- offset + g->channels + IG_BYTE_LANES <= run->readable);
+                         offset + g->channels + IG_BYTE_LANES <= run->readable);
                 continue;
             }
             for (int64_t c = 0; c < g->channels; c += IG_BYTE_LANES)
@@ -106,17 +106,18 @@ IG_INLINE void find_inner_patches(const ig_gather *gather, const ig_qrun *run, i
     }
     for (int64_t i = 0; i < count; i++) patches[i] = copies + i * pitch;
     const int64_t *offsets = gather->offsets;
-    const bool overruns = bytes % IG_BYTE_LANES == 0 ||
-                          last + offsets[runs - 1] + bytes + IG_BYTE_LANES <= run->readable;
+    const bool in_vectors = bytes % IG_BYTE_LANES == 0 ||
+                            last + offsets[runs - 1] + bytes + IG_BYTE_LANES <= run->readable;
     for (int64_t r = 0; r < runs; r++) {
         const uint8_t *from = codes + offsets[r];
         uint8_t *to = copies + r * bytes;
         int64_t i = 0;
-        for (; overruns && i + IG_QROWS <= count; i += IG_QROWS)
+        for (; in_vectors && i + IG_QROWS <= count; i += IG_QROWS)
             for (int64_t at = 0; at < bytes; at += IG_BYTE_LANES)
                 IG_EACH (k, IG_QROWS)
-                    ig_store_bytes(to + (i + k) * pitch + at, ig_load_bytes(from + (i + k) * step + at));
-        for (; i < count; i++) copy_run(to + i * pitch, from + i * step, bytes, overruns);
+                    ig_store_bytes(to + (i + k) * pitch + at,
+                                   ig_load_bytes(from + (i + k) * step + at));
+        for (; i < count; i++) copy_run(to + i * pitch, from + i * step, bytes, in_vectors);
     }
 }
 

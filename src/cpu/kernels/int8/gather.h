@@ -17,8 +17,8 @@ typedef struct ig_gather {
 } ig_gather;
 
 #define ig_prepare_gather IG_ISA(ig_prepare_gather)
-ig_gather ig_prepare_gather(ig_launch *launch, ig_arena *arena, const ig_geometry *g, const ig_qlayout *layout,
-                            int threads);
+ig_gather ig_prepare_gather(ig_launch *launch, ig_arena *arena, const ig_geometry *g,
+                            const ig_qlayout *layout, int threads);
 
 /* The next row to find. */
 typedef struct ig_gather_cursor {

@@ -23,8 +23,8 @@ static bool fold_scales(ig_qlayer *q, const ig_launch *launch, const ig_requanti
                         ig_arena *arena) {
     const ig_coding addend = steps->addend.coding;
     if (!is_modest(addend, steps->first)) return false;
-    if (steps->late_addend.input &&
-        !(is_modest(steps->middle, steps->last) && is_modest(steps->late_addend.coding, steps->last)))
+    if (steps->late_addend.input && !(is_modest(steps->middle, steps->last) &&
+                                      is_modest(steps->late_addend.coding, steps->last)))
         return false;
     const int64_t columns = launch->out[0]->dim[launch->out[0]->rank - 1];
     const int64_t depth = ig_count(launch->in[1]) / columns;
@@ -35,8 +35,8 @@ static bool fold_scales(ig_qlayer *q, const ig_launch *launch, const ig_requanti
     bool small = true;
     for (int64_t c = 0; c < columns; c++) {
         factors[c] = q->coding.x.scale * q->coding.w_scales[c] / steps->first.scale;
-        offsets[c] = (bias ? bias[c] / steps->first.scale : 0) -
-                     q->addend_factor * (float)addend.zero_point;
+        offsets[c] =
+            (bias ? bias[c] / steps->first.scale : 0) - q->addend_factor * (float)addend.zero_point;
         small &= largest_sum * fabsf(factors[c]) + fabsf(offsets[c]) < 0x1p30F;
     }
     q->factors = factors;
@@ -67,7 +67,7 @@ ig_qlayer ig_prepare_qlayer(ig_launch *launch, ig_arena *arena) {
     }
     ig_requantization steps;
     if (q.coding.dynamic == IG_STATIC && ig_get_requantization(launch->node, &steps) &&
- fold_scales(&q, launch, &steps, arena)) {
+        fold_scales(&q, launch, &steps, arena)) {
         q.form = IG_REQUANTIZE;
         adopt_steps(&q, &steps, arena);
         return q;
@@ -115,7 +115,8 @@ IG_INLINE void requantize_columns(const variant v, const ig_qrun *run, const ig_
         offsets[j] = ig_load(q->offsets + column + j * IG_LANES);
     }
     const ig_code_block out = codes_at(launch->out[0], s->row, column);
-    const ig_code_block addend = v.has_addend ? codes_at(launch->in[q->addend], s->row, column) : out;
+    const ig_code_block addend =
+        v.has_addend ? codes_at(launch->in[q->addend], s->row, column) : out;
     const uint32_t *sums = (const uint32_t *)s->data + at;
     for (int64_t r = 0, rows = s->rows; r < rows; r++) {
         ig_vec steps[IG_QUAD];
@@ -134,8 +135,10 @@ IG_INLINE void requantize_block(const variant v, const ig_qrun *run, const ig_su
     int64_t at = 0;
     for (; at + IG_BYTE_LANES <= s->columns; at += IG_BYTE_LANES)
         requantize_columns(v, run, s, at, IG_BYTE_LANES);
-    if (s->columns - at == IG_SHORT_LANES) requantize_columns(v, run, s, at, IG_SHORT_LANES);
- else if (at < s->columns) requantize_columns(v, run, s, at, s->columns - at);
+    if (s->columns - at == IG_SHORT_LANES)
+        requantize_columns(v, run, s, at, IG_SHORT_LANES);
+    else if (at < s->columns)
+        requantize_columns(v, run, s, at, s->columns - at);
 }
 
 static void requantize(const ig_qrun *run, const ig_sum_block *s) {

@@ -52,9 +52,10 @@ typedef struct sheet_notes {
     int rows;
     bool crowded;
     int64_t outlier_count;
-    uint32_t sums[IG_MOST_SHEET_ROWS];   /* of the codes less the center */
-    uint32_t terms[IG_MOST_SHEET_ROWS];  /* what undoes IG_WEIGHT_OFFSET */
-    uint32_t shifts[IG_MOST_SHEET_ROWS]; /* the center less the zero point, if each row has its own */
+    uint32_t sums[IG_MOST_SHEET_ROWS];  /* of the codes less the center */
+    uint32_t terms[IG_MOST_SHEET_ROWS]; /* what undoes IG_WEIGHT_OFFSET */
+    uint32_t
+        shifts[IG_MOST_SHEET_ROWS]; /* the center less the zero point, if each row has its own */
     outlier outliers[];
 } sheet_notes;
 
@@ -64,7 +65,8 @@ static bool saturates(const ig_qlayout *layout) {
 
 ig_qlayout ig_plan_qlayout(int64_t tiles, int64_t depth) {
     enum { QUADS_PER_OUTLIER = 12, FEW_OUTLIERS = 3, CACHE_WAY = 1024 };
-    ig_qlayout layout = {ig_byte_multiplier(), tiles * IG_QROWS, depth, .span = ig_round_up(depth, IG_BYTE_LANES)};
+    ig_qlayout layout = {ig_byte_multiplier(), tiles * IG_QROWS, depth,
+                         .span = ig_round_up(depth, IG_BYTE_LANES)};
     layout.pitch = layout.span + (layout.span % CACHE_WAY ? 0 : IG_ALIGNMENT);
     if (saturates(&layout))
         layout.most_outliers = FEW_OUTLIERS + layout.rows * depth / IG_QUAD / QUADS_PER_OUTLIER;
@@ -149,8 +151,7 @@ IG_INLINE bool pack_rows(const row_form form, const packing *p) {
     return true;
 }
 
-bool ig_pack_sheet(const ig_qlayout *layout, void *sheet, const ig_code_rows *rows,
-                       bool crowded) {
+bool ig_pack_sheet(const ig_qlayout *layout, void *sheet, const ig_code_rows *rows, bool crowded) {
     sheet_notes *notes = (sheet_notes *)((uint8_t *)sheet + layout->notes_offset);
     const packing p = {layout, rows, sheet, notes, center_for(layout, rows->codings->zero_point)};
     notes->rows = rows->count;

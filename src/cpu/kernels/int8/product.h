@@ -7,8 +7,8 @@
  * Without VNNI, the quick x86 instruction saturates if two neighbouring codes are both far from the
  * center on the same side. A calibrated range is set by rare extremes, so with the center near the
  * zero point that is about one quad in 500. Packing replaces those outliers by zeros, and their
- * products are added afterwards in 16 bits. A sheet with many is wholly multiplied in 16 bits, which
- * takes about half as long again. The sums are the same every way. */
+ * products are added afterwards in 16 bits. A sheet with many is wholly multiplied in 16 bits,
+ * which takes about half as long again. The sums are the same every way. */
 #ifndef IG_CPU_KERNELS_INT8_PRODUCT_H
 #define IG_CPU_KERNELS_INT8_PRODUCT_H
 
@@ -20,7 +20,7 @@ enum {
     IG_QPANEL_VECTORS = 2,
     IG_QPANEL = IG_QPANEL_VECTORS * IG_LANES, /* columns */
     IG_QSTEP = IG_QPANEL * IG_QUAD,           /* the bytes of a panel for one quad of the depth */
-    IG_QROWS = IG_REGISTERS == 16 ? 5 : 8, /* of a tile */
+    IG_QROWS = IG_REGISTERS == 16 ? 5 : 8,    /* of a tile */
     /* This many rows or fewer go one at a time, and read several panels in step: one stream gets
      * only half of what memory can give. */
     IG_FEW_QROWS = 2 * IG_QROWS / 3,
@@ -36,7 +36,7 @@ typedef enum ig_multiplier {
     IG_BY_PAIRS        /* int16 by panels of int16, [depth / 2][IG_QPANEL][2] */
 } ig_multiplier;
 
-/* sums = row_terms + column_terms + x w. It may read and write rows up to a multiple of IG_QROWS. */
+/* sums = row_terms + column_terms + x w. It may touch rows up to a multiple of IG_QROWS. */
 typedef struct ig_qproduct {
     ig_multiplier multiplier;
     int64_t rows, panels, steps; /* a step is four bytes of a row */

@@ -57,19 +57,20 @@ IG_INLINE uintptr_t run_steps(const ig_multiplier multiplier, const shape s, con
 }
 
 /* Panels `first` to `end` of the rows from `row` on. */
-IG_INLINE void run_panels(const ig_multiplier multiplier, const shape s, ig_qproduct *tile, int64_t row,
-                          int64_t first, int64_t end) {
+IG_INLINE void run_panels(const ig_multiplier multiplier, const shape s, ig_qproduct *tile,
+                          int64_t row, int64_t first, int64_t end) {
     ig_qproduct t = *tile;
     const uint8_t *x = t.x + row * t.pitch;
     t.w += first * t.steps * IG_QSTEP;
-    for (int64_t column = first * IG_QPANEL; column < end * IG_QPANEL; column += s.panels * IG_QPANEL) {
+    for (int64_t column = first * IG_QPANEL; column < end * IG_QPANEL;
+         column += s.panels * IG_QPANEL) {
         tile_sums sums;
         IG_EACH (i, s.rows * s.panels) {
             IG_EACH (j, IG_QPANEL_VECTORS) {
                 int64_t at = column + i / s.rows * IG_QPANEL + j * IG_LANES;
-                sums[i][j] = multiplier == IG_BY_PAIRS
-                                 ? (ig_sums){0}
-                                 : ig_load_sums(t.column_terms + at) + t.row_terms[row + i % s.rows];
+                sums[i][j] = multiplier == IG_BY_PAIRS ? (ig_sums){0}
+                                                       : ig_load_sums(t.column_terms + at) +
+                                                             t.row_terms[row + i % s.rows];
             }
         }
         t.ahead = run_steps(multiplier, s, false, &t, x, sums);

@@ -254,13 +254,13 @@ static void multiply(const ig_launch *launch, const ig_block *b, int worker) {
     const uint8_t *inputs = ig_workspace_of(launch, w->inputs, worker);
     uint32_t *products = ig_workspace_of(launch, w->products, worker);
     ig_qproduct t = {.multiplier = IG_BY_PAIRS,
-                  .rows = b->rows,
- .panels = ig_ceil_div(b->columns, IG_QPANEL),
-                  .steps = channels / 2,
-                  .w = (const uint8_t *)launch->packed + b->column * POINTS * row_bytes,
-                  .pitch = row_bytes,
-                  .stride = COLUMNS,
-                  .pace = (uintptr_t)ig_ceil_div(IG_QSTEP, ig_ceil_div(b->rows, IG_QROWS))};
+                     .rows = b->rows,
+                     .panels = ig_ceil_div(b->columns, IG_QPANEL),
+                     .steps = channels / 2,
+                     .w = (const uint8_t *)launch->packed + b->column * POINTS * row_bytes,
+                     .pitch = row_bytes,
+                     .stride = COLUMNS,
+                     .pace = (uintptr_t)ig_ceil_div(IG_QSTEP, ig_ceil_div(b->rows, IG_QROWS))};
     for (int point = 0; point < POINTS; point++, t.w += COLUMNS * row_bytes) {
         t.ahead = (uintptr_t)t.w + (uintptr_t)(COLUMNS * row_bytes);
         t.x = inputs + point * input_pitch(w);
