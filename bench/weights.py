@@ -4,9 +4,11 @@ python bench/weights.py --threads 1 --rows 1 4 128
 """
 
 import argparse
+import math
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 import onnx
@@ -34,9 +36,9 @@ def stack(bits: int, accuracy: int) -> bytes:
             nodes.append(helper.make_node("MatMul", *ports))
             continue
         shape = (WIDTH, WIDTH // BLOCK, BLOCK * bits // 8)
-        weights[f"w{i}"] = np.frombuffer(generator.bytes(np.prod(shape)), np.uint8).reshape(shape)
+        weights[f"w{i}"] = np.frombuffer(generator.bytes(math.prod(shape)), np.uint8).reshape(shape)
         weights[f"s{i}"] = generator.uniform(-6, 6, shape[:2]).astype(dtype) / 2**bits / 45
-        sizes = {"K": WIDTH, "N": WIDTH, "bits": bits, "block_size": BLOCK}
+        sizes: dict[str, Any] = {"K": WIDTH, "N": WIDTH, "bits": bits, "block_size": BLOCK}
         sizes["accuracy_level"] = accuracy
         node = helper.make_node("MatMulNBits", *ports, domain="com.microsoft", **sizes)
         node.input.append(f"s{i}")

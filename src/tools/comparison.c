@@ -30,6 +30,7 @@ typedef struct comparer {
     runner subject, marked, model;
     ig_map layers; /* the subject's, by the names of the nodes that they stand for */
     ig_map makers; /* the model's layers, by the names of their results */
+    ig_map ports;  /* the subject's outputs, by name */
     ig_comparison *result;
 } comparer;
 
@@ -134,7 +135,10 @@ static bool only_converts(const ig_layer *layer) {
     return ig_is_op(node, "Cast") || ig_is_op(node, "Transpose") || ig_is_fused_op(node, "Copy");
 }
 
-static void index_layers(comparer *c) {
+static void index_names(comparer *c) {
+    const ig_ports *outputs = &c->subject.engine->outputs;
+    for (size_t i = 0; i < outputs->count; i++)
+        ig_map_set(c->arena, &c->ports, outputs->items[i].name, &outputs->items[i]);
     for (size_t i = 0; i < ig_engine_layer_count(c->subject.engine); i++) {
         const ig_layer *layer = ig_engine_layer(c->subject.engine, i);
         const char *node;
@@ -152,15 +156,16 @@ static void index_layers(comparer *c) {
 static ig_finding examine(const comparer *c, const char *tensor, const ig_tensor *found,
                           const ig_tensor *expected) {
     const ig_layer *maker = ig_map_find(&c->makers, tensor);
+    const ig_port *port = ig_map_find(&c->ports, tensor);
     const char *node = maker ? maker->step->node->name : "";
     const ig_layer *layer = ig_map_find(&c->layers, node);
-    return (ig_finding){.tensor = tensor,
-                        .node = node,
-                        .node_type = maker ? ig_layer_type(maker) : "",
-                        .layer = layer ? layer->name : "",
-                        .precision = layer ? ig_layer_precision(layer) : IG_UNDEFINED,
-                        .difference =
-                            ig_measure_difference(c->arena, found, expected, c->result->tolerance)};
+    return (ig_finding){
+        .tensor = tensor,
+        .node = node,
+        .node_type = maker ? ig_layer_type(maker) : "",
+        .layer = layer ? layer->name : "",
+        .precision = layer ? ig_layer_precision(layer) : IG_UNDEFINED,
+        .difference = ig_measure_difference(c->arena, port, found, expected, c->result->tolerance)};
 }
 
 /* A saved value may be flat. If it cannot have the result's shape, the finding says so. */
@@ -219,7 +224,7 @@ ig_status ig_compare_engine(ig_arena *arena, const ig_comparison_request *reques
                                   .against_saved = request->saved != NULL,
                                   .tolerance = request->tolerance > 0 ? request->tolerance
                                                                       : usual_tolerance(&c)};
-    index_layers(&c);
+    index_names(&c);
     examine_outputs(&c);
     examine_tensors(&c);
     if (!request->speed) return IG_OK;

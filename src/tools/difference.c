@@ -1,6 +1,8 @@
 /* Measures the difference between two values. */
 #include "tools/difference.h"
 
+#include "api/accuracy/gauge.h"
+#include "runtime/engine.h"
 #include "tools/compare.h"
 
 #include <inttypes.h>
@@ -80,6 +82,19 @@ static void describe_floats(ig_arena *arena, ig_difference *d, int64_t count) {
                          d->found.low, d->found.high, d->expected.low, d->expected.high));
 }
 
+static void apply_gauge(ig_arena *arena, ig_difference *d, const ig_port *port,
+                        const ig_tensor *found, const ig_tensor *expected, double tolerance) {
+    if (!ig_is_float(found->dtype) || !ig_same_layout(found, expected) || !isfinite(d->error))
+        return;
+    ig_gauge *gauge = ig_new_gauge(arena, &port->type, &expected, 1);
+    ig_reset_gauge(gauge);
+    ig_feed_gauge(gauge, 0, found);
+    ig_reading reading = ig_read_gauge(gauge);
+    if (reading.error > tolerance && d->error <= tolerance)
+        remark(arena, d, ig_format(arena, "the error is%s", reading.aspect));
+    d->error = fmax(d->error, reading.error);
+}
+
 /* Floats may be of two types, since an engine's outputs can be given another. */
 static bool are_alike_numbers(const ig_tensor *found, const ig_tensor *expected) {
     ig_tensor like = *found;
@@ -99,7 +114,7 @@ static void compare_others(ig_arena *arena, ig_difference *d, const ig_tensor *f
     remark(arena, d, text);
 }
 
-ig_difference ig_measure_difference(ig_arena *arena, const ig_tensor *found,
+ig_difference ig_measure_difference(ig_arena *arena, const ig_port *port, const ig_tensor *found,
                                     const ig_tensor *expected, double tolerance) {
     ig_difference d = {.found = {NAN, NAN}, .expected = {NAN, NAN}, .remarks = ""};
     if (!are_alike_numbers(found, expected)) {
@@ -109,6 +124,7 @@ ig_difference ig_measure_difference(ig_arena *arena, const ig_tensor *found,
         measure_floats(&d, &got, &want);
         d.shrunken = has_shrunk(&d, tolerance);
         describe_floats(arena, &d, ig_count(&want));
+        if (port) apply_gauge(arena, &d, port, found, expected, tolerance);
     } else {
         measure_integers(&d, found, expected);
         if (d.error > 0)

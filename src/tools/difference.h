@@ -2,6 +2,8 @@
 #ifndef IG_TOOLS_DIFFERENCE_H
 #define IG_TOOLS_DIFFERENCE_H
 
+#include <ingot/ingot.h>
+
 #include "tools/common.h"
 
 /* Of the finite elements; NaN if there are none. */
@@ -21,7 +23,9 @@ typedef struct ig_difference {
     const char *remarks; /* all that is wrong besides the error, in words; or "" */
 } ig_difference;
 
-ig_difference ig_measure_difference(ig_arena *arena, const ig_tensor *found,
+/* With the `port` of an output, floats are judged as the error budget judges them, so that small
+ * values cannot hide among large ones. It may be NULL. */
+ig_difference ig_measure_difference(ig_arena *arena, const ig_port *port, const ig_tensor *found,
                                     const ig_tensor *expected, double tolerance);
 
 #endif

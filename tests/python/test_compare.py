@@ -100,6 +100,16 @@ def test_what_is_wrong_is_called_out(saved, found, error, remarks):
     assert bool(finding.remarks) == bool(remarks)
 
 
+def test_small_values_do_not_hide_among_large_ones():
+    boxes = abs(random(200, 5)) * np.array([600, 600, 600, 600, 0.3], np.float32)
+    halved = boxes * np.array([1, 1, 1, 1, 0.5], np.float32)
+    identity = build(model("g (float[N,5] x) => (float[N,5] y) { y = Identity(x) }"))
+    (finding,) = ingot.compare(identity, {"x": halved}, expected={"y": boxes}).outputs
+    assert finding.diverges
+    assert finding.error == pytest.approx(0.5)
+    assert finding.remarks == "the error is in its small values along axis 1"
+
+
 def test_saved_outputs_are_judged_alone():
     wrong = BEST.copy()
     wrong[0] += 1

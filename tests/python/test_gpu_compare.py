@@ -6,8 +6,7 @@ from support import model, random
 import ingot
 
 
-def test_an_overflow_is_traced_to_its_layer(monkeypatch):
-    monkeypatch.setenv("INGOT_SKIP_CHECK", "1")
+def test_an_overflow_is_traced_to_its_layer():
     proto = model(
         """g (float[4,16] x) => (float[4,16] y) {
             [mix] a = MatMul(x, w)

@@ -72,10 +72,10 @@ def test_only_the_models_own_casts_round():
 
 @pytest.mark.parametrize(("parts", "narrow"), [("past, a", True), ("a, past", False)])
 def test_a_cache_is_lengthened_before_it_is_widened(parts, narrow, caplog):
-    proto = graph(f"""g (float16[P,8] past, float16[1,8] x) => (float16[?,8] kept, float16[?,8] y) {{
+    proto = graph(f"""g (float16[P,8] past, float16[1,8] x) => (float16[?,8] c, float16[?,8] y) {{
         a = Tanh(x)
-        kept = Concat<axis=0>({parts})
-        y = Softmax(kept)
+        c = Concat<axis=0>({parts})
+        y = Softmax(c)
     }}""")
     with caplog.at_level("DEBUG", logger="ingot"):
         check(proto)
@@ -117,6 +117,24 @@ def test_weights_are_rounded_only_on_request_and_where_it_pays():
     feeds = random_feeds(proto)
     assert tactics(engine) == ["matmul_fp16"]
     assert_close(engine.run(feeds), [feeds["x"] @ weights.astype(np.float16).astype(np.float32)])
+
+
+@pytest.mark.parametrize(
+    ("scale", "flags", "precision"),
+    [
+        (1, {"bf16": True}, "bfloat16"),
+        (1, {"bf16": True, "fp16": True}, "float16"),
+        (1e5, {"bf16": True, "fp16": True}, "bfloat16"),
+    ],
+)
+def test_bfloat16_serves_where_float16_cannot(scale, flags, precision):
+    engine = check(product(random(512, 256) * np.float32(scale)), tolerance=0.01, **flags)
+    assert [layer.precision for layer in engine.layers] == [precision]
+
+
+def test_a_demand_outranks_speed():
+    proto = graph("g (float[400,64] x) => (float[?,?] y) { [fc] y = MatMul(x, w) }", w=(64, 32))
+    assert tactics(build(proto, layer_precisions={"fc": "float16"})) == ["matmul_fp16"]
 
 
 @pytest.mark.parametrize("scale", [1e5, 1e-6])
