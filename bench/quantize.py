@@ -23,9 +23,7 @@ from targets import Feeds
 MODELS = ["resnet50", "mobilenetv2", "yolov5s", "minilm"]
 
 
-class Samples:
-    """What the quantizer takes as a CalibrationDataReader."""
-
+class Samples(quantization.CalibrationDataReader):
     def __init__(self, case: Path) -> None:
         self.feeds = (read_tensors(d, "input") for d in sorted(case.glob("test_data_set_*")))
 

@@ -6,9 +6,9 @@
  *
  * Without VNNI, the quick x86 instruction saturates if two neighbouring codes are both far from the
  * center on the same side. A calibrated range is set by rare extremes, so with the center near the
- * zero point that is about one quad in 500. Packing replaces those outliers by zeros, and their
- * products are added afterwards in 16 bits. A sheet with many is wholly multiplied in 16 bits,
- * which takes about half as long again. The sums are the same every way. */
+ * zero point that is mostly under one quad in 100. Packing replaces those outliers by zeros, and
+ * their products are added afterwards in 16 bits. A sheet with many is wholly multiplied in 16
+ * bits, which takes about half as long again. The sums are the same every way. */
 #ifndef IG_CPU_KERNELS_INT8_PRODUCT_H
 #define IG_CPU_KERNELS_INT8_PRODUCT_H
 
