@@ -26,7 +26,13 @@
 
 #define IG_INLINE static inline __attribute__((always_inline))
 /* A loop that is unrolled completely, so that arrays indexed by `i` can live in registers. */
+#ifdef __clang__ /* given a number, it unrolls by that before inlining has made `count` a constant \
+                  */
+#pragma clang diagnostic ignored "-Wpass-failed" /* builds for debugging need not unroll */
+#define IG_EACH(i, count) _Pragma("clang loop unroll(full)") for (int i = 0; i < (count); i++)
+#else
 #define IG_EACH(i, count) _Pragma("GCC unroll 32") for (int i = 0; i < (count); i++)
+#endif
 
 #if defined(IG_ISA_AVX512)
 #include "cpu/vec_avx512.h"

@@ -7,6 +7,14 @@
 enum { WIDE_TILE_ROWS = 4 };
 /* A lone row spans several panels, to have this many sums in flight. */
 enum { ROW_VECTORS = IG_MOST_VECTORS };
+/* With AVX2's narrow panels, a tile half as high over two of them takes an eighth fewer
+ * instructions. That tells when another thread shares the core. */
+enum {
+    HAS_TWIN_TILES = IG_REGISTERS == 16 && IG_LANES == 8,
+    TWIN_VECTORS = 2 * IG_PANEL_VECTORS,
+    TWIN_TILE_ROWS = IG_TILE_ROWS / 2,
+    TWIN_STEP = 4 /* of the depth, between prefetches; fewer tiles than this would leave gaps */
+};
 
 /* One panel of B over one block of the depth. The tiles move its pointers down as they go. */
 typedef struct strip {
@@ -111,6 +119,61 @@ typedef void (*tiles_fn)(strip *s, int64_t rows);
 EACH_TILE(DEFINE_TILES)
 static const tiles_fn tiles[IG_MOST_VECTORS + 1][IG_TILE_ROWS + 1] = {EACH_TILE(LIST_TILES)};
 
+/* ---- Tiles over two panels ---- */
+
+/* As `multiply`, but it is the column of A that stays in registers. */
+IG_INLINE void multiply_twin(ig_sums sum, const float *const *a, int64_t k, const float *left,
+                             const float *right, const int height) {
+    ig_vec factors[IG_TILE_ROWS];
+    IG_EACH (i, height) factors[i] = ig_splat(a[i][k]);
+    IG_EACH (j, TWIN_VECTORS) {
+        ig_vec weights =
+            ig_load((j < IG_PANEL_VECTORS ? left : right) + j % IG_PANEL_VECTORS * IG_LANES);
+        IG_EACH (i, height) sum[i][j] = ig_fma(factors[i], weights, sum[i][j]);
+    }
+}
+
+/* For one run of whole steps. It needs every register, and with any more loops GCC spills. */
+IG_INLINE void twin_tile(strip *s, const int height) {
+    ig_prefetch_for_tile(&s->target, height);
+    const float *a[IG_TILE_ROWS];
+    if (s->table) {
+        IG_EACH (i, height) a[i] = s->table[i] + s->offset;
+        s->table += height;
+    } else {
+        IG_EACH (i, height) a[i] = s->a + i * s->a_stride;
+        s->a += height * s->a_stride;
+    }
+    ig_sums sum;
+    IG_EACH (i, height)
+        IG_EACH (j, TWIN_VECTORS) sum[i][j] = ig_zero();
+    const float *left = s->b, *right = ig_opaque(s->b + s->panel_floats);
+    uintptr_t ahead = s->ahead, ahead_step = s->ahead_step;
+    uintptr_t gap = (uintptr_t)s->panel_floats * sizeof(float);
+    for (int64_t k = 0, run = s->run; k < run; k += TWIN_STEP, ahead += ahead_step) {
+        IG_EACH (j, 2) __builtin_prefetch((const void *)(ahead + j * gap), 0, 2);
+        IG_EACH (i, TWIN_STEP)
+            multiply_twin(sum, a, k + i, left + i * IG_PANEL, right + i * IG_PANEL, height);
+        left += TWIN_STEP * IG_PANEL;
+        right += TWIN_STEP * IG_PANEL;
+    }
+    s = ig_opaque(s);
+    s->ahead = ahead;
+    finish_tile(s, sum, height, TWIN_VECTORS, IG_LANES);
+}
+
+static void twin_2(strip *s, int64_t rows) {
+    for (; rows; rows -= 2) twin_tile(ig_opaque(s), 2);
+}
+
+static void twin_3(strip *s, int64_t rows) {
+    for (; rows; rows -= 3) twin_tile(ig_opaque(s), 3);
+}
+
+static const tiles_fn twin_tiles[] = {[2] = twin_2, [3] = twin_3};
+
+/* ---- Blocking ---- */
+
 /* Where B goes on after the strip that ends at a column and a depth. */
 IG_INLINE const float *next_strip(const ig_product *p, int64_t column, int64_t start, int64_t end) {
     if (column < p->columns) return p->b + column * p->depth + start * IG_PANEL;
@@ -118,31 +181,44 @@ IG_INLINE const float *next_strip(const ig_product *p, int64_t column, int64_t s
     return p->next_b;
 }
 
+/* The columns of the next strip, when `left` remain. */
+IG_INLINE int64_t strip_width(const strip *s, int64_t rows, int64_t left) {
+    if (rows == 1 && left > (ROW_VECTORS + 1) * IG_LANES) return ROW_VECTORS * IG_LANES;
+    if (left <= IG_PANEL + IG_LANES) return left;
+    bool has_twin = left == 2 * IG_PANEL || left > 2 * IG_PANEL + IG_LANES;
+    bool suits =
+        rows > (TWIN_STEP - 1) * TWIN_TILE_ROWS && s->segments == 1 && s->run % TWIN_STEP == 0;
+    return HAS_TWIN_TILES && has_twin && suits ? 2 * IG_PANEL : IG_PANEL;
+}
+
 /* Runs every panel over the strip's block of the depth, which begins at `start`, in `segment`. */
 IG_INLINE void run_block(strip *s, const ig_product *p, int64_t segment, int64_t start) {
     const ig_row_split usual = ig_split_rows(p->rows, IG_TILE_ROWS);
     int64_t end = start + s->segments * s->run;
     for (int64_t column = 0, width; column < p->columns; column += width) {
-        int64_t left = p->columns - column;
-        bool spans = p->rows == 1 && left > (ROW_VECTORS + 1) * IG_LANES;
-        width = spans ? ROW_VECTORS * IG_LANES : left > IG_PANEL + IG_LANES ? IG_PANEL : left;
+        width = strip_width(s, p->rows, p->columns - column);
         unsigned vectors = ((unsigned)width + IG_LANES - 1) / IG_LANES;
+        bool spans = vectors == ROW_VECTORS, twin = HAS_TWIN_TILES && vectors == TWIN_VECTORS;
         ig_row_split split = usual;
-        if (!spans && vectors > IG_PANEL_VECTORS) split = ig_split_rows(p->rows, WIDE_TILE_ROWS);
+        if (twin)
+            split = ig_split_rows(p->rows, TWIN_TILE_ROWS);
+        else if (!spans && vectors > IG_PANEL_VECTORS)
+            split = ig_split_rows(p->rows, WIDE_TILE_ROWS);
 
         s->a = p->table ? NULL : p->a + s->offset;
         s->table = p->table ? p->table + segment * p->rows : NULL;
-        s->b = p->b + column * p->depth + start * (spans ? IG_PANEL : vectors * IG_LANES);
+        s->b = p->b + column * p->depth + start * (spans || twin ? IG_PANEL : vectors * IG_LANES);
         s->last_lanes = (int)(width - (vectors - 1) * IG_LANES);
         s->target = ig_target_of(p, column, start == 0, end == p->depth);
         const float *next =
             p->prefetch && !spans ? next_strip(p, column + width, start, end) : NULL;
         s->ahead = (uintptr_t)(next ? next : s->b);
-        s->ahead_step = next ? ig_prefetch_step(vectors * sizeof(ig_vec), split.count) : 0;
+        uint32_t step_vectors = twin ? TWIN_STEP * IG_PANEL_VECTORS : vectors;
+        s->ahead_step = next ? ig_prefetch_step(step_vectors * sizeof(ig_vec), split.count) : 0;
 
-        tiles[vectors][split.height](s, split.tall_rows);
-        if (split.tall_rows < p->rows)
-            tiles[vectors][split.height - 1](s, p->rows - split.tall_rows);
+        const tiles_fn *by_height = twin ? twin_tiles : tiles[vectors];
+        by_height[split.height](s, split.tall_rows);
+        if (split.tall_rows < p->rows) by_height[split.height - 1](s, p->rows - split.tall_rows);
     }
 }
 
