@@ -1,6 +1,6 @@
 /* Repeating an earlier plan's choices, for a build of the same model with other weights. */
 #include "base/names.h"
-#include "builder/builder.h"
+#include "builder/weights.h"
 #include "onnx/schema.h"
 
 typedef struct recall {
@@ -37,6 +37,8 @@ ig_status ig_repeat_choices(const ig_build *build, ig_arena *scratch, const ig_n
         const ig_tactic *tactic =
             ig_find_tactic(build->backend, ig_text_field(scratch, *earlier, IG_NODE_TACTIC));
         if (!tactic || !ig_tactic_fits(tactic, node)) continue;
+        /* New weights may not suit a type that the old ones did. */
+        if (!ig_may_store_weights(&build->settings.precision.policy, tactic, node)) continue;
         node->tactic = tactic->name;
         node->threads = (int)ig_max(0, ig_min(ig_int_field(*earlier, IG_NODE_THREADS), INT16_MAX));
     }

@@ -7,6 +7,8 @@ import pytest
 from rewriting import graph, work
 from support import assert_close, build, check, random, random_feeds, run
 
+import ingot
+
 HALVES = {"float16": np.float16, "bfloat16": ml_dtypes.bfloat16}
 CODES = {"int4": ml_dtypes.int4, "uint4": ml_dtypes.uint4, "int8": np.int8, "uint8": np.uint8}
 
@@ -130,6 +132,14 @@ def test_weights_are_rounded_only_on_request_and_where_it_pays():
 def test_bfloat16_serves_where_float16_cannot(scale, flags, precision):
     engine = check(product(random(512, 256) * np.float32(scale)), tolerance=0.01, **flags)
     assert [layer.precision for layer in engine.layers] == [precision]
+
+
+def test_weights_that_lose_nothing_need_no_flag_until_they_are_replaced():
+    weights = random(512, 256)
+    engine = check(product(weights.astype(np.float16).astype(np.float32)))
+    assert tactics(engine) == ["matmul_fp16"]
+    x = random(1, 512)
+    assert_close(ingot.refit(engine, {"w": weights}).run({"x": x}), [x @ weights], 1e-5)
 
 
 def test_a_demand_outranks_speed():
