@@ -29,4 +29,7 @@ void ig_offer_costs(const ig_build *build, ig_pass_options *options) {
     if (!has_quantized_tactics(build->backend)) return;
     options->layer_cost = least_cost;
     options->cost_context = build;
+    bool on_device = build->backend->place == IG_DEVICE;
+    options->launch_seconds = on_device ? 3e-6 : 1e-6;
+    options->byte_seconds = 1 / (on_device ? 1e12 : 1.5e10 * build->threads);
 }

@@ -59,6 +59,15 @@ bool ig_read_weight_layout(const ig_node *layer, const ig_tensor *weights,
 ig_node *ig_patch_quantized_layer(ig_patch *p, const ig_node *layer, ig_value *x,
                                   ig_dynamic dynamic, ig_coding coding, const ig_weight_codes *w);
 
+/* ---- rounded_weights.c ---- */
+
+/* False if a weight is not finite. */
+bool ig_round_weights(ig_arena *arena, const ig_tensor *weights, const ig_weight_layout *l,
+                      ig_weight_codes *w);
+/* The float32 layer's bias, plus what `w` loses on an input whose channels have these means. */
+ig_value *ig_patch_corrected_bias(ig_patch *p, const ig_node *layer, const ig_weight_layout *l,
+                                  const ig_weight_codes *w, const float *means);
+
 /* ---- quantize.c ---- */
 
 /* Before any rewrite: lets ig_quantize_layers find the layers, whatever becomes of them. */

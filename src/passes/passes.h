@@ -17,6 +17,7 @@ typedef struct ig_pass_options {
      * NULL. */
     double (*layer_cost)(const void *context, const ig_node *node);
     const void *cost_context;
+    double launch_seconds, byte_seconds; /* of a layer that only converts */
     ig_int8_layers int8; /* the float32 layers that may become INT8; sets their `taken` */
 } ig_pass_options;
 

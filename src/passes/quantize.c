@@ -7,7 +7,10 @@
 #include <math.h>
 #include <string.h>
 
-/* ---- Candidates ---- */
+#define WIDE_LAYERS "ingot.Conv ingot.MatMul"
+#define NARROW_LAYERS "ingot.QConv ingot.QMatMul"
+
+/* ---- Listing layers ---- */
 
 static const char *copy_text(ig_arena *arena, const char *text) {
     return ig_text(arena, text, strlen(text));
@@ -58,156 +61,141 @@ void ig_tag_int8_layers(ig_graph *g, const ig_int8_layers *layers) {
     }
 }
 
-/* ---- Weights ---- */
-
-/* Symmetric, so that no kernel needs the sums of the input's rows. */
-static bool find_scales(const float *weights, const ig_weight_layout *l, float *scales) {
-    bool finite = true;
-    for (int64_t row = 0; row < l->outer; row++) {
-        for (int64_t c = 0; c < l->channels; c++) {
-            float largest = scales[c];
-            for (int64_t i = 0; i < l->inner; i++) {
-                float size = fabsf(*weights++);
-                finite &= size < INFINITY;
-                largest = size > largest ? size : largest;
-            }
-            scales[c] = largest;
-        }
-    }
-    for (int64_t c = 0; c < l->channels; c++) {
-        scales[c] /= INT8_MAX;
-        if (!ig_is_usable_scale(scales[c]) && scales[c] < 1) scales[c] = 1; /* all round to 0 */
-    }
-    return finite;
-}
-
-static bool round_weights(ig_arena *arena, const ig_tensor *weights, const ig_weight_layout *l,
-                          ig_weight_codes *w) {
-    float *scales = IG_NEW(arena, float, l->channels);
-    const float *from = weights->data;
-    if (!find_scales(from, l, scales)) return false;
-    ig_tensor *codes = ig_new_tensor(arena, IG_INT8, weights->rank, weights->dim);
-    int8_t *to = codes->data;
-    for (int64_t row = 0; row < l->outer; row++)
-        for (int64_t c = 0; c < l->channels; c++)
-            for (int64_t i = 0; i < l->inner; i++) *to++ = (int8_t)lrintf(*from++ / scales[c]);
-    *w = (ig_weight_codes){.codes = codes, .scales = {scales, (size_t)l->channels}};
-    return true;
-}
-
-/* What rounding the weights takes from output channel `c`, on an input of these means. */
-static double rounding_shift(const ig_node *layer, const ig_tensor *weights,
-                             const ig_weight_layout *l, const ig_weight_codes *w,
-                             const float *means, int64_t c) {
-    int64_t inputs = weights->dim[!l->axis], taps = l->outer * l->inner / inputs;
-    int64_t groups = ig_is_fused_op(layer, "Conv") ? ig_attr_int(layer, "group") : 1;
-    const float *exact = weights->data;
-    const int8_t *codes = w->codes->data;
-    means += c / (l->channels / groups) * inputs;
-    double shift = 0;
-    for (int64_t input = 0; input < inputs; input++) {
-        int64_t first = l->axis ? input * l->channels + c : c * l->inner + input * taps;
-        for (int64_t i = first; i < first + taps; i++)
-            shift += (exact[i] - (float)codes[i] * w->scales.items[c]) * means[input];
-    }
-    return shift;
-}
-
-static ig_value *corrected_bias(ig_patch *p, const ig_node *layer, const ig_tensor *weights,
-                                const ig_weight_layout *l, const ig_weight_codes *w,
-                                const float *means) {
-    const ig_value *old = ig_input(layer, 2);
-    float *elements;
-    ig_value *bias = ig_patch_vector(p, l->channels, &elements);
-    for (int64_t c = 0; c < l->channels; c++)
-        elements[c] = (float)(rounding_shift(layer, weights, l, w, means, c) +
-                              (old ? ig_get(old->fact.constant, c) : 0));
-    return bias;
-}
-
 /* ---- Choosing layers ---- */
+
+enum { WIDE, NARROW };
 
 enum { MOST_STEPS_BACK = 12 };
 
-/* Whether an 8-bit layer could write the value's codes itself, in its epilogue. */
-static bool comes_from_quantized_layer(const ig_value *value, bool may_move, int *steps_left) {
-    const ig_node *node = value->producer;
-    if (ig_is_quantized_layer(node)) return true;
-    if (--*steps_left < 0) return false;
+/* The time that an element of a layer's input takes beyond what the tactics' costs count, as bytes
+ * moved: when it is stored as a float, and when a layer of its own then quantizes it. */
+enum { FLOAT_BYTES = 3, CONVERSION_BYTES = 5 };
+
+/* Each has at most one source, so together they form trees. */
+typedef struct candidate {
+    ig_node *node;
+    ig_int8_layer *entry;
+    ig_weight_layout layout;
+    ig_weight_codes weights;
+    struct candidate *source; /* the one that could write its codes, or NULL */
+    double seconds[2];        /* by width; once summed, with the best for all that stem from it */
+    double conversion_seconds;
+    bool is_narrow;
+} candidate;
+
+/* The layer among `names` that could write the value's codes itself, in its epilogue, or NULL. */
+static const ig_node *find_source(const ig_value *value, const char *names, bool may_move,
+                                  int *steps_left) {
+    const ig_node *node = value->producer, *source = NULL;
+    if (ig_is_any(node, names)) return node;
+    if (--*steps_left < 0) return NULL;
     if (may_move && ig_commutes_with_rounding(node))
-        return comes_from_quantized_layer(node->in[0], true, steps_left);
-    for (int i = 0; ig_is_elementwise(node) && i < node->in_count; i++)
-        if (node->in[i] && !ig_is_stretched(node->in[i], value) &&
-            comes_from_quantized_layer(node->in[i], false, steps_left))
-            return true;
-    return false;
+        return find_source(node->in[0], names, true, steps_left);
+    for (int i = 0; !source && ig_is_elementwise(node) && i < node->in_count; i++)
+        if (node->in[i] && !ig_is_stretched(node->in[i], value))
+            source = find_source(node->in[i], names, false, steps_left);
+    return source;
 }
 
-/* Of a layer that only quantizes: it is bound by the five bytes an element that it moves. */
-static double conversion_seconds(const ig_value *value, bool for_device) {
-    double launch = for_device ? 3e-6 : 1e-6, bytes_per_second = for_device ? 1e12 : 3e10;
-    return launch +
-           5 * (double)ig_dim_estimate(ig_type_count(ig_type_at(value))) / bytes_per_second;
+static ig_node *patch_narrow_layer(ig_patch *p, const candidate *c) {
+    ig_dynamic dynamic = c->entry->mode == IG_INT8_DYNAMIC ? IG_DYNAMIC_ROWS : IG_STATIC;
+    ig_coding coding = ig_coding_of_range(c->entry->low, c->entry->high);
+    ig_begin_patch(p, c->node);
+    ig_node *node =
+        ig_patch_quantized_layer(p, c->node, c->node->in[0], dynamic, coding, &c->weights);
+    ig_patch_infer(p, node);
+    return node;
 }
 
-/* After an 8-bit layer, the input's codes cost nothing, and it is a wide layer that leaves the next
- * one a conversion to pay for. */
-static bool is_preferred(const ig_pass_options *options, const ig_node *narrow, const ig_node *wide) {
-    double cost = options->layer_cost(options->cost_context, narrow);
-    double rival = options->layer_cost(options->cost_context, wide);
-    ig_leeway leeway = ig_leeway_of(options->policy, wide);
-    if (leeway.demanded && ig_dtype_in(IG_INT8, leeway.types)) return cost < INFINITY;
-    if (ig_attr_int(narrow, "dynamic")) return cost < rival;
-    if (comes_from_quantized_layer(wide->in[0], true, &(int){MOST_STEPS_BACK}))
-        return cost < rival + conversion_seconds(wide->out[0], options->for_device);
-    return cost + conversion_seconds(wide->in[0], options->for_device) < rival;
+static bool has_usable_range(const ig_int8_layer *entry) {
+    return !isnan(entry->low + entry->high) &&
+           ig_is_usable_scale(ig_coding_of_range(entry->low, entry->high).scale);
 }
 
-static void propose_int8(ig_patch *p, const ig_node *layer, const ig_int8_layer *entry,
-                         ig_arena *scratch) {
+/* Rounds its weights and estimates both widths. False if it cannot be INT8. */
+static bool weigh_candidate(ig_patch *p, candidate *c) {
+    const ig_pass_options *options = p->options;
+    const ig_node *layer = c->node;
     const ig_tensor *weights = layer->in[1]->fact.constant;
-    ig_dynamic dynamic = entry->mode == IG_INT8_DYNAMIC ? IG_DYNAMIC_ROWS : IG_STATIC;
-    ig_coding coding = ig_coding_of_range(entry->low, entry->high);
-    if (!dynamic && (isnan(entry->low + entry->high) || !ig_is_usable_scale(coding.scale))) return;
-    ig_weight_layout l;
-    ig_weight_codes w;
-    if (!weights || !ig_is_float32(layer->in[1]) || !ig_read_weight_layout(layer, weights, &l))
-        return;
-    weights = ig_aligned_tensor(scratch, weights);
-    if (!round_weights(p->graph->arena, weights, &l, &w)) return;
-    ig_node *node = ig_patch_quantized_layer(p, layer, layer->in[0], dynamic, coding, &w);
-    ig_value *result = ig_patch_infer(p, node);
-    if (p->abandoned || !is_preferred(p->options, node, layer)) return;
-    if (entry->input_means.count &&
-        ig_dim_is(ig_dim_at(layer->in[0], -1), (int64_t)entry->input_means.count))
-        ig_set_input(node, 2, corrected_bias(p, layer, weights, &l, &w, entry->input_means.items));
-    ig_patch_replace(p, layer->out[0], result);
+    bool is_static = c->entry->mode == IG_INT8_STATIC;
+    if (is_static && !has_usable_range(c->entry)) return false;
+    if (!weights || !ig_is_float32(layer->in[1])) return false;
+    if (!ig_read_weight_layout(layer, weights, &c->layout)) return false;
+    if (!ig_round_weights(layer->graph->arena, weights, &c->layout, &c->weights)) return false;
+    const ig_node *narrow = patch_narrow_layer(p, c);
+    c->seconds[NARROW] =
+        p->abandoned ? INFINITY : options->layer_cost(options->cost_context, narrow);
+    c->seconds[WIDE] = options->layer_cost(options->cost_context, layer);
+    ig_finish_patch(p);
+    ig_leeway leeway = ig_leeway_of(options->policy, layer);
+    if (leeway.demanded && ig_dtype_in(IG_INT8, leeway.types)) c->seconds[WIDE] = INFINITY;
+    if (is_static) {
+        double count = (double)ig_dim_estimate(ig_type_count(ig_type_at(layer->in[0])));
+        double byte = count * options->byte_seconds;
+        c->seconds[WIDE] += FLOAT_BYTES * byte;
+        c->conversion_seconds = options->launch_seconds + (FLOAT_BYTES + CONVERSION_BYTES) * byte;
+    }
+    return c->seconds[NARROW] < INFINITY;
 }
 
-static void free_scratch(void *scratch) {
-    ig_arena_free(scratch);
+static double narrow_seconds(const candidate *c, bool gets_codes) {
+    return c->seconds[NARROW] + (gets_codes ? 0 : c->conversion_seconds);
+}
+
+/* The cheapest widths for each tree, so that a layer may lose a little to keep its neighbours in 8
+ * bits, and a run of small gains may pay for one conversion. */
+static void choose_widths(candidate *all, size_t count) {
+    for (size_t i = count; i-- > 0;)
+        for (int width = WIDE; all[i].source && width <= NARROW; width++)
+            all[i].source->seconds[width] +=
+                fmin(all[i].seconds[WIDE], narrow_seconds(&all[i], width == NARROW));
+    for (candidate *c = all; c < all + count; c++)
+        c->is_narrow = narrow_seconds(c, c->source && c->source->is_narrow) < c->seconds[WIDE];
+}
+
+/* Fills `all`, which has room for every node, and returns their number. */
+static size_t find_candidates(ig_patch *p, ig_graph *g, candidate *all) {
+    ig_map by_name = {0};
+    for (size_t i = 0; i < p->options->int8.count; i++) {
+        ig_int8_layer *entry = &p->options->int8.items[i];
+        ig_map_put(g->arena, &by_name, &entry->name, sizeof entry->name, entry);
+    }
+    candidate **by_result = IG_NEW(g->arena, candidate *, g->value_count);
+    size_t count = 0;
+    for (ig_node *node = g->first; node; node = node->next) {
+        candidate *c = &all[count];
+        *c = (candidate){.node = node,
+                         .entry = ig_map_get(&by_name, &node->name, sizeof node->name)};
+        if (!c->entry || c->entry->mode == IG_INT8_OFF || !ig_is_any(node, WIDE_LAYERS)) continue;
+        if (!weigh_candidate(p, c)) continue;
+        const ig_node *source =
+            find_source(node->in[0], WIDE_LAYERS, true, &(int){MOST_STEPS_BACK});
+        c->source = source ? by_result[source->out[0]->id] : NULL;
+        by_result[node->out[0]->id] = &all[count++];
+    }
+    return count;
+}
+
+static void make_narrow(ig_patch *p, const candidate *c) {
+    ig_node *node = patch_narrow_layer(p, c);
+    ig_floats means = c->entry->input_means;
+    if (means.count && ig_dim_is(ig_dim_at(c->node->in[0], -1), (int64_t)means.count))
+        ig_set_input(node, 2,
+                     ig_patch_corrected_bias(p, c->node, &c->layout, &c->weights, means.items));
+    ig_patch_replace(p, c->node->out[0], node->out[0]);
+    c->entry->taken |= ig_finish_patch(p);
 }
 
 void ig_quantize_layers(ig_graph *g, const ig_pass_options *options, const ig_logger *log) {
-    ig_map by_name = {0};
-    for (size_t i = 0; i < options->int8.count; i++) {
-        ig_int8_layer *entry = &options->int8.items[i];
-        ig_map_put(g->arena, &by_name, &entry->name, sizeof entry->name, entry);
-    }
-    ig_arena *scratch = IG_NEW(g->arena, ig_arena, 1);
-    ig_arena_defer(g->arena, free_scratch, scratch);
     ig_patch p = {.options = options};
-    for (ig_node *node = g->first; node; node = node->next) {
-        ig_int8_layer *entry = ig_map_get(&by_name, &node->name, sizeof node->name);
-        if (!entry || entry->mode == IG_INT8_OFF || !ig_is_any(node, "ingot.Conv ingot.MatMul"))
-            continue;
-        ig_begin_patch(&p, node);
-        propose_int8(&p, node, entry, scratch);
-        ig_arena_reset(scratch);
-        if (!ig_finish_patch(&p)) continue;
-        entry->taken = true;
-        ig_log(log, IG_LOG_VERBOSE, "rule int8-layer rewrote node '%s' (%s)", node->name,
-               node->op->name);
+    candidate *all = IG_NEW(g->arena, candidate, g->node_count);
+    size_t count = find_candidates(&p, g, all);
+    choose_widths(all, count);
+    for (const candidate *c = all; c < all + count; c++) {
+        if (!c->is_narrow) continue;
+        make_narrow(&p, c);
+        ig_log(log, IG_LOG_VERBOSE, "rule int8-layer rewrote node '%s' (%s)", c->node->name,
+               c->node->op->name);
     }
 }
 
@@ -234,7 +222,7 @@ static void share_codes_of(ig_node *producer) {
     if (!ig_is_float32(value) || value->use_count < 2) return;
     if (ig_is_conversion(producer, IG_P_DEQUANTIZE, NULL)) return;
     ig_node *quantize = finest_rounding(value, &coding);
-    if (!quantize || !comes_from_quantized_layer(value, false, &(int){MOST_STEPS_BACK})) return;
+    if (!quantize || !find_source(value, NARROW_LAYERS, false, &(int){MOST_STEPS_BACK})) return;
     if (producer->next != quantize) ig_move_node(quantize, producer->next);
     ig_patch p = {0};
     ig_begin_patch(&p, quantize->next);

@@ -10,6 +10,7 @@
 #include "support/sketch.h"
 
 #define INT8_TOLERANCE 0.03
+#define LAUNCH_SECONDS 0.1
 
 static ig_arena arena;
 
@@ -65,8 +66,10 @@ static trial calibrated(const char *text) {
 
 static ig_graph *optimized(const trial *t) {
     ig_graph *g = sketch_graph(&arena, NULL, ig_format(&arena, "%s return y;", t->text));
-    ig_pass_options options = {
-        .layer_cost = layer_cost, .cost_context = &t->seconds, .int8 = t->layers};
+    ig_pass_options options = {.layer_cost = layer_cost,
+                               .cost_context = &t->seconds,
+                               .launch_seconds = LAUNCH_SECONDS,
+                               .int8 = t->layers};
     assert_ok(ig_optimize(g, &options, &(ig_logger){0}));
     for (ig_node *node = g->first; node; node = node->next) assert_ok(ig_check_node(node));
     return g;
@@ -143,13 +146,20 @@ static void codes_pass_through_pools_that_are_joined(void **state) {
 static void a_layer_stays_wide_unless_it_gains(void **state) {
     (void)state;
     /* The last would gain less than its conversion costs. */
-    static const double seconds[] = {INFINITY, 2, 1 - 1e-9};
+    static const double seconds[] = {INFINITY, 2, 1 - LAUNCH_SECONDS / 2};
     for (size_t i = 0; i < IG_COUNT_OF(seconds); i++) {
         trial t = calibrated(IMAGE "y = Conv x w;");
         t.seconds = seconds[i];
         assert_string_equal(layers_of(&t), "Conv");
         assert_false(t.layers.items[0].taken);
     }
+}
+
+static void small_gains_together_pay_for_a_conversion(void **state) {
+    (void)state;
+    trial t = calibrated(IMAGE "a = Conv x w; b = Conv a w; y = Conv b w;");
+    t.seconds = 1 - LAUNCH_SECONDS / 2;
+    assert_string_equal(layers_of(&t), "Elementwise8 QConv8 QConv8 QConv");
 }
 
 static void a_range_that_is_not_finite_leaves_a_layer_wide(void **state) {
@@ -201,6 +211,7 @@ int main(void) {
         cmocka_unit_test(a_wide_layer_reads_floats_that_were_never_rounded),
         cmocka_unit_test(codes_pass_through_pools_that_are_joined),
         cmocka_unit_test(a_layer_stays_wide_unless_it_gains),
+        cmocka_unit_test(small_gains_together_pay_for_a_conversion),
         cmocka_unit_test(a_range_that_is_not_finite_leaves_a_layer_wide),
         cmocka_unit_test(rows_keep_their_precision_beside_an_outlier),
         cmocka_unit_test(the_bias_makes_up_for_rounded_weights),
