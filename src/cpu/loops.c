@@ -44,6 +44,19 @@ void ig_add_loop(ig_loops *loops, ig_loop loop) {
     loops->loop[loops->rank++] = loop;
 }
 
+void ig_add_broadcast_loops(ig_loops *loops, const ig_tensor *const *in, int in_count,
+                            const ig_tensor *out, int out_stream) {
+    int64_t strides[IG_MAX_STREAMS][IG_MAX_RANK] = {0};
+    for (int i = 0; i < in_count; i++) ig_view_strides(in[i], out->rank, strides[i]);
+    ig_view_strides(out, out->rank, strides[out_stream]);
+    for (int axis = 0; axis < out->rank; axis++) {
+        ig_loop loop = {.count = out->dim[axis]};
+        for (int s = 0; s < IG_MAX_STREAMS; s++) loop.stride[s] = strides[s][axis];
+        ig_add_loop(loops, loop);
+    }
+    ig_lengthen_rows(loops);
+}
+
 void ig_sink_loop(ig_loops *loops, int from, int to) {
     ig_loop moved = loops->loop[from];
     for (int i = from; i < to; i++) loops->loop[i] = loops->loop[i + 1];

@@ -27,6 +27,9 @@ typedef struct ig_loops {
 
 /* Adds an inner loop, unless it runs once or merges with the one around it. */
 void ig_add_loop(ig_loops *loops, ig_loop loop);
+/* Adds the loops of an elementwise operator, with long rows. Input k is stream k. */
+void ig_add_broadcast_loops(ig_loops *loops, const ig_tensor *const *in, int in_count,
+                            const ig_tensor *out, int out_stream);
 /* Moves a loop inward, to position `to`. */
 void ig_sink_loop(ig_loops *loops, int from, int to);
 /* Ends the nest: blocks get about `size` iterations, in at most `most_columns` columns. */

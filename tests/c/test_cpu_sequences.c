@@ -1,15 +1,20 @@
 /* The tactics for recurrent layers. */
 #include "support/tactics.h"
 
+enum { RNN = 1, GRU = 3, LSTM = 4 }; /* their gates */
+
 typedef struct recurrent_shape {
-    bool lstm, batch_first;
+    int gates;
+    bool batch_first;
     int64_t ways, steps, batch, hidden;
 } recurrent_shape;
 
 /* With X, W and R. */
 static test_layer *recurrent_layer(recurrent_shape s) {
-    test_layer *layer = new_layer(ig_onnx_op(s.lstm ? "LSTM" : "GRU"));
-    int64_t features = random_between(1, 20), rows = s.hidden * (s.lstm ? 4 : 3);
+    test_layer *layer = new_layer(ig_onnx_op(s.gates == LSTM  ? "LSTM"
+                                             : s.gates == GRU ? "GRU"
+                                                              : "RNN"));
+    int64_t features = random_between(1, 20), rows = s.hidden * s.gates;
     layer_input(
         layer, IG_FLOAT32,
         LAYER_DIMS(s.batch_first ? s.batch : s.steps, s.batch_first ? s.steps : s.batch, features));
@@ -18,7 +23,7 @@ static test_layer *recurrent_layer(recurrent_shape s) {
     const char *one_way = random_between(0, 1) ? "forward" : "reverse";
     ig_set_string(layer->node, "direction", s.ways == 2 ? "bidirectional" : one_way);
     ig_set_int(layer->node, "layout", s.batch_first);
-    layer_set_outputs(layer, s.lstm ? 3 : 2);
+    layer_set_outputs(layer, s.gates == LSTM ? 3 : 2);
     return layer;
 }
 
@@ -33,14 +38,25 @@ static void maybe_add(test_layer *layer,
     }
 }
 
+static void set_activations(test_layer *layer, const ig_string *names, size_t count) {
+    ig_set_attr(
+        layer->node,
+        (ig_attr){.name = "activations", .kind = IG_ATTR_STRINGS, .strings = {names, count}});
+}
+
 static void runs_recurrent_layers(void **state) {
     (void)state;
-    for (int round = 0; round < 48; round++) {
-        recurrent_shape s = {round % 3 == 0,       random_between(0, 1),
-                             random_between(1, 2), round % 16 ? random_between(1, 18) : 0,
-                             random_between(1, 9), random_between(1, round % 4 ? 35 : 90)};
+    static const int kinds[] = {LSTM, GRU, GRU, RNN};
+    static const ig_string rectifiers[] = {{"Relu", 4}, {"Relu", 4}};
+    for (int round = 0; round < 64; round++) {
+        recurrent_shape s = {.gates = kinds[round % 4],
+                             .batch_first = random_between(0, 1),
+                             .ways = random_between(1, 2),
+                             .steps = round % 17 ? random_between(1, 18) : 0,
+                             .batch = random_between(1, round % 5 ? 9 : 60),
+                             .hidden = random_between(1, round % 5 == 1 ? 90 : 35)};
         test_layer *layer = recurrent_layer(s);
-        maybe_add(layer, layer_constant, LAYER_DIMS(s.ways, s.hidden * (s.lstm ? 8 : 6)));
+        maybe_add(layer, layer_constant, LAYER_DIMS(s.ways, s.hidden * 2 * s.gates));
         if (random_between(0, 1)) {
             fill_random(layer_input(layer, IG_INT32, 1, &s.batch), 0, (double)s.steps);
         } else {
@@ -48,16 +64,18 @@ static void runs_recurrent_layers(void **state) {
         }
         int64_t dims[] = {s.batch_first ? s.batch : s.ways, s.batch_first ? s.ways : s.batch,
                           s.hidden};
-        for (int i = 0; i < 1 + s.lstm; i++) maybe_add(layer, layer_input, 3, dims);
-        if (!s.lstm) ig_set_int(layer->node, "linear_before_reset", round % 3 == 1);
+        for (int i = 0; i < 1 + (s.gates == LSTM); i++) maybe_add(layer, layer_input, 3, dims);
+        if (s.gates == GRU) ig_set_int(layer->node, "linear_before_reset", round % 4 == 1);
+        if (s.gates == RNN && round % 8 == 7) set_activations(layer, rectifiers, (size_t)s.ways);
         check_tactics(layer);
     }
     assert_all_tactics_checked(ig_onnx_op("LSTM"));
     assert_all_tactics_checked(ig_onnx_op("GRU"));
+    assert_all_tactics_checked(ig_onnx_op("RNN"));
 }
 
 static const recurrent_shape small_lstm = {
-    .lstm = true, .ways = 1, .steps = 4, .batch = 2, .hidden = 5};
+    .gates = LSTM, .ways = 1, .steps = 4, .batch = 2, .hidden = 5};
 
 static void a_length_beyond_the_input_is_refused(void **state) {
     (void)state;
@@ -75,8 +93,7 @@ static void unusual_cells_are_left_to_the_reference(void **state) {
 
     static const ig_string names[] = {{"Sigmoid", 7}, {"Tanh", 4}, {"Relu", 4}};
     layer = recurrent_layer(small_lstm);
-    ig_set_attr(layer->node,
-                (ig_attr){.name = "activations", .kind = IG_ATTR_STRINGS, .strings = {names, 3}});
+    set_activations(layer, names, 3);
     check_no_tactic_fits(layer);
 }
 

@@ -1,4 +1,4 @@
-/* One time step of an LSTM or a GRU, for some sequences and some of the hidden units.
+/* One time step of an LSTM, GRU or RNN, for some sequences and some of the hidden units.
  *
  * Units go in blocks of IG_LANES. A step has one stage, or two for a GRU that applies its reset
  * gate before the recurrent product. Each stage multiplies the state by a matrix, packed as
@@ -10,15 +10,17 @@
 
 typedef enum ig_stage {
     IG_STAGE_LSTM,
-    IG_STAGE_GRU,          /* with linear_before_reset */
-    IG_STAGE_GRU_GATES,    /* without: update and reset, */
-    IG_STAGE_GRU_CANDIDATE /* and then the rest */
+    IG_STAGE_GRU,           /* with linear_before_reset */
+    IG_STAGE_GRU_GATES,     /* without: update and reset, */
+    IG_STAGE_GRU_CANDIDATE, /* and then the rest */
+    IG_STAGE_RNN_TANH,
+    IG_STAGE_RNN_RELU
 } ig_stage;
 
-enum { IG_CELL_ROWS = IG_REGISTERS == 16 ? 3 : 6 }; /* the most sequences in one call */
+enum { IG_CELL_ROWS = 24 }; /* the most sequences in one call, which reads the matrix once */
 
 static inline int ig_stage_gates(ig_stage stage) {
-    return 4 - (int)stage;
+    return stage < IG_STAGE_GRU_CANDIDATE ? 4 - (int)stage : 1;
 }
 
 /* The depth is padded with zeros to an even number. */
@@ -43,8 +45,11 @@ typedef struct ig_cell_step {
     const float *candidate_bias; /* for IG_STAGE_GRU: the part that the reset gate scales */
     int64_t first_block, end_block;
     bool backward; /* the order of the blocks, which does not change the result */
+    /* The batch is one sequence. That changes the order of the sums, which otherwise does not
+     * depend on how calls divide the batch. */
+    bool alone;
     int rows;
-    ig_cell cells[IG_CELL_ROWS];
+    const ig_cell *cells;
 } ig_cell_step;
 
 #define ig_step_cells IG_ISA(ig_step_cells)

@@ -53,17 +53,7 @@ static void find_shortcut(elementwise *e, const ig_launch *launch, ig_arena *are
 static void prepare_elementwise(ig_launch *launch, ig_arena *arena) {
     elementwise *e = launch->state = IG_NEW(arena, elementwise, 1);
     ig_get_program(launch->node, &e->program);
-    const ig_tensor *out = launch->out[0];
-    int64_t strides[IG_MAX_STREAMS][IG_MAX_RANK] = {0};
-    for (int i = 0; i < launch->in_count; i++)
-        ig_view_strides(launch->in[i], out->rank, strides[i]);
-    ig_view_strides(out, out->rank, strides[RESULT]);
-    for (int axis = 0; axis < out->rank; axis++) {
-        ig_loop loop = {.count = out->dim[axis]};
-        for (int s = 0; s < IG_MAX_STREAMS; s++) loop.stride[s] = strides[s][axis];
-        ig_add_loop(&e->loops, loop);
-    }
-    ig_lengthen_rows(&e->loops);
+    ig_add_broadcast_loops(&e->loops, launch->in, launch->in_count, launch->out[0], RESULT);
     ig_block_loops(&e->loops, BLOCK, BLOCK);
     e->block_cost = e->loops.block_rows * e->loops.block_columns * program_cost(&e->program);
     find_shortcut(e, launch, arena);

@@ -1,4 +1,4 @@
-/* LSTM and GRU with constant weights and the default activations. One product gives the inputs'
+/* LSTM, GRU and RNN with constant weights and the usual activations. One product gives the inputs'
  * share of every step; the steps themselves are shared out by sequence or by hidden unit. */
 #include <inttypes.h>
 #include <string.h>
@@ -19,6 +19,7 @@ enum {
     LINE_FLOATS = IG_ALIGNMENT / sizeof(float),
     PROJECTED_ROWS = 20 * IG_TILE_ROWS,
     PROJECTED_PANELS = 4,
+    FEWEST_SEQUENCES = 3,    /* that are worth a thread of their own */
     CACHED_WEIGHTS = 1 << 13 /* floats that a core's L1 cache holds */
 };
 
@@ -37,6 +38,16 @@ typedef struct weights {
     int64_t bias, candidate_bias, matrices[2], floats;
 } weights;
 
+/* Whether the node's activations, if it names any, take turns in these. */
+static bool has_activations(const ig_node *node, const char *const *cycle, size_t count) {
+    ig_strings names = ig_attr_strings(node, "activations");
+    for (size_t i = 0; i < names.count; i++)
+        if (strcasecmp(names.items[i].data, cycle[i % count]) != 0) return false;
+    return true;
+}
+
+static const char *const gated[] = {"Sigmoid", "Tanh", "Tanh"}, *const rectified[] = {"Relu"};
+
 static weights weights_of(const ig_tactic *tactic, const ig_node *node) {
     const ig_dim *dim = node->in[W]->fact.type.dim;
     weights w = {.ways = dim[0].value,
@@ -47,6 +58,8 @@ static weights weights_of(const ig_tactic *tactic, const ig_node *node) {
                  .storage = ig_storage_of(tactic->weight_type)};
     if (ig_is_op(node, "LSTM")) {
         w.stages[0] = IG_STAGE_LSTM;
+    } else if (ig_is_op(node, "RNN")) {
+        w.stages[0] = has_activations(node, gated + 1, 1) ? IG_STAGE_RNN_TANH : IG_STAGE_RNN_RELU;
     } else if (ig_attr_int(node, "linear_before_reset")) {
         w.stages[0] = IG_STAGE_GRU;
     } else {
@@ -65,12 +78,9 @@ static weights weights_of(const ig_tactic *tactic, const ig_node *node) {
     return w;
 }
 
-static bool has_default_activations(const ig_node *node) {
-    size_t each = ig_is_op(node, "LSTM") ? 3 : 2;
-    ig_strings names = ig_attr_strings(node, "activations");
-    for (size_t i = 0; i < names.count; i++)
-        if (strcasecmp(names.items[i].data, i % each ? "Tanh" : "Sigmoid") != 0) return false;
-    return true;
+static bool has_usual_activations(const ig_node *node) {
+    if (!ig_is_op(node, "RNN")) return has_activations(node, gated, ig_is_op(node, "LSTM") ? 3 : 2);
+    return has_activations(node, gated + 1, 1) || has_activations(node, rectified, 1);
 }
 
 static bool is_weight(const ig_value *value, int rank) {
@@ -86,7 +96,7 @@ static bool fits_recurrent(const ig_tactic *tactic, const ig_node *node) {
     /* The shape rule has not seen the weights if the rank of X is unknown. */
     return node->in[X]->fact.type.rank == 3 && !ig_input(node, PEEPHOLES) &&
            !ig_find_attr(node, "clip") && !ig_attr_int(node, "input_forget") &&
-           has_default_activations(node);
+           has_usual_activations(node);
 }
 
 static size_t packed_bytes(const ig_tactic *tactic, const ig_node *node) {
@@ -142,27 +152,29 @@ typedef struct recurrence {
     weights w;
     int64_t steps, batch;
     bool batch_first, reverse;
-    int64_t tiles; /* of IG_CELL_ROWS sequences, in each direction */
-    /* Each direction's work is cut into this many parts: of its tiles, or of its units. */
+    /* Each direction's work is cut into this many parts: of its sequences, or of its units. */
     int64_t parts;
 } recurrence;
 
 static int64_t part_count(const ig_tactic *tactic, const weights *w, int64_t batch, int threads) {
-    int64_t most =
-        tactic->variant[0] == BY_UNIT ? w->padded / LINE_FLOATS : ig_ceil_div(batch, IG_CELL_ROWS);
+    int64_t most = tactic->variant[0] == BY_UNIT ? w->padded / LINE_FLOATS
+                                                 : ig_ceil_div(batch, FEWEST_SEQUENCES);
     return ig_max(1, ig_min(most, ig_min(threads, IG_MAX_PARTS) / w->ways));
 }
 
 /* Of one step: a lone sequence is bound by reading the weights. */
 static double recurrent_cost(const ig_tactic *tactic, const ig_node *node, int threads) {
-    const double seconds_per_product = 4e-11, seconds_per_meeting = 3e-7;
+    const double seconds_per_product = 2.2e-11, seconds_per_weight = 1.8e-11,
+                 seconds_per_meeting = 3e-7;
     weights w = weights_of(tactic, node);
     const ig_dim *x = node->in[X]->fact.type.dim;
     bool batch_first = ig_attr_int(node, "layout");
     int64_t batch = ig_dim_estimate(x[!batch_first]);
     int64_t sharers = ig_min(threads, w.ways * part_count(tactic, &w, batch, threads));
     double products = (double)(w.ways * w.columns * w.hidden) * (double)batch;
-    double step = products * seconds_per_product / (double)sharers;
+    int64_t readers = tactic->variant[0] == BY_UNIT ? sharers : ig_min(sharers, w.ways);
+    double step = products * seconds_per_product / (double)sharers +
+                  (double)(w.ways * w.columns * w.hidden) * seconds_per_weight / (double)readers;
     bool bound_by_cache = batch == 1 && products / (double)sharers > CACHED_WEIGHTS;
     if (w.storage != IG_AS_FLOAT32) step *= bound_by_cache ? 0.8 : 1.1;
     if (tactic->variant[0] == BY_UNIT) step += seconds_per_meeting * w.stage_count;
@@ -180,7 +192,6 @@ static void prepare_recurrent(ig_launch *launch, ig_arena *arena) {
     r->reverse = ig_attr_is(launch->node, "direction", "reverse");
     r->steps = launch->in[X]->dim[r->batch_first];
     r->batch = launch->in[X]->dim[!r->batch_first];
-    r->tiles = ig_ceil_div(r->batch, IG_CELL_ROWS);
     r->parts = part_count(launch->tactic, &r->w, r->batch, launch->threads);
     int64_t projected = ig_saturating_mul(r->w.ways * r->w.columns, r->steps * r->batch);
     launch->scratch_bytes =
@@ -251,12 +262,13 @@ typedef struct turn {
     int64_t way, first_unit, end_unit;
 } turn;
 
-static void step_tile(const turn *t, int64_t tile) {
+/* `backward` is for ig_cell_step. */
+static void step_together(const turn *t, int64_t first, int64_t end, bool backward) {
     const ig_launch *launch = t->launch;
     const recurrence *r = launch->state;
     const weights *w = &r->w;
     const float *packed = (const float *)launch->packed + t->way * w->floats;
-    /* Going back and forth, each pass starts on the weights that the last left in the L1 cache. */
+    ig_cell cells[IG_CELL_ROWS];
     ig_cell_step s = {.stage = w->stages[t->stage],
                       .hidden = w->hidden,
                       .matrix = (const char *)(packed + w->matrices[t->stage]),
@@ -264,20 +276,22 @@ static void step_tile(const turn *t, int64_t tile) {
                       .candidate_bias = packed + w->candidate_bias,
                       .first_block = t->first_unit / IG_LANES,
                       .end_block = ig_ceil_div(t->end_unit, IG_LANES),
-                      .backward = (t->step * r->tiles + tile) % 2};
+                      .backward = backward,
+                      .alone = r->batch == 1,
+                      .cells = cells};
     int64_t outputs[IG_CELL_ROWS];
-    for (int64_t b = tile * IG_CELL_ROWS; b < ig_min(r->batch, (tile + 1) * IG_CELL_ROWS); b++) {
+    for (int64_t b = first; b < end; b++) {
         int64_t length = length_of(launch, b);
         if (t->step >= length) continue;
         int64_t time = r->reverse || t->way == 1 ? length - 1 - t->step : t->step;
         int64_t row = r->batch_first ? b * r->steps + time : time * r->batch + b;
         outputs[s.rows] =
             r->batch_first ? row * w->ways + t->way : (time * w->ways + t->way) * r->batch + b;
-        s.cells[s.rows++] = (ig_cell){.inputs = projection_of(launch, t->way, row),
-                                      .h = state_of(launch, t->way, b, t->step % 2),
-                                      .next_h = state_of(launch, t->way, b, 1 - t->step % 2),
-                                      .memory = state_of(launch, t->way, b, MEMORY),
-                                      .reset_h = state_of(launch, t->way, b, RESET_H)};
+        cells[s.rows++] = (ig_cell){.inputs = projection_of(launch, t->way, row),
+                                    .h = state_of(launch, t->way, b, t->step % 2),
+                                    .next_h = state_of(launch, t->way, b, 1 - t->step % 2),
+                                    .memory = state_of(launch, t->way, b, MEMORY),
+                                    .reset_h = state_of(launch, t->way, b, RESET_H)};
     }
     if (!s.rows) return;
     ig_step_cells(&s);
@@ -288,16 +302,25 @@ static void step_tile(const turn *t, int64_t tile) {
                (size_t)(t->end_unit - t->first_unit) * sizeof(float));
 }
 
+/* Going back and forth, each pass starts on the weights that the last left in the caches. */
+static void step_sequences(const turn *t, int64_t first, int64_t end) {
+    int64_t passes = ig_ceil_div(end - first, IG_CELL_ROWS);
+    for (int64_t pass = 0; pass < passes; pass++) {
+        int64_t next = first + ig_ceil_div(end - first, passes - pass);
+        step_together(t, first, next, (t->step * passes + pass) % 2);
+        first = next;
+    }
+}
+
 static void run_sequences(void *argument, int64_t task, int worker) {
     (void)worker;
     const ig_launch *launch = argument;
     const recurrence *r = launch->state;
     int64_t part = task % r->parts;
-    int64_t first = r->tiles * part / r->parts, end = r->tiles * (part + 1) / r->parts;
+    int64_t first = r->batch * part / r->parts, end = r->batch * (part + 1) / r->parts;
     turn t = {.launch = launch, .way = task / r->parts, .end_unit = r->w.hidden};
     for (t.step = 0; t.step < r->steps; t.step++)
-        for (t.stage = 0; t.stage < r->w.stage_count; t.stage++)
-            for (int64_t tile = first; tile < end; tile++) step_tile(&t, tile);
+        for (t.stage = 0; t.stage < r->w.stage_count; t.stage++) step_sequences(&t, first, end);
 }
 
 static void run_units(const void *job, int64_t number, int task) {
@@ -310,7 +333,7 @@ static void run_units(const void *job, int64_t number, int task) {
               .way = task / r->parts,
               .first_unit = lines * part / r->parts * LINE_FLOATS,
               .end_unit = ig_min(lines * (part + 1) / r->parts * LINE_FLOATS, r->w.hidden)};
-    for (int64_t tile = 0; tile < r->tiles; tile++) step_tile(&t, tile);
+    step_sequences(&t, 0, r->batch);
 }
 
 static void run_steps(const ig_launch *launch) {
@@ -388,5 +411,7 @@ const ig_tactic IG_ISA(ig_recurrent_tactics)[] = {
     IN_EACH_TYPE("lstm_by_unit", "LSTM", BY_UNIT),
     IN_EACH_TYPE("gru_by_sequence", "GRU", BY_SEQUENCE),
     IN_EACH_TYPE("gru_by_unit", "GRU", BY_UNIT),
+    {RECURRENT("rnn_by_sequence", "RNN", BY_SEQUENCE)},
+    {RECURRENT("rnn_by_unit", "RNN", BY_UNIT)},
     {0},
 };

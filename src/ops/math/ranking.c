@@ -1,11 +1,10 @@
 /* Finding the largest or smallest elements along an axis: ArgMax, ArgMin and TopK. */
+#include "ops/math/ranking.h"
+
 #include "ops/math/rules.h"
 #include "ops/math/stream.h"
 
 #include <math.h>
-#include <string.h>
-
-#define SIGN_BIT ((uint64_t)1 << 63)
 
 /* Elements of every type are ranked through unsigned keys, of which the largest wins. */
 typedef struct ranking {
@@ -14,13 +13,6 @@ typedef struct ranking {
     bool nan_wins;
 } ranking;
 
-static uint64_t real_key(double value) {
-    if (value == 0) return SIGN_BIT;
-    uint64_t bits;
-    memcpy(&bits, &value, sizeof bits);
-    return bits & SIGN_BIT ? ~bits : bits | SIGN_BIT;
-}
-
 static void read_keys(ranking *r, uint64_t *keys, int count) {
     ig_dtype dtype = r->in.tensor.dtype;
     uint64_t flip = r->smallest_wins ? UINT64_MAX : 0;
@@ -28,9 +20,10 @@ static void read_keys(ranking *r, uint64_t *keys, int count) {
         uint64_t nan_key = r->nan_wins ? UINT64_MAX : 0;
         double run[IG_RUN];
         ig_read_reals(&r->in, run, count);
-        for (int i = 0; i < count; i++) keys[i] = isnan(run[i]) ? nan_key : real_key(run[i]) ^ flip;
+        for (int i = 0; i < count; i++)
+            keys[i] = isnan(run[i]) ? nan_key : ig_real_key(run[i]) ^ flip;
     } else {
-        if (dtype != IG_UINT64) flip ^= SIGN_BIT;
+        if (dtype != IG_UINT64) flip ^= IG_KEY_SIGN;
         ig_read_integers(&r->in, (int64_t *)keys, count);
         for (int i = 0; i < count; i++) keys[i] ^= flip;
     }
@@ -85,45 +78,16 @@ static ig_status arg_reference(const ig_call *c) {
 
 /* ---- TopK ---- */
 
-typedef struct candidate {
-    uint64_t key;
-    int64_t index;
-} candidate;
-
-static bool loses_to(candidate a, candidate b) {
-    return a.key != b.key ? a.key < b.key : a.index > b.index;
-}
-
-/* Puts `item` at or below `at` in a heap whose root loses to all the others. */
-static void sift_down(candidate *heap, int64_t size, int64_t at, candidate item) {
-    for (int64_t child = 2 * at + 1; child < size; at = child, child = 2 * at + 1) {
-        if (child + 1 < size && loses_to(heap[child + 1], heap[child])) child++;
-        if (!loses_to(heap[child], item)) break;
-        heap[at] = heap[child];
-    }
-    heap[at] = item;
-}
-
 /* Leaves the best k of the next line in `best`, the winner first. */
-static void find_best(ranking *r, int64_t length, candidate *best, int64_t k) {
+static void find_best(ranking *r, int64_t length, ig_candidate *best, int64_t k) {
     for (int64_t first = 0; first < length; first += IG_RUN) {
         int count = ig_run_length(first, length);
         uint64_t keys[IG_RUN];
         read_keys(r, keys, count);
-        for (int i = 0; i < count; i++) {
-            candidate next = {keys[i], first + i};
-            /* The first k fill the heap from its leaves up. */
-            if (next.index < k)
-                sift_down(best, k, k - 1 - next.index, next);
-            else if (loses_to(best[0], next))
-                sift_down(best, k, 0, next);
-        }
+        for (int i = 0; i < count; i++)
+            ig_offer_candidate(best, k, (ig_candidate){keys[i], first + i});
     }
-    for (int64_t size = k - 1; size > 0; size--) {
-        candidate displaced = best[size];
-        best[size] = best[0];
-        sift_down(best, size, 0, displaced);
-    }
+    ig_sort_candidates(best, k);
 }
 
 static ig_status top_k_shape(const ig_shape_call *s) {
@@ -150,7 +114,7 @@ static ig_status top_k_reference(const ig_call *c) {
     /* NaN counts as the largest value. */
     bool largest = ig_attr_int(c->node, "largest");
     ranking r = {ig_line_stream(x, 1u << axis), .smallest_wins = !largest, .nan_wins = largest};
-    candidate *best = IG_NEW(c->scratch, candidate, k);
+    ig_candidate *best = IG_NEW(c->scratch, ig_candidate, k);
     int64_t *indices = c->out[1]->data;
     for (int64_t o = 0; o < outer; o++) {
         for (int64_t i = 0; i < inner; i++) {

@@ -20,6 +20,13 @@ ig_status ig_resolve_indices(const ig_tensor *indices, int64_t size, int64_t *po
     return IG_OK;
 }
 
+ig_status ig_check_indices(const ig_tensor *indices, int64_t size) {
+    int64_t position;
+    for (int64_t i = 0, count = ig_count(indices); i < count; i++)
+        IG_TRY(resolve_index(indices, i, size, &position));
+    return IG_OK;
+}
+
 ig_status ig_axis_positions(const ig_call *c, int64_t size, int64_t **positions) {
     *positions = IG_NEW(c->scratch, int64_t, ig_count(c->in[1]));
     return ig_resolve_indices(c->in[1], size, *positions);

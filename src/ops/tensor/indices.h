@@ -12,6 +12,8 @@ typedef struct ig_addresses {
 
 /* Counts each index from the start of an axis of this size, and refuses one out of range. */
 ig_status ig_resolve_indices(const ig_tensor *indices, int64_t size, int64_t *positions);
+/* Only the refusal. */
+ig_status ig_check_indices(const ig_tensor *indices, int64_t size);
 
 /* The kernels take data and indices from in[0] and in[1], allocate from the call's scratch, and
  * refuse an index that is out of range. */
