@@ -189,6 +189,10 @@ IG_API ig_status ig_context_enqueue(ig_context *context);
 /* Waits for all enqueued runs. Only then are outputs in host memory complete, and bad data
  * reported. A failure, here or in a later run, ends all of them. */
 IG_API ig_status ig_context_wait(ig_context *context);
+/* Waits for the earliest enqueued run alone. Its bad data may be reported by a later wait. */
+IG_API ig_status ig_context_wait_earliest(ig_context *context);
+/* Whether a thread that waits for enqueued runs may spin, which is the default, or must sleep. */
+IG_API void ig_context_set_spin_wait(ig_context *context, bool on);
 
 typedef enum ig_phase { IG_PHASE_UPLOAD, IG_PHASE_COMPUTE, IG_PHASE_DOWNLOAD } ig_phase;
 

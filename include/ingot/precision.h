@@ -90,6 +90,8 @@ IG_API ig_status ig_options_mark_tensor(ig_options *options, const char *tensor)
 /* Marks, in the order of execution, all that the plan stores anyway, so that no layer changes. With
  * ig_options_set_reference that is every node's result. */
 IG_API void ig_options_mark_unfused_tensors(ig_options *options, bool mark);
+/* How many of the engine's outputs are there only because they were marked. */
+IG_API size_t ig_engine_marked_count(const ig_engine *engine);
 
 #ifdef __cplusplus
 }

@@ -1,4 +1,4 @@
-/* The timing cache, which keeps the outcome of timing layers from one build to the next. */
+/* What steers the choice of tactics: profiles, the workspace and the timing cache. */
 #ifndef INGOT_TUNING_H
 #define INGOT_TUNING_H
 
@@ -7,6 +7,26 @@
 #ifdef __cplusplus
 extern "C" {
 #endif
+
+/* ---- Profiles ----
+ * A profile is one set of min, opt and max shapes. An engine has one plan, whose tactics suit all
+ * its profiles, so a run selects none. */
+
+/* Begins another profile, to which later calls of ig_options_set_shape belong. There may be 64. */
+IG_API ig_status ig_options_add_profile(ig_options *options);
+/* At least 1. */
+IG_API size_t ig_engine_profile_count(const ig_engine *engine);
+/* As ig_port_shape, which speaks of the first profile. NULL past either end. */
+IG_API const int64_t *ig_engine_profile_shape(const ig_engine *engine, size_t profile, size_t input,
+                                              ig_shape_role role);
+
+/* ---- The workspace ---- */
+
+/* Leaves out the tactics that need more scratch memory at any profile's min, opt or max shapes. A
+ * layer that has no other runs on its reference kernel, with a warning. The default is no limit. */
+IG_API void ig_options_set_workspace(ig_options *options, size_t bytes);
+
+/* ---- The timing cache, which keeps the outcome of timing layers for the next build ---- */
 
 /* A build takes what this file knows, at any level, and then adds what it has timed. Builds may
  * share the file at once, and it need not exist. One that cannot be used gets a warning, and is

@@ -1,6 +1,8 @@
 /* The type ingot._native.Engine, which describes itself in plain tuples. */
 #include "extension.h"
 
+#include <ingot/tuning.h>
+
 #include <ingot/refit.h>
 
 static PyTypeObject *engine_type;
@@ -59,6 +61,25 @@ static PyObject *describe_layer(const void *engine, size_t index) {
 
 static PyObject *output_error(const void *engine, size_t index) {
     return PyFloat_FromDouble(ig_engine_output_error(engine, index));
+}
+
+static PyObject *size_at(const void *dims, size_t axis) {
+    return PyLong_FromLongLong(((const int64_t *)dims)[axis]);
+}
+
+static PyObject *profile_shape(PyObject *self, PyObject *arguments) {
+    Py_ssize_t profile, index;
+    int role;
+    if (!PyArg_ParseTuple(arguments, "nni", &profile, &index, &role)) return NULL;
+    const ig_engine *engine = engine_of(self);
+    const int64_t *dims = ig_engine_profile_shape(engine, (size_t)profile, (size_t)index, role);
+    if (!dims) Py_RETURN_NONE;
+    size_t rank = (size_t)ig_port_rank(ig_engine_input(engine, (size_t)index));
+    return ig_py_list_of(dims, rank, size_at);
+}
+
+static PyObject *profile_count(PyObject *self, PyObject *Py_UNUSED(unused)) {
+    return PyLong_FromSize_t(ig_engine_profile_count(engine_of(self)));
 }
 
 static PyObject *metadata_entry(const void *engine, size_t index) {
@@ -138,6 +159,9 @@ static PyMethodDef methods[] = {
     {"weights", ig_py_weights, METH_NOARGS, "Lists them as it does inputs."},
     {"layers", layers, METH_NOARGS, "Lists (name, type, tactic, origins, device, precision)."},
     {"errors", errors, METH_NOARGS, "Lists each output's measured error, or -1."},
+    {"profile_count", profile_count, METH_NOARGS, "How many profiles there are."},
+    {"profile_shape", profile_shape, METH_VARARGS,
+     "The shape for (profile, input, role), or None."},
     {"metadata", metadata, METH_NOARGS, "Lists (key, value)."},
     {"property", property, METH_VARARGS, "A property of the model or the engine, or None."},
     {0},

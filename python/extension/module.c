@@ -85,6 +85,15 @@ static bool set_shapes(ig_options *options, PyObject *shapes) {
     return true;
 }
 
+/* `profiles` is a list of such lists. */
+static bool set_profiles(ig_options *options, PyObject *profiles) {
+    for (Py_ssize_t i = 0; i < PyList_Size(profiles); i++)
+        if ((i && !ig_py_check(ig_options_add_profile(options))) ||
+            !set_shapes(options, PyList_GetItem(profiles, i)))
+            return false;
+    return true;
+}
+
 static bool add_targets(ig_options *options, PyObject *targets) {
     for (Py_ssize_t i = 0; i < PyList_Size(targets); i++) {
         const char *target;
@@ -101,9 +110,10 @@ typedef struct request {
     int is_path, is_engine;
     const char *device;
     int threads, level, reference, strict, fp16, tf32;
-    PyObject *shapes, *targets, *progress, *precision;
+    PyObject *profiles, *targets, *progress, *precision;
     const char *timing_cache; /* empty for none */
     int timing_policy;
+    Py_ssize_t workspace; /* -1 for no limit */
 } request;
 
 static bool configure(ig_options *options, const request *r) {
@@ -111,6 +121,7 @@ static bool configure(ig_options *options, const request *r) {
     ig_options_set_strict(options, r->strict);
     ig_options_set_fp16(options, r->fp16);
     ig_options_set_tf32(options, r->tf32);
+    if (r->workspace >= 0) ig_options_set_workspace(options, (size_t)r->workspace);
     ig_options_set_log(options, write_log, NULL);
     ig_options_set_progress(options, report_progress, r->progress);
     return (!r->device || ig_py_check(ig_options_set_device(options, r->device))) &&
@@ -120,7 +131,7 @@ static bool configure(ig_options *options, const request *r) {
             ig_py_check(ig_options_set_timing_cache(options, r->timing_cache))) &&
            ig_py_check(ig_options_set_timing_policy(options, r->timing_policy)) &&
            (!r->targets || add_targets(options, r->targets)) &&
-           (!r->shapes || set_shapes(options, r->shapes));
+           (!r->profiles || set_profiles(options, r->profiles));
 }
 
 static ig_status make_engine(const request *r, const ig_options *options, ig_engine **engine) {
@@ -135,15 +146,15 @@ static ig_status make_engine(const request *r, const ig_options *options, ig_eng
 static PyObject *open_engine(PyObject *module, PyObject *arguments, PyObject *keywords) {
     (void)module;
     static char *names[] = {"source",        "is_path",   "is_engine", "device",    "threads",
-                            "level",         "reference", "strict",    "shapes",    "progress",
+                            "level",         "reference", "strict",    "profiles",  "progress",
                             "fp16",          "tf32",      "targets",   "precision", "timing_cache",
-                            "timing_policy", NULL};
-    request r = {.progress = Py_None, .tf32 = true, .timing_cache = ""};
+                            "timing_policy", "workspace", NULL};
+    request r = {.progress = Py_None, .tf32 = true, .timing_cache = "", .workspace = -1};
     if (!PyArg_ParseTupleAndKeywords(
-            arguments, keywords, "y#pp|$ziippO!OppO!O!yi", names, &r.source, &r.size, &r.is_path,
+            arguments, keywords, "y#pp|$ziippO!OppO!O!yin", names, &r.source, &r.size, &r.is_path,
             &r.is_engine, &r.device, &r.threads, &r.level, &r.reference, &r.strict, &PyList_Type,
-            &r.shapes, &r.progress, &r.fp16, &r.tf32, &PyList_Type, &r.targets, &PyTuple_Type,
-            &r.precision, &r.timing_cache, &r.timing_policy))
+            &r.profiles, &r.progress, &r.fp16, &r.tf32, &PyList_Type, &r.targets, &PyTuple_Type,
+            &r.precision, &r.timing_cache, &r.timing_policy, &r.workspace))
         return NULL;
     ig_options *options = NULL;
     ig_engine *engine = NULL;
@@ -163,7 +174,7 @@ static PyObject *open_engine(PyObject *module, PyObject *arguments, PyObject *ke
 }
 
 static PyObject *refit(PyObject *Py_UNUSED(module), PyObject *arguments) {
-    request r = {.progress = Py_None, .timing_cache = ""};
+    request r = {.progress = Py_None, .timing_cache = "", .workspace = -1};
     PyObject *source, *weights;
     if (!PyArg_ParseTuple(arguments, "OOzi", &source, &weights, &r.device, &r.threads)) return NULL;
     ig_options *options = NULL;

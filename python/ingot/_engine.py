@@ -1,6 +1,5 @@
 """Building, loading and running engines."""
 
-import operator
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,7 +9,7 @@ from typing import Any, Literal, Protocol
 import numpy as np
 from numpy.typing import ArrayLike
 
-from . import _bridge, _native, _precision
+from . import _bridge, _native, _precision, _profiles
 from ._errors import ArgumentError
 
 
@@ -23,7 +22,6 @@ class ModelProto(Protocol):
 Path = str | os.PathLike[str]
 Source = Path | bytes | bytearray | memoryview | ModelProto
 Device = str | int | None
-Shapes = Mapping[str, Sequence[int]]
 _TIMING_POLICIES = ("reuse", "ignore", "require")  # by ig_timing_policy
 
 
@@ -154,6 +152,11 @@ class Engine:
         return [Layer(*fields) for fields in self._native.layers()]
 
     @cached_property
+    def profiles(self) -> list[_profiles.Profile]:
+        """For each profile, the (min, opt, max) shapes of the inputs that were given any."""
+        return _profiles.describe(self._native, [port.name for port in self.inputs])
+
+    @cached_property
     def errors(self) -> dict[str, float]:
         """Each output's relative error against float32, if the build measured it."""
         measured = zip(self.outputs, self._native.errors(), strict=True)
@@ -191,9 +194,10 @@ def build(
     marked_tensors: Sequence[str] = (),
     mark_unfused_tensors: bool = False,
     targets: Sequence[str] = (),
-    min_shapes: Shapes | None = None,
-    opt_shapes: Shapes | None = None,
-    max_shapes: Shapes | None = None,
+    min_shapes: _profiles.Given = None,
+    opt_shapes: _profiles.Given = None,
+    max_shapes: _profiles.Given = None,
+    workspace: int | None = None,
     progress: Callable[[str, int, int], object] | None = None,
 ) -> Engine:
     """Compiles an ONNX model: a path, a file's contents or an onnx.ModelProto.
@@ -221,16 +225,15 @@ def build(
         mark_unfused_tensors: Adds all those that outlast fusion, which stays as it is.
         targets: GPUs such as "sm_87" to add plans for, which need not be here.
         min_shapes, opt_shapes, max_shapes: Input shapes that steer tuning. Others still run.
+            A list of such dicts has one for each profile.
+        workspace: The most bytes of scratch memory that a layer's tactic may use.
         progress: Called with (phase, done, total). An exception from it ends the build.
     """
     if timings not in _TIMING_POLICIES:
         raise ArgumentError(f"timings is {timings!r}, expected one of {_TIMING_POLICIES}")
+    if workspace is not None and workspace < 0:
+        raise ArgumentError(f"workspace is {workspace}, expected 0 or more bytes")
     source, is_path = encode_source(model)
-    shapes = [
-        (name, role, np.array([operator.index(size) for size in shape], np.int64))
-        for role, given in enumerate((min_shapes, opt_shapes, max_shapes))
-        for name, shape in (given or {}).items()
-    ]
     precision = _precision.Settings(
         bf16,
         int8,
@@ -261,7 +264,8 @@ def build(
         tf32=tf32,
         targets=[targets] if isinstance(targets, str) else list(targets),
         precision=precision,
-        shapes=shapes,
+        profiles=_profiles.encode(min_shapes, opt_shapes, max_shapes),
+        workspace=-1 if workspace is None else workspace,
         progress=progress,
     )
     return Engine(native)

@@ -1,8 +1,10 @@
 /* Describing an engine: its properties, inputs, outputs and layers. */
 #include <ingot/precision.h>
+#include <ingot/tuning.h>
 
 #include <string.h>
 
+#include "onnx/schema.h"
 #include "runtime/engine.h"
 
 size_t ig_engine_metadata_count(const ig_engine *engine) {
@@ -94,6 +96,30 @@ float ig_port_scale(const ig_port *port) {
 double ig_engine_output_error(const ig_engine *engine, size_t index) {
     const ig_measurement *measured = &engine->settings.precision.measured;
     return index < measured->errors.count ? measured->errors.items[index].error : -1;
+}
+
+/* The model's own are counted in its source. */
+size_t ig_engine_marked_count(const ig_engine *engine) {
+    const ig_precision *precision = &engine->settings.precision;
+    if (!precision->marked.count && !precision->marks_survivors) return 0;
+    ig_bytes graph = ig_bytes_field(engine->image.source, IG_MODEL_GRAPH);
+    size_t own = ig_count_fields(graph, IG_GRAPH_OUTPUT);
+    return own < engine->outputs.count ? engine->outputs.count - own : 0;
+}
+
+/* ---- Profiles ---- */
+
+size_t ig_engine_profile_count(const ig_engine *engine) {
+    return (size_t)engine->settings.last_profile + 1;
+}
+
+const int64_t *ig_engine_profile_shape(const ig_engine *engine, size_t profile, size_t input,
+                                       ig_shape_role role) {
+    const ig_port *port = ig_engine_input(engine, input);
+    if (!port || profile >= ig_engine_profile_count(engine) || (unsigned)role >= IG_SHAPE_ROLES)
+        return NULL;
+    const ig_shape_hint *hint = ig_find_shape(&engine->settings, (int)profile, port->name, role);
+    return hint && hint->rank == port->type.rank ? hint->dim : NULL;
 }
 
 /* ---- Layers ---- */

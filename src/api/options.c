@@ -99,9 +99,23 @@ ig_status ig_options_set_shape(ig_options *options, const char *input, ig_shape_
         return ig_fail(IG_BAD_ARGUMENT, "a shape needs an input's name, a role and dimensions");
     ig_status status = ig_recode(ig_check_dims(rank, dims), IG_BAD_MODEL, IG_BAD_ARGUMENT);
     if (status) return ig_where(status, "input '%s'", input);
-    addition a = {options, {.input = input, .role = role, .rank = rank}};
+    addition a = {
+        options,
+        {.input = input, .profile = options->settings.last_profile, .role = role, .rank = rank}};
     for (int i = 0; i < rank; i++) a.hint.dim[i] = dims[i];
     return ig_protect(add_shape, &a);
+}
+
+ig_status ig_options_add_profile(ig_options *options) {
+    if (options->settings.last_profile + 1 == IG_MOST_PROFILES)
+        return ig_fail(IG_BAD_ARGUMENT, "an engine has at most %d profiles", IG_MOST_PROFILES);
+    options->settings.last_profile++;
+    return IG_OK;
+}
+
+void ig_options_set_workspace(ig_options *options, size_t bytes) {
+    options->settings.limits_workspace = true;
+    options->settings.workspace = bytes;
 }
 
 void ig_options_set_strict(ig_options *options, bool strict) {

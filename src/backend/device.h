@@ -52,6 +52,8 @@ typedef struct ig_device_calls {
 
     /* An event marks a point in a stream's work. */
     ig_status (*create_event)(const ig_backend *backend, void **event);
+    /* One that puts the threads that wait for it to sleep. */
+    ig_status (*create_blocking_event)(const ig_backend *backend, void **event);
     void (*destroy_event)(const ig_backend *backend, void *event);
     ig_status (*record)(void *stream, void *event);
     ig_status (*wait)(void *stream, void *event);

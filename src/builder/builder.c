@@ -47,7 +47,8 @@ ig_status ig_draft_graph(const ig_build *build, ig_arena *arena, ig_names *names
                          ig_model **model) {
     IG_TRY(ig_report_progress(build, "import", 0, 1));
     IG_TRY(ig_onnx_import(arena, build->source, build->source_blobs, build->may_assume, model));
-    IG_TRY(ig_estimate_inputs(&build->settings, (*model)->graph));
+    IG_TRY(ig_check_profiles(&build->settings, (*model)->graph));
+    ig_estimate_inputs(&build->settings, 0, IG_SHAPE_OPT, (*model)->graph);
     IG_TRY(ig_report_progress(build, "optimize", 0, 1));
     return rewrite(build, (*model)->graph, names);
 }
@@ -155,7 +156,8 @@ static ig_status run_stages(void *argument) {
     if (for_device) ig_mark_shape_work(model->graph);
     if (s->earlier) ig_repeat_tactics(build->backend, &s->scratch, s->earlier, &nodes);
     if (build->earlier_plan.size) IG_TRY(ig_repeat_choices(build, &s->scratch, &nodes));
-    if (!build->settings.reference) IG_TRY(ig_choose_tactics(build, &s->scratch, &nodes));
+    if (!build->settings.reference)
+        IG_TRY(ig_choose_for_profiles(build, &s->scratch, model->graph, &nodes));
     if (for_device) {
         ig_note_slow_types(build, &nodes);
         ig_place_values(build, model->graph, &nodes);

@@ -56,8 +56,11 @@ ig_status ig_report_progress(const ig_build *build, const char *phase, size_t do
 /* For a dynamic dimension with no shape from the user: a batch of one, of texts, images or volumes.
  */
 int64_t ig_usual_size(int rank, int axis);
-/* Checks the settings' shapes against the inputs, and makes them the symbols' estimates. */
-ig_status ig_estimate_inputs(const ig_settings *settings, ig_graph *g);
+/* Checks the settings' shapes against the inputs. */
+ig_status ig_check_profiles(const ig_settings *settings, const ig_graph *g);
+/* Makes some of those shapes the symbols' estimates. */
+void ig_estimate_inputs(const ig_settings *settings, int profile, ig_shape_role role,
+                        const ig_graph *g);
 /* Lets the passes write 8-bit layers, if the back end has tactics for them. */
 void ig_offer_costs(const ig_build *build, ig_pass_options *options);
 /* Puts what was assumed at the head of the graph. False if the inputs' shapes cannot tell it. */
@@ -67,7 +70,19 @@ void ig_mark_shape_work(ig_graph *g);
 /* Gives each node the tactic that it had in the earlier plan, if that still fits. */
 ig_status ig_repeat_choices(const ig_build *build, ig_arena *scratch, const ig_nodes *nodes);
 /* Sets each other node's `tactic` and `threads`. */
-ig_status ig_choose_tactics(const ig_build *build, ig_arena *scratch, const ig_nodes *nodes);
+ig_status ig_choose_for_profiles(const ig_build *build, ig_arena *scratch, const ig_graph *g,
+                                 const ig_nodes *nodes);
+/* The same for the present estimates alone, leaving out what ig_find_hungry_tactics found. */
+ig_status ig_choose_tactics(const ig_build *build, ig_arena *scratch, const ig_nodes *nodes,
+                            const ig_map *hungry);
+/* The tactics that need more than the workspace; and for one of those, how much, or else 0. */
+const ig_map *ig_find_hungry_tactics(const ig_build *build, ig_arena *arena, const ig_graph *g,
+                                     const ig_nodes *nodes);
+size_t ig_excess_scratch(const ig_map *hungry, const ig_node *node, const ig_tactic *tactic);
+/* Says once which layers the workspace has left without a tactic. */
+void ig_report_starved_layers(const ig_build *build, const ig_map *hungry, const ig_nodes *nodes);
+/* What a tactic's `cost` takes as its threads. */
+int ig_units_of(const ig_build *build);
 /* For a device: warns if bfloat16 is asked for, or is in the model, and gains nothing there. */
 void ig_note_slow_types(const ig_build *build, const ig_nodes *nodes);
 /* For a device: gives each value its place, adds the copies, and warns of layers left on the host.

@@ -1,4 +1,5 @@
 /* What a build expects and assumes of its inputs' shapes. */
+#include "base/spelling.h"
 #include "builder/builder.h"
 #include "graph/dim_code.h"
 #include "ops/registry.h"
@@ -38,16 +39,15 @@ static bool gives_values(const ig_type *type, const ig_shape_hint *hint) {
     return type->rank == 1 && ig_dim_is_const(type->dim[0]) && type->dim[0].value == hint->rank;
 }
 
-static ig_status apply_hints(const ig_settings *settings, ig_arena *arena, const ig_value *input) {
+static ig_status check_hints(const ig_settings *settings, int profile, ig_arena *arena,
+                             const ig_value *input) {
     const ig_shape_hint *hints[IG_SHAPE_ROLES];
     for (int role = 0; role < IG_SHAPE_ROLES; role++) {
-        hints[role] = ig_find_shape(settings, input->name, (ig_shape_role)role);
+        hints[role] = ig_find_shape(settings, profile, input->name, (ig_shape_role)role);
         if (!hints[role] || gives_values(&input->fact.type, hints[role])) return IG_OK;
         IG_TRY(check_hint(arena, input, hints[role]));
         if (role) IG_TRY(check_order(input->name, hints[role - 1], hints[role]));
     }
-    for (int i = 0; i < input->fact.type.rank; i++)
-        ig_dim_set_estimate(input->fact.type.dim[i], hints[IG_SHAPE_OPT]->dim[i]);
     return IG_OK;
 }
 
@@ -55,23 +55,41 @@ static ig_status check_name(const ig_graph *g, const ig_shape_hint *hint) {
     for (size_t i = 0; i < g->inputs.count; i++)
         if (ig_hint_matches(hint, g->inputs.items[i]->name)) return IG_OK;
     const char *names = "";
-    for (size_t i = 0; i < g->inputs.count; i++)
+    ig_guess guess = {.typed = hint->input};
+    for (size_t i = 0; i < g->inputs.count; i++) {
         names = ig_format(g->arena, "%s%s'%s'", names, i ? ", " : "", g->inputs.items[i]->name);
-    return ig_fail(IG_BAD_ARGUMENT, "a shape is given for '%s', but the model's inputs are %s",
-                   hint->input, *names ? names : "none");
+        ig_consider_name(&guess, g->inputs.items[i]->name);
+    }
+    return ig_fail(IG_BAD_ARGUMENT, "a shape is given for '%s', but the model's inputs are %s%s",
+                   hint->input, *names ? names : "none", ig_suggestion(g->arena, &guess));
 }
 
-ig_status ig_estimate_inputs(const ig_settings *settings, ig_graph *g) {
+ig_status ig_check_profiles(const ig_settings *settings, const ig_graph *g) {
     for (size_t i = 0; i < settings->shapes.count; i++)
         IG_TRY(check_name(g, &settings->shapes.items[i]));
+    for (int profile = 0; profile <= settings->last_profile; profile++) {
+        ig_status status = IG_OK;
+        for (size_t i = 0; i < g->inputs.count && !status; i++)
+            status = check_hints(settings, profile, g->arena, g->inputs.items[i]);
+        IG_TRY(settings->last_profile ? ig_where(status, "profile %d", profile) : status);
+    }
+    return IG_OK;
+}
+
+void ig_estimate_inputs(const ig_settings *settings, int profile, ig_shape_role role,
+                        const ig_graph *g) {
     for (size_t i = 0; i < g->inputs.count; i++) {
         const ig_type *type = &g->inputs.items[i]->fact.type;
         for (int axis = 0; axis < type->rank; axis++)
             ig_dim_set_estimate(type->dim[axis], ig_usual_size(type->rank, axis));
     }
-    for (size_t i = 0; i < g->inputs.count; i++)
-        IG_TRY(apply_hints(settings, g->arena, g->inputs.items[i]));
-    return IG_OK;
+    for (size_t i = 0; i < g->inputs.count; i++) {
+        const ig_type *type = &g->inputs.items[i]->fact.type;
+        const ig_shape_hint *hint =
+            ig_find_shape(settings, profile, g->inputs.items[i]->name, role);
+        for (int axis = 0; hint && axis < type->rank; axis++)
+            ig_dim_set_estimate(type->dim[axis], hint->dim[axis]);
+    }
 }
 
 /* ---- The guard ---- */

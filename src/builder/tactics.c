@@ -42,6 +42,7 @@ typedef struct chooser {
     ig_bench *bench;             /* opened for a device's first trial */
     const char *denied, *forced; /* lists of patterns, or NULL */
     const char *machine;         /* as the timing cache knows it; set when first needed */
+    const ig_map *hungry;
     IG_LIST(ig_contender) field;
 } chooser;
 
@@ -95,17 +96,17 @@ static bool may_round(const ig_build *build, const ig_node *node) {
 static bool is_allowed(const chooser *c, const ig_tactic *tactic, const ig_node *node) {
     return tactic->least_version <= c->build->backend->version &&
            (!tactic->uses_tf32 || may_round(c->build, node)) &&
-           !is_listed(c->denied, tactic->name) &&
+           !is_listed(c->denied, tactic->name) && !ig_excess_scratch(c->hungry, node, tactic) &&
            ig_may_store_weights(&c->build->settings.precision.policy, tactic, node);
 }
 
-static int units_of(const ig_build *build) {
+int ig_units_of(const ig_build *build) {
     return build->backend->place == IG_DEVICE ? build->backend->units : build->threads;
 }
 
 static void add_contenders(chooser *c, const ig_node *node, bool only_forced) {
     const ig_backend *backend = c->build->backend;
-    int units = units_of(c->build);
+    int units = ig_units_of(c->build);
     for (const ig_tactic *const *family = backend->families; *family; family++)
         for (const ig_tactic *t = *family; t->name; t++)
             if (ig_tactic_fits(t, node) && is_allowed(c, t, node) &&
@@ -242,7 +243,8 @@ static ig_bytes key_of(chooser *c, const ig_node *node) {
         const char *name = c->field.items[i].tactic->name;
         parts[3] += ig_hash(name, strlen(name));
     }
-    return ig_trial_key(c->scratch, c->machine, units_of(c->build), ig_hash(parts, sizeof parts));
+    return ig_trial_key(c->scratch, c->machine, ig_units_of(c->build),
+                        ig_hash(parts, sizeof parts));
 }
 
 /* NULL if no contender has the name. */
@@ -270,7 +272,7 @@ static ig_status reach_verdict(chooser *c, const ig_node *node, ig_verdict *verd
         return ig_fail(IG_BAD_ARGUMENT,
                        "the timing cache has no timing of it from level %d or higher, for %s with "
                        "%d threads",
-                       verdict->level, c->machine, units_of(build));
+                       verdict->level, c->machine, ig_units_of(build));
     IG_TRY(hold_trial(c, node, verdict));
     ig_record_verdict(build->timings, key, *verdict);
     return IG_OK;
@@ -334,10 +336,12 @@ static void size_up_model(chooser *c, const ig_nodes *nodes) {
         c->byte_price = exp2(round(2 * log2(price)) / 2);
 }
 
-ig_status ig_choose_tactics(const ig_build *build, ig_arena *scratch, const ig_nodes *nodes) {
+ig_status ig_choose_tactics(const ig_build *build, ig_arena *scratch, const ig_nodes *nodes,
+                            const ig_map *hungry) {
     chooser *c = IG_NEW(scratch, chooser, 1);
     *c = (chooser){.build = build,
                    .scratch = scratch,
+                   .hungry = hungry,
                    .runs_allowed = INFINITY,
                    .denied = getenv("INGOT_DENY_TACTICS"),
                    .forced = getenv("INGOT_FORCE_TACTIC")};

@@ -42,21 +42,30 @@ static void fill_codes(const ig_tensor *t, int zero_point) {
     }
 }
 
-static bool give_memory(ig_arena *arena, ig_tensor *t) {
+static bool has_valid_shape(const ig_tensor *t) {
     ig_status status = ig_check_dims(t->rank, t->dim);
-    bool usable = !status && ig_count(t) && ig_tensor_bytes(t) <= LARGEST_TRIAL_TENSOR;
+    bool is_valid = !status && ig_count(t);
     ig_status_free(status);
+    return is_valid;
+}
+
+static bool give_memory(ig_arena *arena, ig_tensor *t) {
+    bool usable = has_valid_shape(t) && ig_tensor_bytes(t) <= LARGEST_TRIAL_TENSOR;
     if (usable) t->data = ig_alloc_data(arena, ig_tensor_bytes(t));
     return usable;
 }
 
-static const ig_tensor *make_input(ig_arena *arena, const ig_fact *fact, uint32_t seed) {
+static const ig_tensor *make_input(const ig_trial *trial, int index) {
+    ig_arena *arena = trial->arena;
+    const ig_fact *fact = &trial->node->in[index]->fact;
     if (fact->type.rank == IG_UNKNOWN_RANK) return NULL;
     ig_tensor *t = IG_NEW(arena, ig_tensor, 1);
     *t = (ig_tensor){.dtype = fact->type.dtype, .rank = fact->type.rank};
     for (int i = 0; i < t->rank; i++) t->dim[i] = ig_dim_estimate(fact->type.dim[i]);
+    if (trial->is_dry && !ig_reads_value(trial->node->op, index))
+        return has_valid_shape(t) ? t : NULL;
     if (!give_memory(arena, t)) return NULL;
-    fill(t, seed);
+    fill(t, (uint32_t)index + 1);
     for (int64_t i = 0; fact->elements && i < ig_count(t); i++)
         ig_put_int(t, i, ig_dim_estimate(fact->elements[i]));
     return t;
@@ -68,9 +77,10 @@ bool ig_begin_trial(ig_trial *trial) {
     trial->in = ig_constant_inputs(arena, node);
     for (int i = 0; i < node->in_count; i++) {
         if (!node->in[i] || trial->in[i]) continue;
-        trial->in[i] = make_input(arena, &node->in[i]->fact, (uint32_t)i + 1);
+        trial->in[i] = make_input(trial, i);
         if (!trial->in[i]) return false;
-        if (i == 0 && ig_is_quantized_layer(node) && trial->in[0]->dtype == IG_UINT8)
+        if (i == 0 && !trial->is_dry && ig_is_quantized_layer(node) &&
+            trial->in[0]->dtype == IG_UINT8)
             fill_codes(trial->in[0], ig_get_layer_coding(node).x.zero_point);
     }
     ig_tensor *shapes = IG_NEW(arena, ig_tensor, ig_padded_outputs(node));
@@ -79,8 +89,11 @@ bool ig_begin_trial(ig_trial *trial) {
     ig_status status = ig_infer_shapes(node, trial->in, shapes, arena, &known);
     bool usable = !status && known;
     ig_status_free(status);
-    for (int i = 0; usable && i < node->out_count; i++)
-        if (node->out[i]) usable = give_memory(arena, trial->out[i] = &shapes[i]);
+    for (int i = 0; usable && i < node->out_count; i++) {
+        if (!node->out[i]) continue;
+        trial->out[i] = &shapes[i];
+        usable = trial->is_dry ? has_valid_shape(&shapes[i]) : give_memory(arena, &shapes[i]);
+    }
     return usable;
 }
 
@@ -104,6 +117,13 @@ static void make_launch(const ig_trial *trial, ig_contender *contender) {
                                     .backend = trial->build->backend};
     if (tactic->pack)
         contender->launch.packed = ig_alloc_data(trial->arena, contender->packed_bytes);
+}
+
+size_t ig_scratch_needed(const ig_trial *trial, const ig_tactic *tactic) {
+    ig_contender contender = {.tactic = tactic};
+    make_launch(trial, &contender);
+    tactic->prepare(&contender.launch, trial->arena);
+    return contender.launch.scratch_bytes;
 }
 
 typedef struct packing {

@@ -13,6 +13,7 @@ typedef struct ig_trial {
     ig_arena *arena;
     const ig_node *node;
     bool cold_weights;
+    bool is_dry; /* nothing will run, so only the inputs that shapes follow from get data */
     const ig_tensor **in;
     ig_tensor **out;
     ig_buffer *scratch;
@@ -34,6 +35,8 @@ typedef struct ig_contender {
 const ig_node *ig_without_epilogue(ig_arena *arena, const ig_node *node);
 /* Makes the tensors. False if the estimates give the layer no valid shapes of a size to try. */
 bool ig_begin_trial(ig_trial *trial);
+/* The scratch memory that a tactic would ask for. */
+size_t ig_scratch_needed(const ig_trial *trial, const ig_tactic *tactic);
 /* Packs and prepares those whose tactic and packed_bytes are set. */
 ig_status ig_enter_trial(ig_trial *trial, ig_contender *field, size_t count);
 /* Runs it once. */

@@ -43,6 +43,7 @@ static const ig_device_calls calls = {
     .copy = ig_card_copy,
     .synchronize = ig_card_synchronize,
     .create_event = ig_card_create_event,
+    .create_blocking_event = ig_card_create_blocking_event,
     .destroy_event = ig_card_destroy_event,
     .record = ig_card_record,
     .wait = ig_card_wait,

@@ -51,6 +51,7 @@ ig_status ig_card_open_copy_stream(const ig_backend *backend, void *borrowed, vo
 void ig_card_close_stream(void *stream);
 ig_status ig_card_synchronize(void *stream, const ig_node **culprit);
 ig_status ig_card_create_event(const ig_backend *backend, void **event);
+ig_status ig_card_create_blocking_event(const ig_backend *backend, void **event);
 void ig_card_destroy_event(const ig_backend *backend, void *event);
 ig_status ig_card_record(void *stream, void *event);
 ig_status ig_card_wait(void *stream, void *event);

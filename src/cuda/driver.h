@@ -37,6 +37,7 @@ typedef struct CUgraphExec_st *cu_graph_exec;
     X(IG_CU_PORTABLE, 1, CU_MEMHOSTALLOC_PORTABLE)                                                 \
     X(IG_CU_MAPPED, 2, CU_MEMHOSTALLOC_DEVICEMAP)                                                  \
     X(IG_CU_NON_BLOCKING, 1, CU_STREAM_NON_BLOCKING)                                               \
+    X(IG_CU_BLOCKING_EVENT, 1, CU_EVENT_BLOCKING_SYNC)                                             \
     X(IG_CU_CAPTURE_THREAD_LOCAL, 1, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL)
 
 /* X(field, symbol, the version of its type in cudaTypedefs.h, parameters) */

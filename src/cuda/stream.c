@@ -78,11 +78,19 @@ ig_status ig_card_synchronize(void *stream, const ig_node **culprit) {
 
 /* ---- Events ---- */
 
-ig_status ig_card_create_event(const ig_backend *backend, void **event) {
+static ig_status create_event(const ig_backend *backend, unsigned flags, void **event) {
     cu_event created = NULL;
-    cu_result result = IG_ON_CARD(ig_card_of(backend), ig_cu.create_event(&created, 0));
+    cu_result result = IG_ON_CARD(ig_card_of(backend), ig_cu.create_event(&created, flags));
     *event = created;
     return ig_cuda_check(result, "create an event");
+}
+
+ig_status ig_card_create_event(const ig_backend *backend, void **event) {
+    return create_event(backend, 0, event);
+}
+
+ig_status ig_card_create_blocking_event(const ig_backend *backend, void **event) {
+    return create_event(backend, IG_CU_BLOCKING_EVENT, event);
 }
 
 void ig_card_destroy_event(const ig_backend *backend, void *event) {

@@ -204,6 +204,10 @@ static ig_status finish(void *context) {
     return ig_finish_transfers(context);
 }
 
+static ig_status finish_earliest(void *context) {
+    return ig_finish_earliest_transfer(context);
+}
+
 typedef struct attempt {
     ig_status (*body)(void *);
     ig_context *context;
@@ -257,6 +261,10 @@ ig_status ig_context_enqueue(ig_context *context) {
 
 ig_status ig_context_wait(ig_context *context) {
     return context->transfers ? protect(finish, context) : IG_OK;
+}
+
+ig_status ig_context_wait_earliest(ig_context *context) {
+    return context->transfers ? protect(finish_earliest, context) : IG_OK;
 }
 
 const ig_tensor *ig_context_output(const ig_context *context, size_t index) {

@@ -50,6 +50,7 @@ ig_status ig_deliver(ig_context *context, size_t index);
 ig_status ig_open_transfers(ig_context *context);
 /* Runs the prepared frame, whose targets on the host are set. */
 ig_status ig_run_with_transfers(ig_context *context, bool enqueue);
+ig_status ig_finish_earliest_transfer(ig_context *context);
 /* Both wait for the runs in flight; the second drops their results and errors. */
 ig_status ig_finish_transfers(ig_context *context);
 void ig_abandon_transfers(ig_context *context);

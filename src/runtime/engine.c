@@ -31,7 +31,7 @@ static ig_port input_port(const ig_engine *engine, const ig_value *input) {
         .name = input->name ? input->name : "", .type = input->fact.type, .place = input->place};
     for (int role = 0; role < IG_SHAPE_ROLES; role++) {
         const ig_shape_hint *hint =
-            ig_find_shape(&engine->settings, port.name, (ig_shape_role)role);
+            ig_find_shape(&engine->settings, 0, port.name, (ig_shape_role)role);
         if (hint && hint->rank == port.type.rank) port.shapes[role] = hint->dim;
     }
     return port;

@@ -11,7 +11,9 @@ enum {
     TAG_DEVICE = 4,
     TAG_PRECISION = 5, /* a size in bytes, and a message of that size */
     TAG_TF32 = 6,
-    TAG_TARGET = 7 /* its name, padded with zeros */
+    TAG_TARGET = 7,  /* its name, padded with zeros */
+    TAG_PROFILE = 8, /* empty: the shapes that follow are of the next profile */
+    TAG_WORKSPACE = 9
 };
 
 bool ig_hint_matches(const ig_shape_hint *hint, const char *input) {
@@ -19,24 +21,24 @@ bool ig_hint_matches(const ig_shape_hint *hint, const char *input) {
 }
 
 /* An exact name wins over a pattern, and a later hint over an earlier. */
-static const ig_shape_hint *given_shape(const ig_settings *settings, const char *input,
+static const ig_shape_hint *given_shape(const ig_settings *settings, int profile, const char *input,
                                         ig_shape_role role) {
     const ig_shape_hint *pattern = NULL;
     for (size_t i = settings->shapes.count; i-- > 0;) {
         const ig_shape_hint *hint = &settings->shapes.items[i];
-        if (hint->role != role) continue;
+        if (hint->profile != profile || hint->role != role) continue;
         if (!strcmp(hint->input, input)) return hint;
         if (!pattern && ig_hint_matches(hint, input)) pattern = hint;
     }
     return pattern;
 }
 
-const ig_shape_hint *ig_find_shape(const ig_settings *settings, const char *input,
+const ig_shape_hint *ig_find_shape(const ig_settings *settings, int profile, const char *input,
                                    ig_shape_role role) {
     const ig_shape_role order[] = {role, IG_SHAPE_OPT, IG_SHAPE_MAX, IG_SHAPE_MIN};
     const ig_shape_hint *hint = NULL;
     for (size_t i = 0; !hint && i < IG_COUNT_OF(order); i++)
-        hint = given_shape(settings, input, order[i]);
+        hint = given_shape(settings, profile, input, order[i]);
     return hint;
 }
 
@@ -56,6 +58,15 @@ static void add_message(ig_arena *arena, word_list *words, int64_t tag, ig_bytes
     memcpy(record + 1, message.data, message.size);
 }
 
+static void add_shape(ig_arena *arena, word_list *words, const ig_shape_hint *hint) {
+    size_t rank = (size_t)hint->rank, length = strlen(hint->input);
+    int64_t *record = add_record(arena, words, TAG_SHAPE, 2 + rank + length / 8 + 1);
+    record[0] = hint->role;
+    record[1] = hint->rank;
+    memcpy(record + 2, hint->dim, rank * sizeof *record);
+    memcpy(record + 2 + rank, hint->input, length + 1);
+}
+
 ig_bytes ig_encode_settings(ig_arena *arena, const ig_settings *settings) {
     word_list words = {0};
     *add_record(arena, &words, TAG_LEVEL, 1) = settings->level;
@@ -68,14 +79,13 @@ ig_bytes ig_encode_settings(ig_arena *arena, const ig_settings *settings) {
         size_t length = strlen(target);
         memcpy(add_record(arena, &words, TAG_TARGET, length / 8 + 1), target, length + 1);
     }
-    for (size_t i = 0; i < settings->shapes.count; i++) {
-        const ig_shape_hint *hint = &settings->shapes.items[i];
-        size_t rank = (size_t)hint->rank, length = strlen(hint->input);
-        int64_t *record = add_record(arena, &words, TAG_SHAPE, 2 + rank + length / 8 + 1);
-        record[0] = hint->role;
-        record[1] = hint->rank;
-        memcpy(record + 2, hint->dim, rank * sizeof *record);
-        memcpy(record + 2 + rank, hint->input, length + 1);
+    if (settings->limits_workspace)
+        *add_record(arena, &words, TAG_WORKSPACE, 1) = (int64_t)settings->workspace;
+    size_t next = 0;
+    for (int profile = 0; profile <= settings->last_profile; profile++) {
+        if (profile) add_record(arena, &words, TAG_PROFILE, 0);
+        while (next < settings->shapes.count && settings->shapes.items[next].profile == profile)
+            add_shape(arena, &words, &settings->shapes.items[next++]);
     }
     return (ig_bytes){words.items, words.count * sizeof(int64_t)};
 }
@@ -86,7 +96,8 @@ static bool decode_shape(ig_arena *arena, const int64_t *record, int64_t count,
     int64_t role = record[0], rank = record[1];
     if (role < 0 || role >= IG_SHAPE_ROLES || rank < 0 || rank > ig_min(IG_MAX_RANK, count - 3))
         return false;
-    ig_shape_hint hint = {.role = (ig_shape_role)role, .rank = (int)rank};
+    ig_shape_hint hint = {
+        .profile = settings->last_profile, .role = (ig_shape_role)role, .rank = (int)rank};
     memcpy(hint.dim, record + 2, (size_t)rank * sizeof *record);
     hint.input = ig_text(arena, record + 2 + rank, (size_t)(count - 2 - rank) * sizeof *record);
     IG_PUSH(arena, settings->shapes, hint);
@@ -120,6 +131,11 @@ static bool decode_record(ig_arena *arena, int64_t tag, const int64_t *record, i
     case TAG_TARGET:
         IG_PUSH(arena, settings->targets, ig_text(arena, record, (size_t)count * sizeof *record));
         return true;
+    case TAG_PROFILE: return ++settings->last_profile < IG_MOST_PROFILES;
+    case TAG_WORKSPACE:
+        settings->limits_workspace = count == 1;
+        if (count == 1) settings->workspace = (size_t)record[0];
+        return count == 1;
     default: return true;
     }
 }

@@ -5,10 +5,11 @@
 #include "base/pattern.h"
 #include "runtime/precision.h"
 
-enum { IG_SHAPE_ROLES = IG_SHAPE_MAX + 1, IG_HIGHEST_LEVEL = 5 };
+enum { IG_SHAPE_ROLES = IG_SHAPE_MAX + 1, IG_HIGHEST_LEVEL = 5, IG_MOST_PROFILES = 64 };
 
 typedef struct ig_shape_hint {
     const char *input; /* a name, or a pattern with one `*` */
+    int profile;
     ig_shape_role role;
     int rank;
     int64_t dim[IG_MAX_RANK];
@@ -24,13 +25,16 @@ typedef struct ig_settings {
     bool tf32;
     ig_precision precision;
     IG_LIST(const char *) targets; /* to make more plans for */
-    IG_LIST(ig_shape_hint) shapes;
+    IG_LIST(ig_shape_hint) shapes; /* in the order of their profiles */
+    int last_profile;
+    bool limits_workspace;
+    size_t workspace;
 } ig_settings;
 
 bool ig_hint_matches(const ig_shape_hint *hint, const char *input);
-/* The shape for an input in a role, or NULL if it has none in any. A role that was not given
- * borrows from its neighbours: min and max from opt first, and opt from max first. */
-const ig_shape_hint *ig_find_shape(const ig_settings *settings, const char *input,
+/* The shape for an input in a profile and role, or NULL if it has none in any role. A role that was
+ * not given borrows from its neighbours: min and max from opt first, and opt from max first. */
+const ig_shape_hint *ig_find_shape(const ig_settings *settings, int profile, const char *input,
                                    ig_shape_role role);
 
 ig_bytes ig_encode_settings(ig_arena *arena, const ig_settings *settings);

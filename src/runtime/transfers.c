@@ -22,13 +22,15 @@ typedef struct berth {
 typedef struct lane {
     berth *inputs, *outputs;
     void *starts[PHASES], *ends[PHASES]; /* events */
-    bool in_flight;
+    void *alarm; /* a blocking event, which follows them if `sleeps` is set */
+    bool in_flight, sleeps;
 } lane;
 
 struct ig_transfers {
     ig_device *device;
     lane lanes[LANES], *lane; /* the latest run's */
     bool enqueued;            /* whether the latest run was */
+    bool never_spins;
     void *streams[PHASES];
     void *borrowed;                      /* the caller's stream, as the caller knows it */
     void *callers_stream, *callers_work; /* as the back end does, and an event on it */
@@ -60,6 +62,7 @@ static void close_transfers(void *argument) {
     for (lane *l = t->lanes; l < t->lanes + LANES; l++) {
         release_berths(t->device, l->inputs, context->engine->inputs.count);
         release_berths(t->device, l->outputs, context->engine->outputs.count);
+        destroy_event(t->device, l->alarm);
         for (int phase = 0; phase < PHASES; phase++) {
             destroy_event(t->device, l->starts[phase]);
             destroy_event(t->device, l->ends[phase]);
@@ -259,10 +262,26 @@ static void clear_lane(const ig_context *context, lane *l, bool deliver) {
     l->in_flight = false;
 }
 
+static ig_status set_alarm(const ig_transfers *t) {
+    lane *l = t->lane;
+    l->sleeps = t->enqueued && t->never_spins;
+    if (!l->sleeps) return IG_OK;
+    if (!l->alarm) IG_TRY(t->device->calls->create_blocking_event(t->device->backend, &l->alarm));
+    return t->device->calls->record(t->streams[IG_PHASE_DOWNLOAD], l->alarm);
+}
+
+/* Any wait for the run that follows this is over at once. */
+static ig_status sleep_until_alarm(const ig_transfers *t, const lane *l) {
+    double unused;
+    return l->sleeps ? t->device->calls->elapsed(t->device->backend, l->alarm, l->alarm, &unused)
+                     : IG_OK;
+}
+
 /* Waits for an enqueued run. */
 static ig_status land(const ig_context *context, lane *l) {
     ig_transfers *t = context->transfers;
     if (!l->in_flight) return IG_OK;
+    IG_TRY(sleep_until_alarm(t, l));
     for (int phase = PHASES - 1; phase >= 0; phase--)
         IG_TRY(t->device->calls->elapsed(t->device->backend, l->starts[phase], l->ends[phase],
                                          &t->seconds[phase]));
@@ -307,6 +326,7 @@ ig_status ig_run_with_transfers(ig_context *context, bool enqueue) {
     IG_TRY(begin_phase(t, IG_PHASE_DOWNLOAD));
     for (size_t i = 0; i < context->engine->outputs.count; i++) IG_TRY(download_output(context, i));
     IG_TRY(end_phase(t, IG_PHASE_DOWNLOAD));
+    IG_TRY(set_alarm(t));
     t->lane->in_flight = enqueue;
     if (enqueue) return IG_OK;
     IG_TRY(ig_synchronize(t->device));
@@ -317,9 +337,15 @@ ig_status ig_run_with_transfers(ig_context *context, bool enqueue) {
 ig_status ig_finish_transfers(ig_context *context) {
     ig_transfers *t = context->transfers;
     if (!t->lane->in_flight) return IG_OK;
+    IG_TRY(sleep_until_alarm(t, t->lane));
     IG_TRY(ig_synchronize(t->device));
     IG_TRY(land(context, other_lane(t)));
     return land(context, t->lane);
+}
+
+ig_status ig_finish_earliest_transfer(ig_context *context) {
+    lane *earlier = other_lane(context->transfers);
+    return earlier->in_flight ? land(context, earlier) : ig_finish_transfers(context);
 }
 
 void ig_abandon_transfers(ig_context *context) {
@@ -347,6 +373,10 @@ ig_status ig_context_set_stream(ig_context *context, void *stream) {
 
 void ig_context_set_graphs(ig_context *context, bool on) {
     if (context->transfers) context->transfers->device->use_graphs = on;
+}
+
+void ig_context_set_spin_wait(ig_context *context, bool on) {
+    if (context->transfers) context->transfers->never_spins = !on;
 }
 
 double ig_context_phase_ms(const ig_context *context, ig_phase phase) {

@@ -5,6 +5,7 @@
 #include "api/random_inputs.h"
 #include "base/map.h"
 #include "base/os.h"
+#include "base/spelling.h"
 #include "base/tensor.h"
 
 #endif

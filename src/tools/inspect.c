@@ -114,7 +114,8 @@ static ig_status count_arithmetic(ig_arena *arena, const ig_engine_image *image,
                                   const ig_settings *settings, double *operations) {
     ig_model *model;
     IG_TRY(ig_onnx_import(arena, image->source, &image->source_blobs, true, &model));
-    IG_TRY(ig_estimate_inputs(settings, model->graph));
+    IG_TRY(ig_check_profiles(settings, model->graph));
+    ig_estimate_inputs(settings, 0, IG_SHAPE_OPT, model->graph);
     IG_TRY(ig_infer_graph(model->graph));
     *operations = 0;
     for (const ig_node *node = model->graph->first; node; node = node->next)

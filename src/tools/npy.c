@@ -1,4 +1,4 @@
-/* Reads NumPy's .npy files. */
+/* Reads and writes NumPy's .npy files. */
 #include "tools/npy.h"
 
 #include <ctype.h>
@@ -174,4 +174,32 @@ ig_status ig_read_npy(ig_arena *arena, ig_bytes file, ig_dtype dtype, ig_tensor 
     *tensor = ig_new_tensor(arena, dtype, h.rank, h.dims);
     read_elements(arena, &h, data.data, *tensor);
     return IG_OK;
+}
+
+static const char *describe(ig_arena *arena, const ig_tensor *t) {
+    const char *shape = "";
+    for (int axis = 0; axis < t->rank; axis++)
+        shape = ig_format(arena, "%s%" PRId64 ",", shape, t->dim[axis]);
+    return ig_format(arena, "{'descr': '<%c%d', 'fortran_order': False, 'shape': (%s), }",
+                     kind_of(t->dtype), (int)ig_ceil_div(ig_dtype_bits(t->dtype), 8), shape);
+}
+
+static ig_bytes whole_bytes(ig_arena *arena, const ig_tensor *t) {
+    if (ig_dtype_bits(t->dtype) >= 8) return (ig_bytes){t->data, ig_tensor_bytes(t)};
+    int64_t count = ig_count(t);
+    uint8_t *bytes = ig_alloc_data(arena, (size_t)count);
+    for (int64_t i = 0; i < count; i++) bytes[i] = (uint8_t)ig_get_bits(t, i);
+    return (ig_bytes){bytes, (size_t)count};
+}
+
+ig_status ig_write_npy(ig_arena *arena, const char *path, const ig_tensor *tensor) {
+    enum { START = MAGIC_BYTES + 4, DATA_ALIGNMENT = 64 };
+    const char *dict = describe(arena, tensor);
+    int length = (int)ig_round_up(START + (int64_t)strlen(dict) + 1, DATA_ALIGNMENT) - START;
+    const uint8_t format_and_length[] = {1, 0, (uint8_t)length, (uint8_t)(length >> 8)};
+    ig_bytes parts[] = {{magic, MAGIC_BYTES},
+                        {format_and_length, sizeof format_and_length},
+                        {ig_format(arena, "%-*s\n", length - 1, dict), (size_t)length},
+                        whole_bytes(arena, tensor)};
+    return ig_write_file(path, parts, IG_COUNT_OF(parts));
 }
