@@ -254,6 +254,14 @@ static void conv_many_groups(void **state) {
                                   .filters = {2, 12},
                                   .size = {2, 9},
                                   .kernel = {1, 3}});
+    check_convs(12, (conv_family){.rank = {1, 2},
+                                  .images = {1, 2},
+                                  .groups = {2, 5},
+                                  .channels = {1, 9},
+                                  .filters = {16, 16},
+                                  .size = {1, 16},
+                                  .kernel = {3, 3},
+                                  .stride = {1, 2}});
 }
 
 static void conv_pointwise(void **state) {

@@ -60,7 +60,7 @@ static double cost(const ig_tactic *tactic, const ig_node *node, int threads) {
     double runs = (double)e.batches * (double)e.rows * (double)ig_segment_count(&g);
     double cycles = runs * (double)blocks.column_blocks;
     if (method_of(tactic) == GEMM && e.depth < IG_LONG_TAP * ig_segment_count(&g))
-        cycles += runs * (double)ig_panel_count(e.columns) * (e.columns <= IG_LANES ? 5 : 2);
+        cycles += runs * (double)ig_panel_count(e.columns) * (e.columns <= IG_LANES ? 4 : 2);
     if (method_of(tactic) == DOTS)
         cycles += ig_dots_cycles(e) + runs * (double)e.columns;
     else if (method_of(tactic) == PAIRED)

@@ -1,10 +1,12 @@
-/* Conv with one filter for each channel: vectors run along the channels, with no product. */
+/* Conv with one filter for each channel, or with groups too narrow for a product's tiles. Vectors
+ * run along the output's channels. */
 #include "cpu/kernels/patches.h"
 #include "cpu/kernels/sliding.h"
 #include "cpu/loops.h"
 
-enum { SLIDING_VARIANT };
+enum { SLIDING_VARIANT, GROUPED_VARIANT };
 enum {
+    WIDEST_GROUP = 32,      /* channels */
     SPAN_PIXELS = 112,      /* the most that share a table: whole blocks of either width */
     CACHED_FLOATS = 1 << 21 /* tensors up to this come from a cache, and prefetching slows them */
 };
@@ -13,8 +15,8 @@ enum {
 typedef struct span {
     const float *const *table;
     int64_t segments, pitch; /* of the table */
-    const float *weights;    /* [taps][weight_stride] */
-    int64_t weight_stride;
+    const float *weights;    /* [rows][group_channels][columns][weight_stride] */
+    int64_t weight_stride, group_channels, group_filters;
     const float *bias, *addend;
     float *out;
     int64_t out_stride, addend_stride;
@@ -26,6 +28,7 @@ typedef struct span {
 
 typedef struct slider {
     int kernel, stride, pixels;
+    bool grouped;
     void (*run)(const span *s);
 } slider;
 
@@ -39,7 +42,7 @@ typedef struct depthwise {
     /* A line is a row of the image for a slider, and else all the pixels. */
     int64_t lines, line_pixels, spans_per_line;
     bool fetches;
-    int64_t slices; /* of the channels */
+    int64_t channels, slices; /* of the output */
 } depthwise;
 
 IG_INLINE void start_sums(const span *s, ig_vec *sum, int64_t channel, const int pixels,
@@ -90,19 +93,55 @@ IG_INLINE void slide(const span s, const int kernel, const int stride, const int
                          pixels);
 }
 
-#define DEFINE_SLIDER(kernel, stride, pixels)                                                      \
-    static void slide_##kernel##_##stride##_##pixels(const span *s) {                              \
-        slide(*s, kernel, stride, pixels);                                                         \
+/* The same for a vector of one group's filters, to all of which each of its channels adds. */
+IG_INLINE void slide_group(const span *s, int64_t pixel, int64_t filter, int64_t first_channel,
+                           const int kernel, const int stride, const int pixels) {
+    ig_vec sum[IG_SLID_PIXELS];
+    start_sums(s, sum, filter, pixels, IG_LANES);
+    const float *const *line = s->table + pixel * stride;
+    const float *w = s->weights + filter;
+    for (int64_t row = 0; row < s->segments; row++, line += s->pitch) {
+        for (int64_t c = first_channel; c < first_channel + s->group_channels; c++) {
+            const float *const *inputs = ig_opaque(line);
+            ig_vec weights[IG_WIDEST_SLIDE];
+            IG_EACH (k, kernel) weights[k] = ig_load(w + k * s->weight_stride);
+            w += kernel * s->weight_stride;
+            IG_EACH (x, (pixels - 1) * stride + kernel)
+                ig_spread_input(sum, ig_splat(inputs[x][c]), x, weights, kernel, stride, pixels);
+        }
     }
+    store_sums(s, sum, pixel, filter, pixels, IG_LANES);
+}
+
+IG_INLINE void slide_groups(const span s, const int kernel, const int stride, const int pixels) {
+    for (int64_t filter = s.first_channel; filter < s.end_channel; filter += IG_LANES) {
+        int64_t first_channel = filter / s.group_filters * s.group_channels;
+        for (int64_t pixel = 0; pixel < s.pixels; pixel += pixels)
+            slide_group(&s, pixel, filter, first_channel, kernel, stride, pixels);
+    }
+}
+
+#define EACH_GROUP_SLIDER(X) IG_EACH_SLID_WIDTH(X, 3, 1) IG_EACH_SLID_WIDTH(X, 3, 2)
+#define DEFINE(name, kernel, stride, pixels)                                                       \
+    static void name##_##kernel##_##stride##_##pixels(const span *s) {                             \
+        name(*s, kernel, stride, pixels);                                                          \
+    }
+#define DEFINE_SLIDER(kernel, stride, pixels) DEFINE(slide, kernel, stride, pixels)
+#define DEFINE_GROUP_SLIDER(kernel, stride, pixels) DEFINE(slide_groups, kernel, stride, pixels)
 #define LIST_SLIDER(kernel, stride, pixels)                                                        \
-    {kernel, stride, pixels, slide_##kernel##_##stride##_##pixels},
+    {kernel, stride, pixels, false, slide_##kernel##_##stride##_##pixels},
+#define LIST_GROUP_SLIDER(kernel, stride, pixels)                                                  \
+    {kernel, stride, pixels, true, slide_groups_##kernel##_##stride##_##pixels},
 
 IG_EACH_SLIDER(DEFINE_SLIDER)
-static const slider sliders[] = {IG_EACH_SLIDER(LIST_SLIDER)};
+EACH_GROUP_SLIDER(DEFINE_GROUP_SLIDER)
+static const slider sliders[] = {IG_EACH_SLIDER(LIST_SLIDER) EACH_GROUP_SLIDER(LIST_GROUP_SLIDER)};
 
-static const slider *find_slider(int64_t kernel, int64_t stride, int64_t width) {
+static const slider *find_slider(const ig_tactic *tactic, int64_t kernel, int64_t stride,
+                                 int64_t width) {
     for (const slider *s = sliders; s < sliders + IG_COUNT_OF(sliders); s++)
-        if (s->kernel == kernel && s->stride == stride && s->pixels == ig_slid_pixels(width))
+        if (s->kernel == kernel && s->stride == stride && s->pixels == ig_slid_pixels(width) &&
+            s->grouped == tactic->variant[GROUPED_VARIANT])
             return s;
     return NULL;
 }
@@ -130,20 +169,27 @@ static void gather(const span s) {
     }
 }
 
+static bool suits_groups(const ig_tactic *tactic, const ig_tensor *w, int64_t groups) {
+    if (!tactic->variant[GROUPED_VARIANT]) return w->dim[1] == 1 && w->dim[0] == groups;
+    return w->dim[1] <= WIDEST_GROUP && w->dim[0] / groups % IG_LANES == 0;
+}
+
 static bool fits(const ig_tactic *tactic, const ig_node *node) {
     if (!ig_fits_conv(tactic, node)) return false;
     const ig_tensor *w = node->in[1]->fact.constant;
-    if (w->dim[1] != 1 || w->dim[0] != ig_attr_int(node, "group") || w->dim[0] == 1) return false;
+    int64_t groups = ig_attr_int(node, "group");
+    if (groups == 1 || !suits_groups(tactic, w, groups)) return false;
     if (!tactic->variant[SLIDING_VARIANT]) return true;
     return w->dim[0] >= IG_LANES && ig_step_attr(node, "dilations", IG_WIDTH_AXIS) == 1 &&
-           find_slider(w->dim[w->rank - 1], ig_step_attr(node, "strides", IG_WIDTH_AXIS), 1);
+           find_slider(tactic, w->dim[w->rank - 1], ig_step_attr(node, "strides", IG_WIDTH_AXIS),
+                       1);
 }
 
 static double cost(const ig_tactic *tactic, const ig_node *node, int threads) {
     ig_geometry g = ig_estimated_geometry(node);
     int64_t width = g.axis[IG_WIDTH_AXIS].output;
     double fmas = (double)ig_output_pixels(&g) * (double)ig_tap_count(&g) *
-                  (double)ig_ceil_div(g.groups, IG_LANES);
+                  (double)(g.channels * ig_ceil_div(g.groups * g.filters, IG_LANES));
     double waste = (double)ig_round_up(width, IG_SLID_PIXELS - 1) / (double)width;
     double cycles = fmas * (tactic->variant[SLIDING_VARIANT] ? 0.6 * waste : 1.1);
     return cycles * IG_CYCLE_SECONDS / threads;
@@ -152,17 +198,24 @@ static double cost(const ig_tactic *tactic, const ig_node *node, int threads) {
 static size_t packed_bytes(const ig_tactic *tactic, const ig_node *node) {
     (void)tactic;
     const ig_tensor *w = node->in[1]->fact.constant;
-    return (size_t)ig_packed_floats(ig_count_from(w, 2), w->dim[0]) * sizeof(float);
+    return (size_t)ig_packed_floats(ig_count_from(w, 1), w->dim[0]) * sizeof(float);
 }
 
 static void pack(const ig_tactic *tactic, const ig_node *node, const ig_tensor *const *in,
                  void *packed) {
     (void)tactic, (void)node;
-    int64_t channels = in[1]->dim[0], taps = ig_count_from(in[1], 2);
-    const float *from = in[1]->data;
-    float *to = packed;
-    for (int64_t tap = 0; tap < taps; tap++, to += ig_round_up(channels, IG_LANES))
-        for (int64_t c = 0; c < channels; c++) to[c] = from[c * taps + tap];
+    const ig_tensor *w = in[1];
+    int64_t filters = w->dim[0], channels = w->dim[1], width = w->dim[w->rank - 1];
+    int64_t rows = ig_count_between(w, 2, w->rank - 1), stride = ig_round_up(filters, IG_LANES);
+    const float *from = w->data;
+    for (int64_t filter = 0; filter < filters; filter++) {
+        for (int64_t c = 0; c < channels; c++) {
+            for (int64_t row = 0; row < rows; row++) {
+                float *to = (float *)packed + (row * channels + c) * width * stride + filter;
+                for (int64_t x = 0; x < width; x++) to[x * stride] = *from++;
+            }
+        }
+    }
 }
 
 /* The entries that a segment needs for this many output pixels. */
@@ -179,16 +232,19 @@ static void prepare(ig_launch *launch, ig_arena *arena) {
     d->line_pixels = ig_output_pixels(g);
     if (launch->tactic->variant[SLIDING_VARIANT]) {
         const ig_slide *x = &g->axis[IG_WIDTH_AXIS];
-        d->slider = find_slider(x->kernel, x->stride, x->output);
+        d->slider = find_slider(launch->tactic, x->kernel, x->stride, x->output);
         d->line_pixels = x->output;
         d->gathered.axis[IG_WIDTH_AXIS] =
             (ig_slide){x->input, table_pitch(d, x->output), 1, 1, 1, x->pad};
     }
-    d->fetches = d->slider && ig_count(launch->in[0]) + ig_count(launch->out[0]) > CACHED_FLOATS;
+    d->channels = g->groups * g->filters;
+    d->fetches = d->slider && !d->slider->grouped &&
+                 ig_count(launch->in[0]) + ig_count(launch->out[0]) > CACHED_FLOATS;
     d->lines = ig_output_pixels(g) / d->line_pixels;
     d->spans_per_line = ig_ceil_div(d->line_pixels, SPAN_PIXELS);
     /* As its neighbours do, a layer with more channels than pixels divides the channels. */
-    d->slices = ig_output_pixels(g) < g->groups ? ig_min(launch->threads, g->groups / IG_PANEL) : 1;
+    d->slices =
+        ig_output_pixels(g) < d->channels ? ig_min(launch->threads, d->channels / IG_PANEL) : 1;
     d->slices = ig_max(1, d->slices);
     int64_t pitch = table_pitch(d, ig_min(SPAN_PIXELS, d->line_pixels));
     d->patches = ig_prepare_patches(launch, arena, &d->gathered, pitch, launch->threads);
@@ -196,8 +252,7 @@ static void prepare(ig_launch *launch, ig_arena *arena) {
 }
 
 static int64_t slice_start(const depthwise *d, int64_t slice) {
-    int64_t channels = d->geometry.groups;
-    return slice == d->slices ? channels : channels / IG_PANEL * slice / d->slices * IG_PANEL;
+    return slice == d->slices ? d->channels : d->channels / IG_PANEL * slice / d->slices * IG_PANEL;
 }
 
 /* Prefetches what the same span of the next line adds: the input rows below, and its output. */
@@ -224,7 +279,9 @@ static void run_span(const ig_launch *launch, int64_t slice, int64_t line, int64
     span s = {
         .segments = ig_tap_count(&d->gathered),
         .weights = launch->packed,
-        .weight_stride = ig_round_up(d->geometry.groups, IG_LANES),
+        .weight_stride = ig_round_up(d->channels, IG_LANES),
+        .group_channels = d->geometry.channels,
+        .group_filters = d->geometry.filters,
         .bias = launch->in[2] ? launch->in[2]->data : NULL,
         .addend = ig_extra_at(&e->addend, row, 0),
         .addend_stride = e->addend.row_stride,
@@ -262,18 +319,20 @@ static void run_spans(const void *job, int64_t first, int64_t end, int worker) {
 
 static ig_status run(const ig_launch *launch) {
     const depthwise *d = launch->state;
-    int64_t floats = ig_min(SPAN_PIXELS, d->line_pixels) * d->geometry.groups / d->slices;
+    int64_t floats = ig_min(SPAN_PIXELS, d->line_pixels) * d->channels / d->slices;
     ig_parallel_ranges(launch->threads, d->slices * d->lines * d->spans_per_line,
-                       floats * ig_tap_count(&d->geometry) / 2 + 1, run_spans, launch);
+                       floats * ig_count_from(launch->in[1], 1) / 2 + 1, run_spans, launch);
     return IG_OK;
 }
 
-#define DEPTHWISE(name_, sliding)                                                                  \
+#define DEPTHWISE(name_, sliding, grouped)                                                         \
     IG_CONV_TACTIC(name_, "Conv"), IG_PACKS_WEIGHTS(packed_bytes, pack),                           \
-        .variant = {(sliding)}, .fits = fits, .cost = cost, .prepare = prepare, .run = run
+        .variant = {(sliding), (grouped)}, .fits = fits, .cost = cost, .prepare = prepare,         \
+        .run = run
 
 const ig_tactic IG_ISA(ig_depthwise_tactics)[] = {
-    {DEPTHWISE("depthwise_sliding", true)},
-    {DEPTHWISE("depthwise", false)},
+    {DEPTHWISE("depthwise_sliding", true, false)},
+    {DEPTHWISE("grouped_sliding", true, true)},
+    {DEPTHWISE("depthwise", false, false)},
     {0},
 };
