@@ -3,7 +3,7 @@
 
 #include "support/tactics.h"
 
-enum { EPILOGUE_KINDS = 7 };
+enum { EPILOGUE_KINDS = 9 };
 
 static bool one_in(int64_t chances) {
     return random_between(1, chances) == 1;
@@ -35,6 +35,14 @@ static void add_ending(test_layer *layer, int rank, const int64_t *dims) {
           {.op = IG_P_INPUT, .a = 1},
           {.op = IG_P_MUL, .b = 1},
           {.op = IG_P_SUB, .a = 2, .b = 1}}},
+        {3, {{.op = IG_P_INPUT}, {.op = IG_P_INPUT, .a = 1}, {.op = IG_P_PRELU, .b = 1}}},
+        {6,
+         {{.op = IG_P_INPUT},
+          {.op = IG_P_INPUT, .a = 1},
+          {.op = IG_P_RELU},
+          {.op = IG_P_CONST, .alpha = -1.5F},
+          {.op = IG_P_MUL, .a = 3, .b = 2},
+          {.op = IG_P_ADD, .a = 4, .b = 1}}},
     };
     const ig_program *program = &programs[random_between(0, EPILOGUE_KINDS - 1)];
     if (one_in(3))

@@ -64,6 +64,87 @@ ig_epilogue ig_prepare_epilogue(const ig_launch *launch, ig_arena *arena) {
     return e;
 }
 
+/* ---- An activation with learned numbers: a PRelu, or a gain and an offset after any ---- */
+
+/* A constant, or a vector from the tile's first column on. */
+typedef struct coefficient {
+    const float *vector;
+    float constant;
+} coefficient;
+
+typedef struct learned {
+    ig_instruction activation;
+    coefficient slope, gain, offset;
+} learned;
+
+static bool read_coefficient(const ig_epilogue *e, int index, int64_t column, coefficient *c) {
+    const ig_instruction *step = &e->program->code[index];
+    if (step->op == IG_P_CONST) {
+        *c = (coefficient){.constant = step->alpha};
+        return true;
+    }
+    if (!is_extra(step) || e->extras[step->a].row_stride) return false;
+    c->vector = ig_extra_at(&e->extras[step->a], 0, column);
+    return true;
+}
+
+/* As peel_addend, for a coefficient. */
+static const ig_instruction *peel_coefficient(const ig_epilogue *e, const ig_instruction *step,
+                                              ig_opcode op, int64_t column, coefficient *c) {
+    if (step->op != op) return step;
+    if (read_coefficient(e, step->b, column, c)) return &e->program->code[step->a];
+    return read_coefficient(e, step->a, column, c) ? &e->program->code[step->b] : step;
+}
+
+static bool match_learned(const ig_epilogue *e, int64_t column, learned *l) {
+    *l = (learned){.gain.constant = 1, .offset.constant = -0.0F};
+    const ig_instruction *step = &e->program->code[e->program->count - 1];
+    step = peel_coefficient(e, step, IG_P_ADD, column, &l->offset);
+    step = peel_coefficient(e, step, IG_P_MUL, column, &l->gain);
+    l->activation = *step;
+    if (step->op == IG_P_PRELU ? !read_coefficient(e, step->b, column, &l->slope)
+                               : !is_activation(step->op))
+        return false;
+    step = &e->program->code[step->a];
+    return step->op == IG_P_INPUT && step->a == 0;
+}
+
+IG_INLINE ig_vec load_coefficient(coefficient c, int64_t at, int64_t remaining) {
+    return c.vector ? ig_load_upto(c.vector + at, remaining) : ig_splat(c.constant);
+}
+
+IG_INLINE void apply_learned(const learned *l, const ig_opcode activation, float *row, int64_t at,
+                             int64_t remaining) {
+    ig_vec v = ig_load_upto(row + at, remaining);
+    v = activation == IG_P_PRELU
+            ? ig_select(v < 0, v * load_coefficient(l->slope, at, remaining), v)
+            : ig_activate(activation, v, l->activation.alpha, l->activation.beta);
+    v = v * load_coefficient(l->gain, at, remaining) + load_coefficient(l->offset, at, remaining);
+    ig_store_upto(row + at, v, remaining);
+}
+
+IG_INLINE void sweep_learned(const learned l, const ig_opcode activation, ig_tile tile) {
+    for (int64_t r = 0; r < tile.rows; r++) {
+        float *row = tile.data + r * tile.stride;
+        int64_t at = 0;
+        for (; at + IG_LANES <= tile.columns; at += IG_LANES)
+            apply_learned(&l, activation, row, at, IG_LANES);
+        if (at < tile.columns) apply_learned(&l, activation, row, at, tile.columns - at);
+    }
+}
+
+static void sweep_learned_tile(const learned *l, ig_tile tile) {
+#define SWEEP(op)                                                                                  \
+    case op: sweep_learned(*l, op, tile); break;
+    switch (l->activation.op) {
+        IG_ACTIVATIONS(SWEEP)
+    default: sweep_learned(*l, IG_P_PRELU, tile);
+    }
+#undef SWEEP
+}
+
+/* ---- Any other program ---- */
+
 static void interpret(const ig_epilogue *e, ig_tile tile) {
     ig_operand operands[IG_MAX_OPERANDS] = {{tile.data, tile.stride, 1, IG_FLOAT32}};
     for (int k = 1; k < IG_MAX_OPERANDS; k++) {
@@ -72,6 +153,16 @@ static void interpret(const ig_epilogue *e, ig_tile tile) {
     }
     ig_evaluate(e->program, operands, &operands[0], tile.rows, tile.columns);
 }
+
+static void run_program(const ig_epilogue *e, ig_tile tile) {
+    learned l;
+    if (match_learned(e, tile.column, &l))
+        sweep_learned_tile(&l, tile);
+    else
+        interpret(e, tile);
+}
+
+/* ---- The common form ---- */
 
 /* The parts of the common form that a sweep applies, by value so that stores cannot alias them. */
 typedef struct stages {
@@ -142,7 +233,7 @@ static ig_tile join_rows(const ig_epilogue *e, ig_tile tile) {
 void ig_finish_tile(const ig_epilogue *e, ig_tile tile) {
     tile = join_rows(e, tile);
     if (e->program) {
-        interpret(e, tile);
+        run_program(e, tile);
     } else if (e->unfinished) {
         sweep_tile(e, e->clamp ? IG_P_INPUT : e->activation, false, tile);
     }
@@ -151,7 +242,7 @@ void ig_finish_tile(const ig_epilogue *e, ig_tile tile) {
 void ig_apply_epilogue(const ig_epilogue *e, ig_tile tile) {
     tile = join_rows(e, tile);
     if (e->program) {
-        interpret(e, tile);
+        run_program(e, tile);
     } else if (e->unfinished || e->clamp || e->addend.tensor) {
         sweep_tile(e, e->activation, true, tile);
     }
