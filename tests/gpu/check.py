@@ -23,6 +23,8 @@ from gpu_support import BUNDLE, ROOT, Card, Report, StepError
 
 GROUP_SECONDS = 450
 TOTAL_SECONDS = 870
+NARROW_MODELS = ("resnet50", "mobilenetv2", "minilm")
+NARROW_TOLERANCE = 0.2
 CPUS = len(os.sched_getaffinity(0))
 
 # A check returns a remark, or raises StepError or SkipError.
@@ -142,6 +144,25 @@ def models_group(s: Setting) -> Checks:
         yield f"{name} against ONNX Runtime", partial(compare_model, s, name)
 
 
+def compare_narrow_model(s: Setting, name: str, precision: str) -> str:
+    """With no error budget, which would hide a wrong kernel by widening its layer."""
+    case = support.export(s.card, s.args.zoo, name, 1)
+    flags = [f"--{precision}", "--maxError=off", "--builderOptimizationLevel=0"]
+    flags += [f"--calibData={case}"] * (precision == "int8")
+    expected = support.read_case(case)[1]
+    error = support.try_engine(support.ingot_command(s.card), case, flags, expected, 0)["error"]
+    if not error <= NARROW_TOLERANCE:
+        raise StepError(f"error {error:.0e}")
+    return f"error {error:.0e}"
+
+
+def narrow_group(s: Setting) -> Checks:
+    for name in zoo_names(s):
+        if s.card.simulated or s.args.models or name in NARROW_MODELS:
+            for precision in ("bf16", "int8"):
+                yield f"{name} in {precision}", partial(compare_narrow_model, s, name, precision)
+
+
 def time_model(s: Setting, name: str) -> str:
     case = support.export(s.card, s.args.zoo, name, 1)
     expected = support.read_case(case)[1]
@@ -164,6 +185,7 @@ GROUPS: dict[str, Callable[[Setting], Checks]] = {
     "sanitizer": sanitizer_group,
     "runtime": runtime_group,
     "models": models_group,
+    "narrow": narrow_group,
     "timings": timings_group,
 }
 

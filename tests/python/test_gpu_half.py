@@ -51,6 +51,22 @@ def test_without_tf32_attention_weights_are_rounded_only_on_request(fp16, tactic
     assert any(layer.tactic.startswith(tactic) for layer in engine.layers)
 
 
+def test_bfloat16_is_used_only_where_there_are_tensor_cores_for_it(caplog):
+    proto = model(
+        "g (float[48,64] x) => (float[48,64] y) { y = MatMul(x, w) }", {"w": random(64, 64)}
+    )
+    engine = build(proto, device=0, bf16=True, targets=["sm_75"])
+    assert [layer.precision for layer in engine.layers if layer.type == "MatMul"] == ["bfloat16"]
+    x = random(48, 64)
+    assert_close(engine.run({"x": x}), [x @ random(64, 64)], 2e-2)
+    assert (
+        caplog.messages.count(
+            "sm_75 has no tensor cores for bfloat16, which need sm_80: no layer is given that type"
+        )
+        == 1
+    )
+
+
 def test_a_bfloat16_model_runs_on_the_tensor_cores(monkeypatch):
     monkeypatch.setenv("INGOT_FORCE_TACTIC", "*_bf16_*")
     proto = encoder(ml_dtypes.bfloat16)

@@ -71,6 +71,15 @@ def test_a_quantized_model_stays_in_eight_bits(form, tmp_path):
     assert_close(engine.run(FEEDS), run(proto, FEEDS, reference=True), 1e-2)
 
 
+def test_a_float_model_is_calibrated():
+    layers = {"*": "int8"}
+    engine = build(
+        network(), device=0, int8=True, calibration_data=[FEEDS] * 4, layer_precisions=layers
+    )
+    assert_eight_bit_layers(engine)
+    assert_close(engine.run(FEEDS), run(network(), FEEDS, reference=True), 5e-2)
+
+
 def test_four_bit_weights_are_not_unpacked():
     proto = graph(
         """g (float16[N,64] x) => (float16[N,24] y) {
