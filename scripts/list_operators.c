@@ -58,10 +58,9 @@ static const struct {
     {IG_ONNX_DOMAIN, "RNN", "with unusual activations"},
     {IG_ONNX_DOMAIN, "ScatterElements", "with `mean`"},
     {IG_ONNX_DOMAIN, "ScatterND", "with `mean`"},
-    {IG_MICROSOFT_DOMAIN, "Attention", "with a cache or `unidirectional`"},
     {IG_MICROSOFT_DOMAIN, "DynamicQuantizeMatMul", "with weights that come at run time"},
     {IG_MICROSOFT_DOMAIN, "MatMulNBits", "with `g_idx`, or weights that come at run time"},
-    {IG_MICROSOFT_DOMAIN, "MultiHeadAttention", "with a cache, packed inputs or `unidirectional`"},
+    {IG_MICROSOFT_DOMAIN, "MultiHeadAttention", "with packed inputs or the scores"},
 };
 
 static const struct {

@@ -31,10 +31,9 @@ EXCEPTIONS = {
     "RNN": r"unusual",
     "ScatterElements": r"mean",
     "ScatterND": r"mean",
-    MS + "Attention": r"unidirectional",
     MS + "DynamicQuantizeMatMul": r"plain",
     MS + "MatMulNBits": r"plain",
-    MS + "MultiHeadAttention": r"unidirectional",
+    MS + "MultiHeadAttention": r"packed",
 }
 
 X, ROW, SQUARE, IMAGE = random(2, 3, 8), random(8), random(8, 8), random(1, 2, 4, 4)
@@ -81,6 +80,7 @@ FORMS = [
     form("SimplifiedLayerNormalization", X, ROW),
     form(MS + "Attention", *QKV, num_heads=2),
     form(MS + "Attention", *QKV, label="unidirectional", num_heads=2, unidirectional=1),
+    form(MS + "Attention", *QKV, None, random(2, 2, 2, 5, 4), label="cached", num_heads=2),
     form(MS + "BiasGelu", X, ROW),
     form(MS + "DequantizeLinear", *CODES),
     form(
@@ -100,6 +100,17 @@ FORMS = [
     form(MS + "Gelu", X),
     form(MS + "MultiHeadAttention", X, X, X, num_heads=2),
     form(MS + "MultiHeadAttention", X, X, X, label="unidirectional", num_heads=2, unidirectional=1),
+    form(
+        MS + "MultiHeadAttention",
+        X,
+        X,
+        X,
+        *[None] * 3,
+        *[random(2, 2, 5, 4)] * 2,
+        label="cached",
+        num_heads=2,
+    ),
+    form(MS + "MultiHeadAttention", random(2, 3, 2, 3, 4), label="packed", num_heads=2),
     form(MS + "QGemm", *MATRIX, *MATRIX),
     form(MS + "QLinearAdd", *CODES, *CODES, *SCALE),
     form(MS + "QLinearAveragePool", *CODES, *SCALE, kernel_shape=[2, 2]),

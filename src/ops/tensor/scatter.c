@@ -4,6 +4,7 @@
 #include "ops/tensor/rules.h"
 
 #include <math.h>
+#include <string.h>
 
 enum { DATA, INDICES, UPDATES };
 
@@ -111,6 +112,12 @@ static ig_status read_reduction(const ig_node *node, ig_dtype dtype, int *reduct
                       ig_dtype_name(dtype));
 }
 
+/* The usual case, in which a call for each element would cost more than its copy. */
+static void replace_words(uint32_t *output, const uint32_t *updates, const ig_addresses *to) {
+    for (int64_t i = 0; i < to->count; i++)
+        memcpy(output + to->offsets[i], updates + i, sizeof *output);
+}
+
 static ig_status scatter(const ig_call *c, const ig_addresses *to) {
     ig_tensor *output = c->out[0];
     const ig_tensor *updates = c->in[UPDATES];
@@ -120,6 +127,10 @@ static ig_status scatter(const ig_call *c, const ig_addresses *to) {
     if (!ig_count(updates)) return IG_OK;
     if (reduction == MEAN) {
         average(output, updates, to, c->scratch);
+        return IG_OK;
+    }
+    if (reduction == REPLACE && to->run == 1 && ig_element_bits(output) == 32) {
+        replace_words(output->data, updates->data, to);
         return IG_OK;
     }
     for (int64_t i = 0; i < to->count; i++) {
