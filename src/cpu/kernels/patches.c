@@ -10,7 +10,8 @@ bool ig_fits_conv(const ig_tactic *tactic, const ig_node *node) {
     const ig_fact *w = &node->in[1]->fact;
     int rank = w->type.rank;
     if (rank < 3 || rank > IG_AXES + 2 || node->in[0]->fact.type.rank != rank) return false;
-    return !tactic->pack || (w->constant && ig_count(w->constant) > 0);
+    bool can_pack = w->constant && ig_count(w->constant) > 0;
+    return can_pack == (tactic->pack != NULL);
 }
 
 ig_geometry ig_geometry_of(const ig_node *node, const ig_tensor *x, const ig_tensor *w,
