@@ -112,6 +112,15 @@ bench-service: everything $(VENV)/bench
 	$(PYTHON) bench/dynamic.py $(BUILD)/dynamic
 	$(IN_TREE) $(PYTHON) bench/service.py $(BUILD)/dynamic $(BENCH_FLAGS)
 
+.PHONY: bench-precision trained-int8
+
+bench-precision: everything $(VENV)/bench
+	$(PYTHON) bench/zoo.py $(ZOO)
+	$(IN_TREE) $(PYTHON) bench/precision.py $(ZOO) --ingot $(BUILD)/ingot $(BENCH_FLAGS)
+
+trained-int8: everything $(VENV)/bench
+	$(IN_TREE) $(PYTHON) tests/trained/quality.py $(BUILD)/quality
+
 trained: everything $(VENV)/bench
 	$(IN_TREE) $(PYTHON) tests/trained/published.py $(BUILD)/published
 	$(PYTHON) tests/trained/export.py $(BUILD)/exported

@@ -1,4 +1,4 @@
-/* The precision settings inside an engine file. docs/engine-file.md lists the fields. */
+/* The precision settings inside an engine file. A field keeps its number for good. */
 #include "runtime/precision.h"
 
 #include <string.h>

@@ -101,6 +101,11 @@ def test_columns_that_are_small_by_chance_widen_nothing():
     assert layers_in(int8(proto, max_error=0.005), "int8") == ["P0", "P1"]
 
 
+def test_an_offset_does_not_dilute_the_error():
+    plain, moved = (stack(2, tail="y = Add(p1, b)", b=np.float32(b)) for b in (0, -4))
+    assert int8(moved).errors["y"] == pytest.approx(int8(plain).errors["y"] / 2**0.5, rel=0.1)
+
+
 def test_a_signal_is_not_flattened_beside_a_large_offset(caplog):
     text = "g (float[1,16,8,8] x) => (float[1,16,8,8] y) { p = Conv(x, w)  y = Add(p, b) }"
     proto = named(model(text, {"w": random(16, 16, 1, 1), "b": np.float32(1000)}))

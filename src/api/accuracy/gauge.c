@@ -1,4 +1,4 @@
-/* A tensor's error: that of the whole, of its range, and of each band of small slices.
+/* A tensor's error: that of the whole, of its spread and range, and of each band of small slices.
  *
  * A band is the slices along one axis that are far smaller than the rest, as a detector's scores
  * are beside its coordinates. It is judged as a tensor of its own. A slice that is small by chance
@@ -179,6 +179,14 @@ static void keep_worse(ig_reading *worst, double lost, double energy, const char
     if (error > worst->error) *worst = (ig_reading){error, aspect};
 }
 
+/* An offset that all the values share, as a classifier's logits do, says nothing, yet it would
+ * dilute the error. So it counts for no more than their spread, unless they are all but constant.
+ */
+static double energy_of_signal(const moments *m) {
+    double variation = m->squares - m->sum * m->sum / m->count;
+    return fmax(2 * variation, m->squares / (SMALLER * SMALLER));
+}
+
 ig_reading ig_read_gauge(const ig_gauge *g) {
     if (g->fault) return (ig_reading){INFINITY, g->fault};
     ig_reading worst = {0, ""};
@@ -187,11 +195,12 @@ ig_reading ig_read_gauge(const ig_gauge *g) {
         const band *b = &g->bands.items[i];
         keep_worse(&worst, b->lost, b->energy, b->aspect);
     }
-    /* Clipped peaks, or a signal that is flattened beside a large offset, hardly show above. */
+    if (g->right.count < FEWEST_FOR_RANGE) return worst;
+    keep_worse(&worst, g->lost, energy_of_signal(&g->right), " beside its offset");
+    /* Clipped peaks, or a signal that is flattened beside a huge offset, hardly show above. */
     double range = g->right.high - g->right.low;
     double squeezed = range - (g->found.high - g->found.low);
-    if (g->right.count >= FEWEST_FOR_RANGE && squeezed > 0 &&
-        range > sqrt(RESOLUTION) * size_of(&g->right))
+    if (squeezed > 0 && range > sqrt(RESOLUTION) * size_of(&g->right))
         keep_worse(&worst, squeezed * squeezed, range * range, " in its range");
     return worst;
 }
