@@ -29,7 +29,7 @@ IG_API ig_status ig_options_add_target(ig_options *options, const char *target);
 IG_API void ig_options_set_fp16(ig_options *options, bool fp16);
 /* Lets a GPU round the operands of float32 products to 10 bits. On by default. */
 IG_API void ig_options_set_tf32(ig_options *options, bool tf32);
-/* The most CPU threads that one run uses; 0, the default, means all that the process may use. */
+/* The most CPU threads that one run uses. 0, the default, is all, or OMP_NUM_THREADS if fewer. */
 IG_API ig_status ig_options_set_threads(ig_options *options, int threads);
 /* 0 picks tactics by a cost model and times nothing; 1 to 5 time more and more of them. The
  * default is 3. */

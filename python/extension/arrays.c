@@ -58,6 +58,27 @@ static bool is_usable(PyObject *value, PyArray_Descr *descriptor) {
     return PyArray_Check(value) && PyArray_DESCR(array) == descriptor && PyArray_ISCARRAY_RO(array);
 }
 
+static void look_at(PyArrayObject *array, ig_py_view *view) {
+    view->data = PyArray_DATA(array);
+    view->rank = PyArray_NDIM(array);
+    for (int axis = 0; axis < view->rank; axis++) view->dims[axis] = PyArray_DIM(array, axis);
+}
+
+bool ig_py_writable_view_of(PyObject *value, ig_dtype dtype, PyObject *name, ig_py_view *view) {
+    PyArray_Descr *descriptor = descriptor_of(dtype);
+    if (!descriptor) return false;
+    if (dtype == IG_STRING || ig_dtype_bits(dtype) < 8)
+        return ig_py_refuse("output %R takes no array, being of %s", name, ig_dtype_name(dtype));
+    PyArrayObject *array = (PyArrayObject *)value;
+    if (!PyArray_Check(value) || !PyArray_EquivTypes(PyArray_DESCR(array), descriptor) ||
+        !PyArray_ISCARRAY(array))
+        return ig_py_refuse("output %R needs a writable, contiguous array of %s", name,
+                            ig_dtype_name(dtype));
+    view->owner = NULL;
+    look_at(array, view);
+    return true;
+}
+
 bool ig_py_view_of(PyObject *value, ig_dtype dtype, PyObject *name, ig_py_view *view) {
     PyArray_Descr *descriptor = descriptor_of(dtype);
     if (!descriptor) return false;
@@ -66,10 +87,7 @@ bool ig_py_view_of(PyObject *value, ig_dtype dtype, PyObject *name, ig_py_view *
                       : PyObject_CallMethod(ig_py_bridge, "dense", "OOO", value, descriptor, name);
     if (!view->owner) return false;
     PyArrayObject *array = (PyArrayObject *)view->owner;
-    view->data = PyArray_DATA(array);
-    view->rank = PyArray_NDIM(array);
-    for (int axis = 0; axis < view->rank; axis++) view->dims[axis] = PyArray_DIM(array, axis);
-
+    look_at(array, view);
     if (dtype == IG_STRING) return index_strings(view, (size_t)PyArray_SIZE(array));
     unsigned bits = (unsigned)ig_dtype_bits(dtype);
     return bits >= 8 || pack_view(view, (size_t)PyArray_SIZE(array), bits);

@@ -85,21 +85,45 @@ bool ig_py_device_view_of(const ig_py_engine *engine, PyObject *value, ig_dtype 
 
 /* ---- Giving ---- */
 
+static void release_engine(PyObject *memory) {
+    Py_DECREF((PyObject *)PyCapsule_GetContext(memory));
+}
+
 static void free_memory(PyObject *memory) {
     ig_py_engine *engine = PyCapsule_GetContext(memory);
     ig_device_free(engine->engine, PyCapsule_GetPointer(memory, NULL));
-    Py_DECREF(engine);
+    release_engine(memory);
+}
+
+static PyObject *wrap_memory(ig_py_engine *engine, void *address, PyCapsule_Destructor release) {
+    PyObject *memory = PyCapsule_New(address, NULL, release);
+    if (memory) PyCapsule_SetContext(memory, Py_NewRef((PyObject *)engine));
+    return memory;
+}
+
+static PyObject *new_memory(ig_py_engine *engine, size_t size, void **address) {
+    if (!ig_py_check(ig_device_allocate(engine->engine, size, address))) return NULL;
+    PyObject *memory = wrap_memory(engine, *address, free_memory);
+    if (!memory) ig_device_free(engine->engine, *address);
+    return memory;
+}
+
+PyObject *ig_py_device_memory(PyObject *self, PyObject *arguments) {
+    unsigned long long size, borrowed;
+    if (!PyArg_ParseTuple(arguments, "KK", &size, &borrowed)) return NULL;
+    void *address = (void *)(uintptr_t)borrowed;
+    return address ? wrap_memory((ig_py_engine *)self, address, release_engine)
+                   : new_memory((ig_py_engine *)self, size, &address);
+}
+
+PyObject *ig_py_address(PyObject *Py_UNUSED(module), PyObject *memory) {
+    void *address = PyCapsule_GetPointer(memory, NULL);
+    return address ? PyLong_FromVoidPtr(address) : NULL;
 }
 
 PyObject *ig_py_device_array_like(ig_py_engine *engine, const ig_tensor *tensor, void **address) {
-    if (!ig_py_check(ig_device_allocate(engine->engine, ig_tensor_bytes(tensor), address)))
-        return NULL;
-    PyObject *memory = PyCapsule_New(*address, NULL, free_memory);
-    if (!memory) {
-        ig_device_free(engine->engine, *address);
-        return NULL;
-    }
-    PyCapsule_SetContext(memory, Py_NewRef((PyObject *)engine));
+    PyObject *memory = new_memory(engine, ig_tensor_bytes(tensor), address);
+    if (!memory) return NULL;
     npy_intp rank = ig_tensor_rank(tensor);
     PyObject *dims = PyArray_SimpleNewFromData(1, &rank, NPY_INT64, (void *)ig_tensor_dims(tensor));
     return PyObject_CallMethod(ig_py_bridge, "device_array", "NiNi", memory,
@@ -151,16 +175,19 @@ PyObject *ig_py_export(PyObject *module, PyObject *arguments) {
     return capsule;
 }
 
-PyObject *ig_py_download(PyObject *module, PyObject *arguments) {
-    (void)module;
+PyObject *ig_py_transfer(PyObject *Py_UNUSED(module), PyObject *arguments) {
     PyObject *memory;
     PyArrayObject *array;
     Py_ssize_t size;
-    if (!PyArg_ParseTuple(arguments, "O!O!n", &PyCapsule_Type, &memory, &PyArray_Type, &array,
-                          &size))
+    int upload;
+    if (!PyArg_ParseTuple(arguments, "O!O!np", &PyCapsule_Type, &memory, &PyArray_Type, &array,
+                          &size, &upload))
         return NULL;
-    const ig_py_engine *engine = PyCapsule_GetContext(memory);
-    ig_status status = ig_device_copy(engine->engine, IG_TO_HOST, PyArray_DATA(array),
-                                      PyCapsule_GetPointer(memory, NULL), (size_t)size);
-    return ig_py_check(status) ? Py_NewRef(Py_None) : NULL;
+    const ig_engine *engine = ((ig_py_engine *)PyCapsule_GetContext(memory))->engine;
+    void *device = PyCapsule_GetPointer(memory, NULL), *host = PyArray_DATA(array);
+    PyThreadState *thread = PyEval_SaveThread();
+    ig_status status = upload ? ig_device_copy(engine, IG_TO_DEVICE, device, host, (size_t)size)
+                              : ig_device_copy(engine, IG_TO_HOST, host, device, (size_t)size);
+    PyEval_RestoreThread(thread);
+    return ig_py_none(status);
 }

@@ -1,9 +1,9 @@
 /* The type ingot._native.Engine, which describes itself in plain tuples. */
 #include "extension.h"
 
-#include <ingot/tuning.h>
-
+#include <ingot/cache.h>
 #include <ingot/refit.h>
+#include <ingot/tuning.h>
 
 static PyTypeObject *engine_type;
 
@@ -124,6 +124,22 @@ static PyObject *save(PyObject *self, PyObject *arguments) {
     return ig_py_none(status);
 }
 
+static void *make_bytes(void *user, size_t size) {
+    PyGILState_STATE gil = PyGILState_Ensure();
+    PyObject *bytes = *(PyObject **)user = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)size);
+    void *room = bytes ? PyBytes_AsString(bytes) : NULL;
+    PyGILState_Release(gil);
+    return room;
+}
+
+static PyObject *to_bytes(PyObject *self, PyObject *Py_UNUSED(unused)) {
+    PyObject *bytes = NULL;
+    PyThreadState *thread = PyEval_SaveThread();
+    ig_status status = ig_engine_save_memory(engine_of(self), make_bytes, (void *)&bytes);
+    PyEval_RestoreThread(thread);
+    return ig_py_check(status) ? bytes : NULL;
+}
+
 static void destroy(PyObject *object) {
     ig_py_engine *self = (ig_py_engine *)object;
     for (size_t i = 0; i < self->idle_count; i++) ig_context_free(self->idle[i]);
@@ -148,10 +164,11 @@ PyObject *ig_py_wrap_engine(ig_engine *engine) {
 
 static PyMethodDef methods[] = {
     {"run", ig_py_run, METH_O, "Runs on a dict of inputs, and returns the list of outputs."},
-    {"run_on_device", ig_py_run_on_device, METH_VARARGS,
-     "Runs, and leaves the outputs on the GPU."},
+    {"run_into", ig_py_run_into, METH_VARARGS, "Runs, with a destination for each output."},
+    {"device_memory", ig_py_device_memory, METH_VARARGS, "Allocates or borrows a GPU's memory."},
     {"compare", ig_py_compare, METH_VARARGS, "Runs beside the model as written."},
     {"save", save, METH_VARARGS, "Writes an engine file."},
+    {"to_bytes", to_bytes, METH_NOARGS, "The contents of an engine file."},
     {"inputs", inputs, METH_NOARGS,
      "Lists (name, element type, shape, sequence, optional, scale)."},
     {"outputs", outputs, METH_NOARGS,

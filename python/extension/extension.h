@@ -77,7 +77,7 @@ bool ig_py_set_up_interrupts(void);
 /* `feeds` is a dict. The list `held` keeps the inputs' data alive. */
 bool ig_py_bind_feeds(ig_py_engine *engine, ig_context *context, PyObject *feeds, PyObject *held);
 PyObject *ig_py_run(PyObject *self, PyObject *feeds);
-PyObject *ig_py_run_on_device(PyObject *self, PyObject *arguments);
+PyObject *ig_py_run_into(PyObject *self, PyObject *arguments);
 
 /* arrays.c */
 
@@ -91,6 +91,8 @@ typedef struct ig_py_view {
 
 /* Views a value for the input `name`, converting it only if it must. */
 bool ig_py_view_of(PyObject *value, ig_dtype dtype, PyObject *name, ig_py_view *view);
+/* Views an array that the output `name` can be written into. The view has no owner. */
+bool ig_py_writable_view_of(PyObject *value, ig_dtype dtype, PyObject *name, ig_py_view *view);
 /* Whether NumPy and ingot store this tensor's elements in the same way. */
 bool ig_py_is_plain(const ig_tensor *tensor);
 /* An array of the tensor's type and shape, not filled in. */
@@ -108,6 +110,9 @@ bool ig_py_device_view_of(const ig_py_engine *engine, PyObject *value, ig_dtype 
 PyObject *ig_py_device_array_like(ig_py_engine *engine, const ig_tensor *tensor, void **address);
 /* Functions of the module, on the memory of a DeviceArray. */
 PyObject *ig_py_export(PyObject *module, PyObject *arguments);
-PyObject *ig_py_download(PyObject *module, PyObject *arguments);
+PyObject *ig_py_transfer(PyObject *module, PyObject *arguments);
+PyObject *ig_py_address(PyObject *module, PyObject *memory);
+/* The engine's method that makes such memory, or borrows the caller's. */
+PyObject *ig_py_device_memory(PyObject *self, PyObject *arguments);
 
 #endif

@@ -2,8 +2,8 @@
 #define IG_PY_IMPORTS_NUMPY
 #include "extension.h"
 
+#include <ingot/cache.h>
 #include <ingot/plugin.h>
-
 #include <ingot/tuning.h>
 
 PyObject *ig_py_bridge;
@@ -111,7 +111,7 @@ typedef struct request {
     const char *device;
     int threads, level, reference, strict, fp16, tf32;
     PyObject *profiles, *targets, *progress, *precision;
-    const char *timing_cache; /* empty for none */
+    const char *timing_cache, *engine_cache; /* empty for none */
     int timing_policy;
     Py_ssize_t workspace; /* -1 for no limit */
 } request;
@@ -129,6 +129,8 @@ static bool configure(ig_options *options, const request *r) {
            ig_py_check(ig_options_set_optimization_level(options, r->level)) &&
            (!*r->timing_cache ||
             ig_py_check(ig_options_set_timing_cache(options, r->timing_cache))) &&
+           (!*r->engine_cache ||
+            ig_py_check(ig_options_set_engine_cache(options, r->engine_cache))) &&
            ig_py_check(ig_options_set_timing_policy(options, r->timing_policy)) &&
            (!r->targets || add_targets(options, r->targets)) &&
            (!r->profiles || set_profiles(options, r->profiles));
@@ -145,16 +147,18 @@ static ig_status make_engine(const request *r, const ig_options *options, ig_eng
 
 static PyObject *open_engine(PyObject *module, PyObject *arguments, PyObject *keywords) {
     (void)module;
-    static char *names[] = {"source",        "is_path",   "is_engine", "device",    "threads",
-                            "level",         "reference", "strict",    "profiles",  "progress",
-                            "fp16",          "tf32",      "targets",   "precision", "timing_cache",
-                            "timing_policy", "workspace", NULL};
-    request r = {.progress = Py_None, .tf32 = true, .timing_cache = "", .workspace = -1};
+    static char *names[] = {
+        "source",        "is_path",   "is_engine",    "device",    "threads",
+        "level",         "reference", "strict",       "profiles",  "progress",
+        "fp16",          "tf32",      "targets",      "precision", "timing_cache",
+        "timing_policy", "workspace", "engine_cache", NULL};
+    request r = {
+        .progress = Py_None, .tf32 = true, .timing_cache = "", .engine_cache = "", .workspace = -1};
     if (!PyArg_ParseTupleAndKeywords(
-            arguments, keywords, "y#pp|$ziippO!OppO!O!yin", names, &r.source, &r.size, &r.is_path,
+            arguments, keywords, "y#pp|$ziippO!OppO!O!yiny", names, &r.source, &r.size, &r.is_path,
             &r.is_engine, &r.device, &r.threads, &r.level, &r.reference, &r.strict, &PyList_Type,
             &r.profiles, &r.progress, &r.fp16, &r.tf32, &PyList_Type, &r.targets, &PyTuple_Type,
-            &r.precision, &r.timing_cache, &r.timing_policy, &r.workspace))
+            &r.precision, &r.timing_cache, &r.timing_policy, &r.workspace, &r.engine_cache))
         return NULL;
     ig_options *options = NULL;
     ig_engine *engine = NULL;
@@ -174,7 +178,7 @@ static PyObject *open_engine(PyObject *module, PyObject *arguments, PyObject *ke
 }
 
 static PyObject *refit(PyObject *Py_UNUSED(module), PyObject *arguments) {
-    request r = {.progress = Py_None, .timing_cache = "", .workspace = -1};
+    request r = {.progress = Py_None, .timing_cache = "", .engine_cache = "", .workspace = -1};
     PyObject *source, *weights;
     if (!PyArg_ParseTuple(arguments, "OOzi", &source, &weights, &r.device, &r.threads)) return NULL;
     ig_options *options = NULL;
@@ -211,7 +215,8 @@ static PyMethodDef functions[] = {
     {"is_engine", is_engine, METH_O, "Whether these bytes begin an engine."},
     {"gpu_count", gpu_count, METH_NOARGS, "How many GPUs the driver has."},
     {"export", ig_py_export, METH_VARARGS, "Shares a GPU's memory as a DLPack capsule."},
-    {"download", ig_py_download, METH_VARARGS, "Copies a GPU's memory into an array."},
+    {"transfer", ig_py_transfer, METH_VARARGS, "Copies between a GPU's memory and an array."},
+    {"address", ig_py_address, METH_O, "Where a GPU's memory lies."},
     {0},
 };
 

@@ -77,7 +77,8 @@ typedef struct run {
     ig_context *context;
     PyObject *held; /* a list that keeps the data of inputs and outputs alive */
     void *stream;
-    /* For each output, the caller's array on the GPU or None; NULL if outputs go to the host. */
+    /* For each output: the caller's array, on the host or the GPU; None for a new array; or True
+     * for a new one on the GPU. NULL is None for all. */
     PyObject *destinations;
 } run;
 
@@ -194,35 +195,43 @@ static PyObject *bind_output(ig_context *context, size_t index) {
     return array;
 }
 
-static bool has_shape(const ig_py_view *view, const ig_tensor *tensor) {
-    return view->rank == ig_tensor_rank(tensor) &&
-           !memcmp(view->dims, ig_tensor_dims(tensor), (size_t)view->rank * sizeof *view->dims);
+static PyObject *destination_of(const run *r, size_t index) {
+    return r->destinations ? PyList_GetItem(r->destinations, (Py_ssize_t)index) : Py_None;
 }
 
-static bool bind_destination(const run *r, size_t index, PyObject *array, PyObject *name) {
-    const ig_tensor *planned = ig_context_output(r->context, index);
+static bool view_destination(const run *r, const ig_port *port, PyObject *array, ig_py_view *view) {
+    PyObject *name = ig_py_text(ig_port_name(port));
+    bool viewed = name && hold_device_view(r, array, port, name, view) &&
+                  (view->owner || ig_py_writable_view_of(array, ig_port_dtype(port), name, view));
+    Py_XDECREF(name);
+    return viewed;
+}
+
+/* `output` is NULL while its shape depends on data. */
+static bool check_shape(const ig_port *port, const ig_py_view *view, const ig_tensor *output) {
+    size_t size = (size_t)view->rank * sizeof *view->dims;
+    if (!output || (ig_tensor_kind(output) == IG_TENSOR && view->rank == ig_tensor_rank(output) &&
+                    !memcmp(view->dims, ig_tensor_dims(output), size)))
+        return true;
+    return ig_py_refuse("the array for output '%s' has another shape than the output",
+                        ig_port_name(port));
+}
+
+static bool bind_destination(const run *r, size_t index, PyObject *array) {
+    const ig_port *port = ig_engine_output(r->engine->engine, index);
     ig_py_view view;
-    if (!hold_device_view(r, array, ig_engine_output(r->engine->engine, index), name, &view))
+    if (!view_destination(r, port, array, &view) ||
+        !check_shape(port, &view, ig_context_output(r->context, index)))
         return false;
-    if (!view.owner) return ig_py_refuse("the array for output %R is not on a GPU", name);
-    if (!planned) return ig_py_refuse("output %R takes no array: its shape depends on data", name);
-    if (!has_shape(&view, planned))
-        return ig_py_refuse("the array for output %R has another shape than the output", name);
-    return ig_py_check(ig_context_set_device_output(r->context, index, (void *)view.data,
-                                                    ig_tensor_bytes(planned)));
+    size_t capacity = (size_t)ig_dtype_bits(ig_port_dtype(port)) / 8;
+    for (int axis = 0; axis < view.rank; axis++) capacity *= (size_t)view.dims[axis];
+    return ig_py_check((view.owner ? ig_context_set_device_output : ig_context_set_output)(
+        r->context, index, (void *)view.data, capacity));
 }
 
 /* As bind_output, on the GPU. */
 static PyObject *bind_device_output(const run *r, size_t index) {
-    PyObject *array = PyList_GetItem(r->destinations, (Py_ssize_t)index);
-    if (!array) return NULL;
     const ig_port *port = ig_engine_output(r->engine->engine, index);
-    if (array != Py_None) {
-        PyObject *name = ig_py_text(ig_port_name(port));
-        bool bound = name && bind_destination(r, index, array, name);
-        Py_XDECREF(name);
-        return bound ? Py_NewRef(array) : NULL;
-    }
     if (ig_dtype_bits(ig_port_dtype(port)) < 8) {
         ig_py_refuse("output '%s' is packed, so it can go only to the host", ig_port_name(port));
         return NULL;
@@ -230,16 +239,28 @@ static PyObject *bind_device_output(const run *r, size_t index) {
     const ig_tensor *planned = ig_context_output(r->context, index);
     bool direct = planned && ig_py_is_plain(planned);
     void *data = NULL;
-    array = direct ? ig_py_device_array_like(r->engine, planned, &data) : Py_NewRef(Py_None);
+    PyObject *array =
+        direct ? ig_py_device_array_like(r->engine, planned, &data) : Py_NewRef(Py_None);
     size_t capacity = direct ? ig_tensor_bytes(planned) : 0;
     if (array && !ig_py_check(ig_context_set_device_output(r->context, index, data, capacity)))
         Py_CLEAR(array);
     return array;
 }
 
+/* Gives None if the output's array can be made, or its shape checked, only after the run. */
+static PyObject *bind_any_output(const run *r, size_t index) {
+    PyObject *destination = destination_of(r, index);
+    if (!destination) return NULL;
+    if (destination == Py_None) return bind_output(r->context, index);
+    if (destination == Py_True) return bind_device_output(r, index);
+    bool planned = ig_context_output(r->context, index) != NULL;
+    if (!bind_destination(r, index, destination)) return NULL;
+    return Py_NewRef(planned ? destination : Py_None);
+}
+
 static bool bind_outputs(const run *r, PyObject *outputs) {
     for (size_t i = 0; i < (size_t)PyList_Size(outputs); i++) {
-        PyObject *array = r->destinations ? bind_device_output(r, i) : bind_output(r->context, i);
+        PyObject *array = bind_any_output(r, i);
         if (!array || PyList_SetItem(outputs, (Py_ssize_t)i, array) < 0) return false;
     }
     return true;
@@ -255,11 +276,21 @@ static PyObject *copy_on_device(const run *r, const ig_tensor *tensor) {
     return array;
 }
 
-static bool copy_other_outputs(const run *r, PyObject *outputs) {
+static PyObject *late_output(const run *r, size_t index) {
+    const ig_tensor *tensor = ig_context_output(r->context, index);
+    PyObject *destination = destination_of(r, index);
+    if (destination == Py_None) return ig_py_value_of(tensor);
+    if (destination == Py_True) return copy_on_device(r, tensor);
+    const ig_port *port = ig_engine_output(r->engine->engine, index);
+    ig_py_view view;
+    bool fits = view_destination(r, port, destination, &view) && check_shape(port, &view, tensor);
+    return fits ? Py_NewRef(destination) : NULL;
+}
+
+static bool collect_late_outputs(const run *r, PyObject *outputs) {
     for (Py_ssize_t i = 0; i < PyList_Size(outputs); i++) {
         if (PyList_GetItem(outputs, i) != Py_None) continue;
-        const ig_tensor *tensor = ig_context_output(r->context, (size_t)i);
-        PyObject *value = r->destinations ? copy_on_device(r, tensor) : ig_py_value_of(tensor);
+        PyObject *value = late_output(r, (size_t)i);
         if (!value || PyList_SetItem(outputs, i, value) < 0) return false;
     }
     return true;
@@ -285,7 +316,7 @@ static PyObject *run_in_context(run *r, PyObject *feeds) {
     r->held = PyList_New(0);
     PyObject *outputs = r->held ? PyList_New(count) : NULL;
     bool done = outputs && bind_inputs(r, feeds) && prepare(r->context) &&
-                bind_outputs(r, outputs) && execute(r->context) && copy_other_outputs(r, outputs);
+                bind_outputs(r, outputs) && execute(r->context) && collect_late_outputs(r, outputs);
     Py_XDECREF(r->held);
     /* The caller may destroy a stream of its own. */
     if (r->stream != DEFAULT_STREAM) ig_status_free(ig_context_set_stream(r->context, NULL));
@@ -315,7 +346,7 @@ PyObject *ig_py_run(PyObject *self, PyObject *feeds) {
     return run_mapping(&(run){.engine = (ig_py_engine *)self, .stream = DEFAULT_STREAM}, feeds);
 }
 
-PyObject *ig_py_run_on_device(PyObject *self, PyObject *arguments) {
+PyObject *ig_py_run_into(PyObject *self, PyObject *arguments) {
     run r = {.engine = (ig_py_engine *)self};
     PyObject *feeds;
     unsigned long long stream;

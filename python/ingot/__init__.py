@@ -5,6 +5,7 @@
 """
 
 from . import _native, _nvrtc, backend
+from ._binding import IOBinding
 from ._compare import Comparison, Finding, compare
 from ._device import DeviceArray
 from ._engine import Engine, Layer, Port, build, load_plugin, refit
@@ -18,13 +19,18 @@ from ._errors import (
     UnsupportedError,
 )
 from ._network import Network
-from ._session import (
+from ._onnxruntime import replace_onnxruntime
+from ._options import (
+    ExecutionMode,
     GraphOptimizationLevel,
-    InferenceSession,
+    RunOptions,
     SessionOptions,
     get_available_providers,
     get_device,
+    set_default_logger_severity,
 )
+from ._session import InferenceSession, ModelMetadata
+from ._values import OrtValue
 
 _nvrtc.announce()
 
@@ -36,15 +42,20 @@ __all__ = [
     "Engine",
     "EngineError",
     "Error",
+    "ExecutionMode",
     "FileError",
     "Finding",
     "GraphOptimizationLevel",
+    "IOBinding",
     "InferenceSession",
     "Layer",
     "ModelError",
+    "ModelMetadata",
     "Network",
+    "OrtValue",
     "OutOfMemoryError",
     "Port",
+    "RunOptions",
     "SessionOptions",
     "UnsupportedError",
     "backend",
@@ -54,4 +65,6 @@ __all__ = [
     "get_device",
     "load_plugin",
     "refit",
+    "replace_onnxruntime",
+    "set_default_logger_severity",
 ]

@@ -46,6 +46,8 @@ ELEMENT_TYPES = (
     ("float6e3m2", "float6_e3m2fn"),
 )
 _FIRST_NARROW_TYPE = 16
+# Neither strings, nor types that ingot packs and NumPy does not.
+WHOLE_BYTE_TYPES = frozenset([*range(1, 8), *range(9, 21), 24])
 DLPACK_CUDA = 2
 
 # By ig_code.
@@ -91,6 +93,12 @@ def element_type(wanted: np.dtype[Any]) -> int:
     raise _errors.ArgumentError(f"ONNX has no element type for {name}")
 
 
+def check_alike(array: Array, wanted: np.dtype[Any], shape: tuple[int, ...]) -> None:
+    if array.dtype != wanted or array.shape != shape:
+        found = f"{array.dtype} {array.shape}"
+        raise _errors.ArgumentError(f"the array is {found}, expected {wanted} {shape}")
+
+
 def feeds(mapping: object) -> dict[Any, Any]:
     if not isinstance(mapping, Mapping):
         found = type(mapping).__name__
@@ -109,11 +117,15 @@ def sample(given: object, names: list[str]) -> list[object]:
     return [values.get(name) for name in names]
 
 
+def is_on_gpu(value: Any) -> bool:
+    return hasattr(value, "__dlpack_device__") and value.__dlpack_device__()[0] == DLPACK_CUDA
+
+
 def device_capsule(value: Any, name: str, gpu: int, stream: int) -> object:
     """Returns a DLPack capsule, or None for a value that is not on a GPU. `gpu` is the engine's."""
-    kind, index = value.__dlpack_device__() if hasattr(value, "__dlpack_device__") else (None, 0)
-    if kind != DLPACK_CUDA:
+    if not is_on_gpu(value):
         return None
+    index = value.__dlpack_device__()[1]
     if index != gpu:
         engine = f"GPU {gpu}" if gpu >= 0 else "the CPU"
         raise _errors.ArgumentError(f"{name!r} is on GPU {index}, and the engine on {engine}")

@@ -8,7 +8,7 @@ from . import _bridge, _native
 
 
 class DeviceArray:
-    """An output on a GPU, complete. `torch.from_dlpack` and its kin take it without a copy."""
+    """An array on a GPU, complete. `torch.from_dlpack` and its kin take it without a copy."""
 
     def __init__(self, memory: object, element_type: int, dims: _bridge.Array, gpu: int) -> None:
         self._memory = memory
@@ -24,10 +24,19 @@ class DeviceArray:
     def dtype(self) -> np.dtype[Any]:
         return _bridge.dtype(self._element_type)
 
+    @property
+    def address(self) -> int:
+        return _native.address(self._memory)
+
+    def fill(self, values: _bridge.Array) -> None:
+        """Copies an array of the same type and shape from the host."""
+        _bridge.check_alike(values, self.dtype, self.shape)
+        _native.transfer(self._memory, np.require(values, None, "C"), values.nbytes, True)
+
     def numpy(self) -> _bridge.Array:
         """Copies it to the host."""
         array = np.empty(self.shape, self.dtype)
-        _native.download(self._memory, array, array.nbytes)
+        _native.transfer(self._memory, array, array.nbytes, False)
         return array
 
     def __dlpack_device__(self) -> tuple[int, int]:

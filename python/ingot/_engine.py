@@ -1,7 +1,7 @@
 """Building, loading and running engines."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, Protocol
@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from . import _bridge, _native, _precision, _profiles
 from ._errors import ArgumentError
+from ._progress import Progress, reporter
 
 
 class ModelProto(Protocol):
@@ -67,10 +68,23 @@ class Layer:
 
 
 class Engine:
-    """A model compiled for this machine, from `build` or `Engine.load`. Threads may share it."""
+    """A model compiled for this machine, from `build` or `Engine.load`. Threads may share it.
 
-    def __init__(self, native: _native.Engine) -> None:
+    It pickles as its engine file, which is loaded for the machine that unpickles it.
+    """
+
+    def __init__(self, native: _native.Engine, device: Device = None, threads: int = 0) -> None:
         self._native = native
+        self._requested = {"device": device, "threads": threads}
+
+    def __getstate__(self) -> dict[str, Any]:
+        # What the properties have cached may not hold on another machine.
+        kept = {key: value for key, value in vars(self).items() if key not in vars(Engine)}
+        return kept | {"_native": self.to_bytes()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._native = Engine.load(state["_native"], **state["_requested"])._native
 
     @classmethod
     def load(
@@ -90,7 +104,7 @@ class Engine:
         native = _native.open(
             source, is_path, is_engine=True, device=_text(device), threads=threads, strict=strict
         )
-        return cls(native)
+        return cls(native, device, threads)
 
     def save(self, path: Path, *, stripped: bool = False) -> None:
         """Writes an engine file, which replaces `path` whole or not at all.
@@ -98,6 +112,10 @@ class Engine:
         A stripped file lacks the weights of 1 KiB or more, and only `refit` opens it.
         """
         self._native.save(encode_path(path), stripped)
+
+    def to_bytes(self) -> bytes:
+        """What `save` writes."""
+        return self._native.to_bytes()
 
     def run(self, inputs: Mapping[str, Any]) -> list[Any]:
         """Returns the outputs in order, as new arrays.
@@ -120,18 +138,25 @@ class Engine:
             outputs: Arrays on the GPU to write outputs into, by name. That saves allocating them.
             stream: The cudaStream_t whose work the run must wait for; 0 is the default stream.
         """
-        given = dict(outputs or {})
+        given = {name: array for name, array in (outputs or {}).items() if array is not None}
         names = [port.name for port in self.outputs]
-        for name in given:
+        for name, array in given.items():
             if name not in names:
                 raise ArgumentError(f"there is no output {name!r}; the outputs are {names}")
-        return self._native.run_on_device(inputs, [given.get(name) for name in names], stream)
+            if not _bridge.is_on_gpu(array):
+                raise ArgumentError(f"the array for output {name!r} is not on a GPU")
+        return self._native.run_into(inputs, [given.get(name, True) for name in names], stream)
 
     @property
     def device(self) -> str:
         """Where it runs: "cpu", or a GPU such as "cuda:0"."""
         index = self._native.property("device_index")
         return "cpu" if index is None else f"cuda:{index}"
+
+    @property
+    def threads(self) -> int:
+        """The most that one run uses."""
+        return int(self._native.property("threads") or 1)
 
     @cached_property
     def inputs(self) -> list[Port]:
@@ -174,6 +199,7 @@ def build(
     device: Device = None,
     threads: int = 0,
     optimization_level: int = 3,
+    engine_cache: Path | None = None,
     timing_cache: Path | None = None,
     timings: Literal["reuse", "ignore", "require"] = "reuse",
     reference: bool = False,
@@ -198,14 +224,15 @@ def build(
     opt_shapes: _profiles.Given = None,
     max_shapes: _profiles.Given = None,
     workspace: int | None = None,
-    progress: Callable[[str, int, int], object] | None = None,
+    progress: Progress | bool = True,
 ) -> Engine:
     """Compiles an ONNX model: a path, a file's contents or an onnx.ModelProto.
 
     Args:
         device: "cpu", a GPU's number, or "fastest". The default is the first GPU, else the CPU.
-        threads: The most that one run uses; 0 means all that the process may use.
+        threads: The most that one run uses; 0 means all, or OMP_NUM_THREADS if that is fewer.
         optimization_level: 0 picks tactics by a cost model; 1 to 5 time more and more of them.
+        engine_cache: A folder of engines to reuse, and to add this one to. Processes may share it.
         timing_cache: A file of timings to reuse, and to add new ones to. Builds may share it.
         timings: "ignore" times every layer, and "require" fails rather than time any.
         reference: Runs the model as written, on the plain reference kernels.
@@ -227,7 +254,8 @@ def build(
         min_shapes, opt_shapes, max_shapes: Input shapes that steer tuning. Others still run.
             A list of such dicts has one for each profile.
         workspace: The most bytes of scratch memory that a layer's tactic may use.
-        progress: Called with (phase, done, total). An exception from it ends the build.
+        progress: Called with (phase, done, total). An exception from it ends the build. True
+            draws a bar for a long build, if the standard error is a terminal.
     """
     if timings not in _TIMING_POLICIES:
         raise ArgumentError(f"timings is {timings!r}, expected one of {_TIMING_POLICIES}")
@@ -250,25 +278,27 @@ def build(
         [marked_tensors] if isinstance(marked_tensors, str) else list(marked_tensors),
         mark_unfused_tensors,
     )
-    native = _native.open(
-        source,
-        is_path,
-        is_engine=False,
-        device=_text(device),
-        threads=threads,
-        level=optimization_level,
-        timing_cache=encode_path(timing_cache or ""),
-        timing_policy=_TIMING_POLICIES.index(timings),
-        reference=reference,
-        fp16=fp16,
-        tf32=tf32,
-        targets=[targets] if isinstance(targets, str) else list(targets),
-        precision=precision,
-        profiles=_profiles.encode(min_shapes, opt_shapes, max_shapes),
-        workspace=-1 if workspace is None else workspace,
-        progress=progress,
-    )
-    return Engine(native)
+    with reporter(progress) as report:
+        native = _native.open(
+            source,
+            is_path,
+            is_engine=False,
+            device=_text(device),
+            threads=threads,
+            level=optimization_level,
+            timing_cache=encode_path(timing_cache or ""),
+            timing_policy=_TIMING_POLICIES.index(timings),
+            reference=reference,
+            fp16=fp16,
+            tf32=tf32,
+            targets=[targets] if isinstance(targets, str) else list(targets),
+            precision=precision,
+            profiles=_profiles.encode(min_shapes, opt_shapes, max_shapes),
+            workspace=-1 if workspace is None else workspace,
+            progress=report,
+            engine_cache=encode_path(engine_cache or ""),
+        )
+    return Engine(native, device, threads)
 
 
 def refit(
@@ -286,10 +316,11 @@ def refit(
     """
     source = engine._native if isinstance(engine, Engine) else encode_path(engine)
     if not isinstance(weights, Mapping):
-        return Engine(_native.refit(source, encode_path(weights), _text(device), threads))
+        native = _native.refit(source, encode_path(weights), _text(device), threads)
+        return Engine(native, device, threads)
     arrays = {name: np.asarray(value) for name, value in weights.items()}
     given = [(name, _bridge.element_type(array.dtype), array) for name, array in arrays.items()]
-    return Engine(_native.refit(source, given, _text(device), threads))
+    return Engine(_native.refit(source, given, _text(device), threads), device, threads)
 
 
 def load_plugin(path: Path) -> None:

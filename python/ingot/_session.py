@@ -1,44 +1,17 @@
 """ONNX Runtime's InferenceSession, on an ingot engine."""
 
-import enum
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from . import _native
-from ._bridge import logger
-from ._engine import Engine, Path, Port, Source, encode_path, encode_source
-from ._errors import ArgumentError
+from . import _native, _options
+from ._binding import IOBinding
+from ._engine import Engine, Port, Source, build, encode_source
+from ._errors import ArgumentError, Error
+from ._options import Provider, ProviderOptions, RunOptions, SessionOptions
 
-_CPU = "CPUExecutionProvider"
-_CUDA = "CUDAExecutionProvider"
-_TENSORRT = "TensorrtExecutionProvider"
 _ENGINE_HEAD_BYTES = 8
-
-Provider = str | tuple[str, Mapping[str, Any]]
-
-
-class GraphOptimizationLevel(enum.IntEnum):
-    """ORT_DISABLE_ALL runs the reference kernels. The other levels all optimise fully."""
-
-    ORT_DISABLE_ALL = 0
-    ORT_ENABLE_BASIC = 1
-    ORT_ENABLE_EXTENDED = 2
-    ORT_ENABLE_LAYOUT = 3
-    ORT_ENABLE_ALL = 99
-
-
-@dataclass
-class SessionOptions:
-    """The first three take effect. Any other of ONNX Runtime's attributes may be set."""
-
-    intra_op_num_threads: int = 0
-    graph_optimization_level: GraphOptimizationLevel = GraphOptimizationLevel.ORT_ENABLE_ALL
-    timing_cache: Path | None = None
-    """ingot's own: a file that `build` has filled, whose tactics the session then uses."""
-    inter_op_num_threads: int = 0
-    enable_cpu_mem_arena: bool = True
-    log_severity_level: int = -1
 
 
 @dataclass(frozen=True)
@@ -52,78 +25,87 @@ class ModelMetadata:
     custom_metadata_map: dict[str, str]
 
 
-def get_available_providers() -> list[str]:
-    return [_TENSORRT, _CUDA, _CPU] if _native.gpu_count() else [_CPU]
-
-
-def get_device() -> str:
-    return "GPU" if _native.gpu_count() else "CPU"
-
-
-def _choose_provider(
-    providers: Sequence[Provider], all_options: Sequence[Mapping[str, Any]]
-) -> tuple[str | None, Mapping[str, Any]]:
-    """Returns the first that is available, with its options; None if none was asked for."""
-    for index, provider in enumerate(providers):
-        given = all_options[index] if index < len(all_options) else {}
-        name, options = (provider, given) if isinstance(provider, str) else provider
-        if name == _CPU or name in get_available_providers():
-            return name, options
-        logger.warning("provider %r is not available", name)
-    return (_CPU if providers else None), {}
-
-
-def _is_on(setting: object) -> bool:
-    return str(setting).lower() in ("1", "true")
-
-
 class InferenceSession:
-    """Opens an ONNX model, at optimization level 0, or an engine. Threads may share it."""
+    """Opens an ONNX model or an engine. Threads may share it, and it pickles with its engine.
+
+    Other packages read `_model_path`, `_model_bytes`, `_providers` and `_provider_options`, so
+    those are as ONNX Runtime has them.
+    """
 
     def __init__(
         self,
         path_or_bytes: Source,
         sess_options: SessionOptions | None = None,
         providers: Sequence[Provider] | None = None,
-        provider_options: Sequence[Mapping[str, Any]] | None = None,
+        provider_options: Sequence[ProviderOptions] | None = None,
         **kwargs: Any,
     ) -> None:
         del kwargs  # They tune ONNX Runtime itself.
-        self._provider, tuning = _choose_provider(providers or (), provider_options or ())
-        device = "cpu" if self._provider == _CPU else str(tuning.get("device_id", 0))
-        self._options = options = sess_options or SessionOptions()
         source, is_path = encode_source(path_or_bytes)
-        self._native = _native.open(
-            source,
-            is_path,
-            is_engine=_native.is_engine(_head_of(source) if is_path else source),
-            device=device if self._provider else None,
-            threads=options.intra_op_num_threads,
-            level=0,
-            timing_cache=encode_path(getattr(options, "timing_cache", None) or ""),
-            reference=int(options.graph_optimization_level) == 0,
-            fp16=_is_on(tuning.get("trt_fp16_enable", False)),
-            tf32=_is_on(tuning.get("use_tf32", True)),
-        )
-        self._engine = Engine(self._native)
+        self._model_path = os.fsdecode(source) if is_path else None
+        self._model_bytes = None if is_path else source
+        self._sess_options = sess_options or SessionOptions()
+        self._open(_options.pair_providers(providers, provider_options))
+
+    def _open(self, providers: _options.Providers) -> None:
+        provider = _options.choose_provider(providers)
+        device = _options.device_of(provider, providers)
+        threads = self._sess_options.intra_op_num_threads
+        source = self._model_bytes or b"" if self._model_path is None else self._model_path
+        if _is_engine(source):
+            self._engine = Engine.load(source, device=device, threads=threads)
+        else:
+            arguments = _options.build_arguments(self._sess_options, provider, providers)
+            self._engine = build(source, device=device, threads=threads, **arguments)
+        self._asked_providers, self._chosen_provider = providers, provider
         self._output_index = {port.name: i for i, port in enumerate(self._engine.outputs)}
+
+    @property
+    def _providers(self) -> list[str]:
+        if self._engine.device == "cpu":
+            return [_options.CPU]
+        return [self._chosen_provider or _options.CUDA, _options.CPU]
+
+    @property
+    def _provider_options(self) -> dict[str, dict[str, str]]:
+        given = {name: dict(self._asked_providers.get(name, {})) for name in self._providers}
+        if self._engine.device != "cpu":
+            given[self._providers[0]]["device_id"] = self._engine.device.removeprefix("cuda:")
+        return {name: {key: str(value) for key, value in given[name].items()} for name in given}
 
     def run(
         self,
         output_names: Sequence[str] | None,
         input_feed: Mapping[str, Any],
-        run_options: object = None,  # noqa: ARG002 - ONNX Runtime's signature
+        run_options: RunOptions | None = None,
     ) -> list[Any]:
         """Returns the named outputs, or all of them if there are no names."""
+        if run_options is not None:
+            _check_may_run(run_options)
         if not output_names:
-            return self._native.run(input_feed)
+            return self._engine._native.run(input_feed)
         try:
             indices = [self._output_index[name] for name in output_names]
         except KeyError as name:
             known = list(self._output_index)
             raise ArgumentError(f"there is no output {name}; the outputs are {known}") from None
-        outputs = self._native.run(input_feed)
+        outputs = self._engine._native.run(input_feed)
         return [outputs[index] for index in indices]
+
+    def io_binding(self) -> IOBinding:
+        return IOBinding(self)
+
+    def run_with_iobinding(
+        self, iobinding: IOBinding, run_options: RunOptions | None = None
+    ) -> None:
+        """The outputs are complete when it returns."""
+        if run_options is not None:
+            _check_may_run(run_options)
+        iobinding._run(self._engine)
+
+    def get_engine(self) -> Engine:
+        """ingot's own: the engine that does the work."""
+        return self._engine
 
     def get_inputs(self) -> list[Port]:
         return _with_shapes(self._engine.inputs)
@@ -132,14 +114,28 @@ class InferenceSession:
         return _with_shapes(self._engine.outputs)
 
     def get_providers(self) -> list[str]:
-        return [_CPU] if self._engine.device == "cpu" else [self._provider or _CUDA, _CPU]
+        return self._providers
+
+    def get_provider_options(self) -> dict[str, dict[str, str]]:
+        return self._provider_options
+
+    def set_providers(
+        self,
+        providers: Sequence[Provider] | None = None,
+        provider_options: Sequence[ProviderOptions] | None = None,
+    ) -> None:
+        """Opens the model again. If that fails, the session is as it was."""
+        self._open(_options.pair_providers(providers, provider_options))
+
+    def disable_fallback(self) -> None:
+        """A session never changes its provider after a failure."""
 
     def get_session_options(self) -> SessionOptions:
-        return self._options
+        return self._sess_options
 
     def get_modelmeta(self) -> ModelMetadata:
         def text(key: str) -> str:
-            return self._native.property(key) or ""
+            return self._engine._native.property(key) or ""
 
         return ModelMetadata(
             producer_name=text("producer_name"),
@@ -152,12 +148,19 @@ class InferenceSession:
         )
 
 
-def _head_of(path: bytes) -> bytes:
+def _check_may_run(options: RunOptions) -> None:
+    if options.terminate:
+        raise Error("the run's options say to terminate")
+
+
+def _is_engine(source: str | bytes) -> bool:
+    if isinstance(source, bytes):
+        return _native.is_engine(source)
     try:
-        with open(path, "rb") as file:
-            return file.read(_ENGINE_HEAD_BYTES)
+        with open(source, "rb") as file:
+            return _native.is_engine(file.read(_ENGINE_HEAD_BYTES))
     except OSError:
-        return b""  # The library reports it.
+        return False  # The library reports it.
 
 
 def _with_shapes(ports: list[Port]) -> list[Port]:

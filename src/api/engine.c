@@ -1,6 +1,7 @@
 /* Building, loading and saving engines. */
 #include "runtime/engine.h"
 
+#include <ingot/cache.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
@@ -8,6 +9,7 @@
 
 #include "api/accuracy/accuracy.h"
 #include "api/devices.h"
+#include "api/engine_cache.h"
 #include "api/options.h"
 #include "api/rebuild.h"
 #include "api/sample.h"
@@ -28,6 +30,7 @@ typedef struct request {
     const char *folder;
     const ig_engine_image *earlier; /* for a refit */
     ig_engine *engine;
+    ig_engine *cached; /* if not NULL, it takes the engine's place */
     ig_arena scratch;
     ig_timings *timings;
 } request;
@@ -215,18 +218,28 @@ static ig_status make_plan(void *argument, bool is_measured) {
     return keep_fastest(r, r->engine->settings.level);
 }
 
-static ig_status build(request *r) {
+static ig_status build_plans(request *r) {
     ig_engine *engine = r->engine;
-    IG_TRY(read_source(r));
-    engine->image.options = ig_encode_settings(&engine->arena, &r->options->settings);
-    IG_TRY(ig_decode_settings(&engine->arena, engine->image.options, &engine->settings));
-    IG_TRY(ig_choose_device(engine, engine->settings.device));
     ig_commission commission = {engine, &r->options->calibration,
                                 build_of(engine, engine->backend, 0), make_plan, r};
     involve_caller(r, &commission.build);
     IG_TRY(ig_build_accurately(&commission));
     engine->image.options = ig_encode_settings(&engine->arena, &engine->settings);
     return add_target_plans(r);
+}
+
+static ig_status build(request *r) {
+    ig_engine *engine = r->engine;
+    IG_TRY(read_source(r));
+    engine->image.options = ig_encode_settings(&engine->arena, &r->options->settings);
+    IG_TRY(ig_decode_settings(&engine->arena, engine->image.options, &engine->settings));
+    IG_TRY(ig_choose_device(engine, engine->settings.device));
+    const char *entry = ig_engine_cache_path(&engine->arena, engine, r->options);
+    if (entry) r->cached = ig_load_cached_engine(entry, engine, r->options);
+    if (r->cached) return IG_OK;
+    IG_TRY(build_plans(r));
+    if (entry) ig_cache_engine(&r->scratch, entry, engine);
+    return IG_OK;
 }
 
 static ig_status build_again(request *r) {
@@ -326,11 +339,17 @@ static ig_status load(request *r) {
 
 /* ---- The life of an engine ---- */
 
+/* Ray and batch schedulers give each worker its share of the CPUs in OMP_NUM_THREADS. */
+static int default_threads(void) {
+    const char *share = getenv("OMP_NUM_THREADS");
+    int64_t wanted = share ? strtol(share, NULL, 10) : 0;
+    return (int)ig_min(ig_min(ig_usable_cpus(), IG_MAX_THREADS), wanted > 0 ? wanted : INT64_MAX);
+}
+
 static ig_status set_up(void *argument) {
     request *r = argument;
     ig_engine *engine = r->engine;
-    int threads = r->options->threads;
-    engine->threads = threads ? threads : (int)ig_min(ig_usable_cpus(), IG_MAX_THREADS);
+    engine->threads = r->options->threads ? r->options->threads : default_threads();
     engine->host = ig_cpu_backend(0);
     engine->log = r->options->log;
     engine->fallback = IG_NEW(&engine->arena, ig_fallback, 1);
@@ -339,6 +358,7 @@ static ig_status set_up(void *argument) {
     if (r->path) IG_TRY(ig_map_file(&engine->arena, r->path, &r->memory));
     IG_TRY(ig_open_timings(r->timings, r->options));
     IG_TRY(r->path ? ig_where(r->fill(r), "%s", r->path) : r->fill(r));
+    if (r->cached) return IG_OK;
     ig_describe_accuracy(engine);
     ig_report_accuracy(engine);
     ig_save_timings(r->timings, r->options);
@@ -355,10 +375,8 @@ static ig_status make_engine(request r, ig_engine **engine) {
     ig_status status = ig_protect(set_up, &r);
     ig_arena_free(&r.timings->arena);
     ig_arena_free(&r.scratch);
-    if (status)
-        ig_engine_free(r.engine);
-    else
-        *engine = r.engine;
+    if (status || r.cached) ig_engine_free(r.engine);
+    if (!status) *engine = r.cached ? r.cached : r.engine;
     return status;
 }
 
@@ -392,6 +410,12 @@ ig_status ig_engine_save(const ig_engine *engine, const char *path) {
     if (!path) return ig_fail(IG_BAD_ARGUMENT, "no path was given");
     IG_TRY(ig_check_mapped_files(&engine->arena));
     return ig_write_engine_file(&engine->image, path);
+}
+
+ig_status ig_engine_save_memory(const ig_engine *engine, ig_room_fn room, void *user) {
+    if (!room) return ig_fail(IG_BAD_ARGUMENT, "no function was given for the engine's memory");
+    IG_TRY(ig_check_mapped_files(&engine->arena));
+    return ig_write_engine_memory(&engine->image, room, user);
 }
 
 void ig_engine_free(ig_engine *engine) {

@@ -23,6 +23,7 @@ struct ig_options {
     ig_progress progress;
     const char *timing_cache; /* its path, or NULL */
     ig_timing_policy timing_policy;
+    const char *engine_cache; /* its folder, or NULL */
     ig_calibration_options calibration;
 };
 

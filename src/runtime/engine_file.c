@@ -146,7 +146,9 @@ ig_status ig_verify_source(const ig_engine_image *image, int threads) {
 typedef struct saver {
     ig_arena arena;
     const ig_engine_image *image;
-    const char *path;
+    const char *path; /* NULL to write into memory */
+    void *(*room)(void *user, size_t size);
+    void *user;
     int threads;
     ig_map by_address;   /* an ig_bytes of the image -> its block */
     ig_map by_checksums; /* -> the first stored block that has them */
@@ -216,6 +218,14 @@ static void write_table(saver *s) {
     }
 }
 
+static ig_status join_parts(const saver *s, const ig_bytes *parts, size_t count, size_t size) {
+    char *next = s->room(s->user, size);
+    if (!next) return ig_no_memory();
+    for (size_t i = 0; i < count; next += parts[i++].size)
+        if (parts[i].size) memcpy(next, parts[i].data, parts[i].size);
+    return IG_OK;
+}
+
 static ig_status save(void *argument) {
     static const char padding[IG_ALIGNMENT];
     saver *s = argument;
@@ -237,11 +247,13 @@ static ig_status save(void *argument) {
         head.file_size = offset + s->stored.items[i]->bytes.size;
     }
     head.checksum = header_checksum(&head);
+    if (!s->path) return join_parts(s, parts, count, head.file_size);
     return ig_write_file(s->path, parts, count);
 }
 
-ig_status ig_write_engine_file(const ig_engine_image *image, const char *path) {
-    saver s = {.image = image, .path = path, .threads = ig_usable_cpus()};
+static ig_status verify_and_save(saver s) {
+    const ig_engine_image *image = s.image;
+    s.threads = ig_usable_cpus();
     s.table.arena = &s.arena;
     IG_TRY(ig_verify_source(image, s.threads));
     for (size_t i = 0; i < image->plan_count; i++)
@@ -250,6 +262,15 @@ ig_status ig_write_engine_file(const ig_engine_image *image, const char *path) {
     ig_status status = ig_protect(save, &s);
     ig_arena_free(&s.arena);
     return status;
+}
+
+ig_status ig_write_engine_file(const ig_engine_image *image, const char *path) {
+    return verify_and_save((saver){.image = image, .path = path});
+}
+
+ig_status ig_write_engine_memory(const ig_engine_image *image, void *(*room)(void *, size_t),
+                                 void *user) {
+    return verify_and_save((saver){.image = image, .room = room, .user = user});
 }
 
 /* ---- Reading ---- */

@@ -29,6 +29,10 @@ typedef struct ig_engine_image {
  * damage never gets a fresh checksum. Never unwinds. */
 ig_status ig_write_engine_file(const ig_engine_image *image, const char *path);
 
+/* The same, into memory that one call of `room` gives. */
+ig_status ig_write_engine_memory(const ig_engine_image *image, void *(*room)(void *, size_t),
+                                 void *user);
+
 /* Borrows `file`, which is aligned to IG_ALIGNMENT; so are the skeletons and blobs. Verifies the
  * header, the table, the options and the size, but touches no skeleton or blob. */
 ig_status ig_read_engine_file(ig_arena *arena, ig_bytes file, ig_engine_image *image);
