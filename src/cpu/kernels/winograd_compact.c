@@ -16,6 +16,7 @@ enum {
     CHUNK = 32,         /* channels whose weights are transformed together */
     PIECE = 3,          /* taps along an axis */
     POINTS = 6,         /* planes along an axis */
+    DEEPEST = 4096,     /* of the products; each thread holds that many inputs of every plane */
     MOST_BUNDLED = 4,   /* groups */
     PANELS_PER_TASK = 2 /* at most */
 };
@@ -99,7 +100,7 @@ static bool fits(const ig_tactic *tactic, const ig_node *node) {
     layout l = lay_out(tactic, node);
     for (int axis = t.flat ? IG_WIDTH_AXIS : IG_HEIGHT_AXIS; axis < IG_AXES; axis++)
         if (l.kernel[axis] == 1 || !ig_suits_tiles(node, axis, 1)) return false;
-    return !ig_is_exact_product(node);
+    return l.pieces * l.channels <= DEEPEST && !ig_is_exact_product(node);
 }
 
 static ig_blocks plan_blocks(const ig_tactic *tactic, const ig_winograd_layer *w, const layout *l,
