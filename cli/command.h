@@ -4,6 +4,8 @@
 
 #include "settings.h"
 
+#include <stdio.h>
+
 /* Milliseconds that are kept for the report. */
 typedef struct ig_report_timings {
     ig_number_list runs, layers;
@@ -13,27 +15,72 @@ typedef struct ig_report_timings {
 typedef struct ig_job {
     ig_arena *arena;
     const ig_settings *settings;
+    ig_options *options;
     const ig_engine *engine;
     ig_context *context;
     const ig_tensor **inputs;
+    int pair; /* the --refPair that they come from */
     ig_report_timings *timings;
 } ig_job;
 
-/* engine.c */
+/* run.c */
 
+ig_status ig_run(ig_arena *arena, const ig_settings *settings);
+
+/* plugins.c and options.c */
+
+ig_status ig_load_plugins(ig_arena *arena, const ig_settings *settings);
 /* The options that building, loading and verifying have in common. */
 ig_status ig_make_options(ig_arena *arena, const ig_settings *settings, ig_options **options);
-/* Builds and saves the job's engine, or loads it. */
-ig_status ig_open_engine(ig_job *job);
+
+/* files.c */
+
 bool ig_is_same_file(const char *a, const char *b);
+/* Fails if one flag's file would overwrite another's. */
+ig_status ig_check_files(ig_arena *arena, const ig_settings *settings);
+
+/* blocks.c */
+
+void ig_print_options(ig_arena *arena, const ig_settings *settings);
+void ig_print_device(const ig_engine *engine);
+
+/* engine.c */
+
+/* Builds or loads the job's engine, and refits and saves it if the settings ask. */
+ig_status ig_open_engine(ig_job *job);
 bool ig_is_on_gpu(const ig_engine *engine);
+ig_status ig_print_plan_version(ig_arena *arena, const ig_settings *settings);
+ig_status ig_time_loading(const ig_job *job);
+
+/* refit.c */
+
+/* The path of the model to refit from, or NULL. */
+const char *ig_new_weights(const ig_settings *settings);
+/* Replaces the job's engine; if it has none yet, that of --loadEngine is refitted. */
+ig_status ig_refit_job(ig_job *job, const char *model);
+ig_status ig_report_refit(const ig_job *job);
+
+/* profiles.c */
+
+ig_status ig_set_profiles(ig_arena *arena, const ig_settings *settings, ig_options *options);
+ig_status ig_check_used_profile(const ig_job *job);
+/* With -1 for a dynamic dimension that the profile does not give. */
+ig_shape ig_profile_shape(const ig_engine *engine, size_t number, size_t input, ig_shape_role role);
+void ig_print_build_shapes(ig_arena *arena, const ig_settings *settings);
+void ig_print_profiles(const ig_job *job);
 
 /* inputs.c */
 
-/* For a message: " 'x', 'y'". `port` is ig_engine_input or ig_engine_output. */
-const char *ig_port_names(const ig_job *job, const ig_port *(*port)(const ig_engine *, size_t));
-/* Fails if a flag names an input that the engine does not have. */
-ig_status ig_check_input_names(const ig_job *job);
+/* ig_engine_input or ig_engine_output. */
+typedef const ig_port *ig_port_getter(const ig_engine *engine, size_t index);
+
+/* Fails if the flag names a port that the engine does not have. */
+ig_status ig_check_names(const ig_job *job, const char *flag, const ig_named_list *list,
+                         ig_port_getter *port);
+/* With -1 for each dynamic dimension. An unknown rank is taken to be 1. */
+ig_shape ig_declared_shape(const ig_port *port);
+/* Whether an input is a static integer scalar or short vector, as those that hold sizes are. */
+bool ig_may_hold_sizes(const ig_port *port);
 /* Reads or makes up the job's inputs, and binds them. */
 ig_status ig_set_inputs(ig_job *job);
 
@@ -44,7 +91,7 @@ typedef IG_LIST(ig_context *) ig_streams;
 /* The contexts to time, with the job's inputs bound. */
 ig_status ig_open_streams(const ig_job *job, ig_streams *streams);
 
-/* timing.c */
+/* laps.c */
 
 typedef enum ig_figure {
     IG_LATENCY_MS,
@@ -55,22 +102,60 @@ typedef enum ig_figure {
     IG_FIGURES
 } ig_figure;
 
-/* One run. */
+/* One run. Its moments are counted from when the first run began. */
 typedef struct ig_lap {
-    double start_ms, end_ms; /* since the first run began */
-    double ms[IG_FIGURES];
+    double start_ms[IG_FIGURES], ms[IG_FIGURES];
+    double end_ms; /* when the host saw it end */
 } ig_lap;
 
-/* Called after each run that follows the warm-up. */
-typedef void (*ig_record_fn)(const ig_job *job, void *records, const ig_lap *lap);
-/* Runs the engine for as long as the settings say, and counts the warm-up runs. */
-ig_status ig_run_repeatedly(const ig_job *job, const ig_streams *streams, ig_record_fn record,
-                            void *records, size_t *warm_ups);
-/* Times the engine, and reports that as the settings ask. */
+typedef IG_LIST(ig_lap) ig_laps;
+
+typedef struct ig_trace {
+    ig_laps laps; /* those after the warm-up, by their starts */
+    size_t warm_ups;
+} ig_trace;
+
+/* If it has a function, that sees each run of a single stream, and the trace keeps none. */
+typedef struct ig_lap_observer {
+    void (*observe)(const ig_job *job, void *records);
+    void *records;
+} ig_lap_observer;
+
+ig_status ig_run_laps(const ig_job *job, const ig_streams *contexts, ig_lap_observer observer,
+                      ig_trace *trace);
+
+/* outputs.c */
+
+/* A tensor, for a report. */
+typedef struct ig_entry {
+    const char *name, *dimensions;
+    const ig_tensor *tensor;
+} ig_entry;
+
+typedef IG_LIST(ig_entry) ig_entries;
+
+/* A sequence's tensors are named `name[0]`, `name[1]`, ... An absent value has no entry. */
+void ig_add_entries(ig_arena *arena, const char *name, const ig_tensor *value, ig_entries *entries);
+/* The outputs that are not debug tensors. */
+size_t ig_own_output_count(const ig_engine *engine);
+/* The significant digits that bring its elements back unchanged. */
+int ig_exact_digits(const ig_tensor *tensor);
+/* As one line. */
+void ig_print_elements(FILE *stream, const ig_tensor *tensor, int digits);
+/* Shortened, and with `_` for each character that a file's name should not have. */
+const char *ig_safe_file_name(ig_arena *arena, const char *text);
+
+/* debug.c and accuracy.c */
+
+ig_status ig_check_debug_flags(const ig_job *job);
+ig_status ig_save_debug_tensors(const ig_job *job);
+ig_status ig_check_accuracy_flags(ig_arena *arena, const ig_settings *settings);
+/* After a run on the first pair's inputs. It leaves the context with the last pair's. */
+ig_status ig_check_accuracy(const ig_job *job);
+
+/* timing.c, outputs.c, layer_times.c and layers.c. Each does what the settings ask, if anything. */
+
 ig_status ig_report_timing(const ig_job *job);
-
-/* outputs.c, profile.c and layers.c. Each does what the settings ask, if anything. */
-
 ig_status ig_report_outputs(const ig_job *job);
 ig_status ig_report_profile(const ig_job *job);
 ig_status ig_report_layers(const ig_job *job);

@@ -8,31 +8,24 @@
 
 #include <math.h>
 
-static ig_status read_saved_output(const ig_job *job, const ig_named *file,
-                                   const ig_tensor **saved) {
-    bool matched = false, is_raw;
-    for (size_t i = 0; i < ig_engine_output_count(job->engine); i++) {
-        const ig_port *port = ig_engine_output(job->engine, i);
-        matched |= ig_name_matches(file->name, ig_port_name(port));
-        if (ig_find_named(&job->settings->outputs, ig_port_name(port)) != file) continue;
-        IG_TRY(ig_where(ig_read_value_file(job->arena, file->path, port, &saved[i], &is_raw),
-                        "output '%s'", ig_port_name(port)));
-    }
-    if (matched) return IG_OK;
-    return ig_fail(IG_BAD_ARGUMENT, "there is no output '%s'; the outputs are%s", file->name,
-                   ig_port_names(job, ig_engine_output));
-}
-
 static ig_status read_saved_outputs(const ig_job *job, ig_comparison_request *request) {
     const ig_named_list *files = &job->settings->outputs;
     if (!files->count) return IG_OK;
+    IG_TRY(ig_check_names(job, "--loadOutputs", files, ig_engine_output));
     if (ig_engine_input_count(job->engine) && !job->settings->inputs.count)
-        return ig_fail(IG_BAD_ARGUMENT, "it needs --loadInputs, the inputs that gave them");
+        return ig_fail(IG_BAD_ARGUMENT,
+                       "--loadOutputs: it needs --loadInputs, the inputs that gave them");
     const ig_tensor **saved =
         IG_NEW(job->arena, const ig_tensor *, ig_engine_output_count(job->engine));
     request->saved = saved;
-    for (size_t i = 0; i < files->count; i++)
-        IG_TRY(read_saved_output(job, &files->items[i], saved));
+    for (size_t i = 0; i < ig_engine_output_count(job->engine); i++) {
+        const ig_port *port = ig_engine_output(job->engine, i);
+        const ig_named *file = ig_find_named(files, ig_port_name(port));
+        bool is_raw;
+        if (file)
+            IG_TRY(ig_where(ig_read_value_file(job->arena, file->path, port, &saved[i], &is_raw),
+                            "--loadOutputs: output '%s'", ig_port_name(port)));
+    }
     return IG_OK;
 }
 
@@ -91,7 +84,7 @@ ig_status ig_compare(ig_arena *arena, const ig_settings *settings) {
     job.context = *context;
     ig_comparison_request request = {job.engine, job.context, .tolerance = settings->tolerance,
                                      .speed = settings->speed};
-    IG_TRY(ig_where(read_saved_outputs(&job, &request), "--loadOutputs"));
+    IG_TRY(read_saved_outputs(&job, &request));
     IG_TRY(ig_set_inputs(&job));
     ig_comparison comparison;
     IG_TRY(ig_compare_engine(arena, &request, &comparison));

@@ -1,317 +1,317 @@
-/* The table of flags, which drives both parsing and --help. */
-#include "settings.h"
+/* The tables of commands and flags. */
+#include "flags.h"
+#include "command.h"
 
 #include <limits.h>
-#include <stdio.h>
-#include <string.h>
+#include <math.h>
 
-typedef enum flag_kind {
-    HEADING,
-    SWITCH,
-    INT,
-    NUMBER,
-    NUMBERS,
-    TEXT,
-    TEXTS, /* may be repeated */
-    PATH,
-    SHAPES,
-    FILES,
-    PAIRS,
-    NO_EFFECT /* accepted; `help` says why nothing need be done */
-} flag_kind;
+const ig_command ig_commands[IG_COMMAND_COUNT] = {
+    [IG_RUN_COMMAND] = {"", "--onnx=FILE | --loadEngine=FILE",
+                        "build or load an engine, and time it", ig_run},
+    [IG_CHECK_COMMAND] = {"check", "MODEL", "list its problems, or say that it is fine", ig_check},
+    [IG_INSPECT_COMMAND] = {"inspect", "FILE | --system",
+                            "describe a model, an engine or this machine", ig_inspect},
+    [IG_SIMPLIFY_COMMAND] = {"simplify", "IN OUT", "write a folded, cleaned model",
+                             ig_simplify_model},
+    [IG_COMPARE_COMMAND] = {"compare", "MODEL", "find where an engine strays from its model",
+                            ig_compare},
+    [IG_VERIFY_COMMAND] = {"verify", "FOLDER...", "run folders in ONNX's test layout", ig_verify},
+};
 
-typedef struct flag {
-    const char *name;
-    const char *value; /* how --help shows the value; NULL if none is needed */
-    flag_kind kind;
-    size_t field; /* an offset in ig_settings */
-    const char *help;
-    const char *alias;
-    const char *fallback; /* parsed if the flag is not given */
-    double min, max;
-    bool verify;  /* whether `ingot verify` takes it too */
-    bool compare; /* likewise; on a heading, it speaks for the flags below */
-    bool compare_only, tools_only;
-} flag;
+enum {
+    RUN = 1 << IG_RUN_COMMAND,
+    CHECK = 1 << IG_CHECK_COMMAND,
+    INSPECT = 1 << IG_INSPECT_COMMAND,
+    SIMPLIFY = 1 << IG_SIMPLIFY_COMMAND,
+    COMPARE = 1 << IG_COMPARE_COMMAND,
+    VERIFY = 1 << IG_VERIFY_COMMAND,
+    OPEN = RUN | COMPARE,  /* those that open one engine */
+    BUILD = OPEN | VERIFY, /* those that build any */
+    ALL = (1 << IG_COMMAND_COUNT) - 1
+};
 
 #define AT(member) offsetof(ig_settings, member)
-#define UP_TO_A_YEAR_MS 3e10
+#define AS(kind, member, text) IG_FLAG_##kind, AT(member), .help = (text)
+#define HEADING(title) .kind = IG_FLAG_HEADING, .help = (title)
+#define IGNORED(reason) IG_FLAG_IGNORED, .help = (reason)
+#define REFUSED(reason) IG_FLAG_REFUSED, .help = (reason)
+#define A_YEAR_MS 3e10
 
-static const flag flags[] = {
-    {.kind = HEADING, .compare = true, .help = "Model Options"},
-    {"--onnx", "FILE", PATH, AT(onnx), .help = "Build an engine from this ONNX model"},
-    {"--loadEngine", "FILE", PATH, AT(load_engine), .help = "Load an engine instead"},
+const ig_flag ig_flags[] = {
+    {HEADING("Model Options")},
+    {"--onnx", "FILE", OPEN, AS(PATH, onnx, "Build an engine from this ONNX model")},
+    {"--loadEngine", "FILE", OPEN, AS(PATH, load_engine, "Load an engine instead")},
+    {"--getPlanVersionOnly", NULL, RUN, AS(ON, plan_version, "Only say which release built it")},
 
-    {.kind = HEADING, .compare = true, .help = "Build Options"},
-    {"--saveEngine", "FILE", PATH, AT(save_engine), .help = "Save the engine"},
-    {"--minShapes", "SHAPES", SHAPES, AT(profile[IG_SHAPE_MIN]),
-     .help = "The smallest input shapes to tune for"},
-    {"--optShapes", "SHAPES", SHAPES, AT(profile[IG_SHAPE_OPT]),
-     .help = "The usual input shapes, to tune for and to run"},
-    {"--maxShapes", "SHAPES", SHAPES, AT(profile[IG_SHAPE_MAX]),
-     .help = "The largest input shapes to tune for"},
-    {"--inputIOFormats", "FORMATS", TEXT, AT(input_formats),
-     .help = "The type to bind all inputs as, or each, as in fp16:chw"},
-    {"--outputIOFormats", "FORMATS", TEXT, AT(output_formats), .help = "The same for the outputs"},
-    {"--builderOptimizationLevel", "N", INT, AT(optimization_level), .fallback = "3", .max = 5,
-     .verify = true, .help = "0 times no tactics; 1 to 5 time more and more"},
-    {"--timingCacheFile", "FILE", PATH, AT(timing_cache), .verify = true,
-     .help = "Reuse the timings in this file, and add new ones to it"},
-    {"--noBuilderCache", NULL, SWITCH, AT(ignore_timings),
-     .help = "Time every layer, even those that are alike"},
-    {"--errorOnTimingCacheMiss", NULL, SWITCH, AT(require_timings),
-     .help = "Fail rather than time a layer that the timing cache lacks"},
-    {"--target", "sm_XX", TEXTS, AT(targets),
-     .help = "Add a plan for a GPU that need not be here; may be repeated"},
-    {"--reference", NULL, SWITCH, AT(reference), .verify = true,
-     .help = "Run the model as written, on the plain reference kernels"},
-    {"--skipInference", NULL, SWITCH, AT(skip_inference), .alias = "--buildOnly",
-     .help = "Stop once the engine is ready"},
-    {"--explicitBatch", NULL, NO_EFFECT, .help = "the batch is always explicit"},
-    {"--profilingVerbosity", "LEVEL", NO_EFFECT, .help = "layer information is always detailed"},
+    {HEADING("Build Options")},
+    {"--saveEngine", "FILE", OPEN, AS(PATH, save_engine, "Save the engine")},
+    {"--skipInference --buildOnly", NULL, RUN,
+     AS(ON, skip_inference, "Stop once the engine is ready")},
+    {"--minShapes", "SHAPES", OPEN,
+     AS(SHAPES, profile[IG_SHAPE_MIN], "The smallest input shapes to tune for"),
+     .group = AT(profiles)},
+    {"--optShapes", "SHAPES", OPEN,
+     AS(SHAPES, profile[IG_SHAPE_OPT], "The usual input shapes, to tune for and to run"),
+     .group = AT(profiles)},
+    {"--maxShapes", "SHAPES", OPEN,
+     AS(SHAPES, profile[IG_SHAPE_MAX], "The largest input shapes to tune for"),
+     .group = AT(profiles)},
+    {"--profile", "N", OPEN, AS(GROUP, profiles, "Those three, after this, describe profile N")},
+    {"--inputIOFormats", "FORMATS", OPEN,
+     AS(TEXT, input_formats, "The type to bind all inputs as, or each, as in fp16:chw")},
+    {"--outputIOFormats", "FORMATS", OPEN, AS(TEXT, output_formats, "The same for the outputs")},
+    {"--workspace", "SIZE", BUILD,
+     AS(SIZE, workspace, "The most scratch memory that a layer's tactic may use")},
+    {"--memPoolSize", "POOLS", BUILD,
+     AS(PAIRS, pools, "The same, as workspace:SIZE; other pools have no effect")},
+    {"--builderOptimizationLevel", "N", BUILD,
+     AS(INT, optimization_level, "0 times no tactics; 1 to 5 time more and more"), .fallback = "3",
+     .max = 5},
+    {"--timingCacheFile", "FILE", BUILD,
+     AS(PATH, timing_cache, "Reuse the timings in this file, and add new ones to it")},
+    {"--noBuilderCache", NULL, OPEN,
+     AS(ON, ignore_timings, "Time every layer, even those that are alike")},
+    {"--errorOnTimingCacheMiss", NULL, OPEN,
+     AS(ON, require_timings, "Fail rather than time a layer that the timing cache lacks")},
+    {"--target", "sm_XX,...", OPEN, AS(NAMES, targets, "Add plans for GPUs that need not be here")},
+    {"--hardwareCompatibilityLevel", "none|ampere+|sameComputeCapability", OPEN,
+     AS(WORD, compatibility, "ampere+ adds plans for all cards since Ampere")},
+    {"--reference", NULL, BUILD,
+     AS(ON, reference, "Run the model as written, on the plain reference kernels")},
 
-    {.kind = HEADING, .compare = true, .help = "Precision Options"},
-    {"--fp16", NULL, SWITCH, AT(precision.fp16), .verify = true,
-     .help = "Let layers use float16 where that is faster"},
-    {"--bf16", NULL, SWITCH, AT(precision.bf16), .verify = true, .help = "The same for bfloat16"},
-    {"--int8", NULL, SWITCH, AT(precision.int8), .verify = true,
-     .help = "The same for INT8, which needs --calibData or --calib"},
-    {"--best", NULL, SWITCH, AT(precision.best), .verify = true, .help = "All three"},
-    {"--noTF32", NULL, SWITCH, AT(no_tf32), .verify = true,
-     .help = "Keep all the bits of float32 in a GPU's products"},
-    {"--stronglyTyped", NULL, SWITCH, AT(precision.strongly_typed), .verify = true,
-     .help = "Keep the model's own types, whatever else is given"},
-    {"--maxError", "X", TEXT, AT(precision.max_error), .verify = true,
-     .help = "Bound each output's relative error, or off (default: 0.01; 0.1 with INT8)"},
-    {"--calibData", "FOLDER", PATH, AT(precision.data), .verify = true,
-     .help = "Samples to calibrate and measure on: .npy files, or test_data_set_N folders"},
-    {"--calib", "FILE", PATH, AT(precision.cache), .verify = true,
-     .help = "A calibration cache: read if it exists, else written"},
-    {"--calibMethod", "METHOD", TEXT, AT(precision.method), .verify = true,
-     .help = "minmax, percentile, entropy, or best, which tries each (default: best)"},
-    {"--calibPercentile", "P", NUMBER, AT(precision.percentile), .min = 50, .max = 100,
-     .verify = true, .help = "Where the percentile method clips (default: 99.99)"},
-    {"--precisionConstraints", "LEVEL", TEXT, AT(precision.constraints), .verify = true,
-     .help = "Whether to prefer or obey the next two flags (default: none)"},
-    {"--layerPrecisions", "TYPES", PAIRS, AT(precision.layer_precisions), .verify = true,
-     .help = "The types that ONNX nodes work in, as in *:fp16,norm:fp32"},
-    {"--layerOutputTypes", "TYPES", PAIRS, AT(precision.layer_output_types), .verify = true,
-     .help = "The types that they store their results in"},
-    {"--strictTypes", NULL, SWITCH, AT(precision.strict_types), .verify = true,
-     .help = "The same as --precisionConstraints=obey"},
+    {HEADING("Precision Options")},
+    {"--fp16", NULL, BUILD, AS(ON, precision.fp16, "Let layers use float16 where that is faster")},
+    {"--bf16", NULL, BUILD, AS(ON, precision.bf16, "The same for bfloat16")},
+    {"--int8", NULL, BUILD,
+     AS(ON, precision.int8, "The same for INT8, which needs --calibData or --calib")},
+    {"--best", NULL, BUILD, AS(ON, precision.best, "All three")},
+    {"--noTF32", NULL, BUILD, AS(ON, no_tf32, "Keep all the bits of float32 in a GPU's products")},
+    {"--stronglyTyped", NULL, BUILD,
+     AS(ON, precision.strongly_typed, "Keep the model's own types, whatever else is given")},
+    {"--maxError", "X", BUILD,
+     AS(TEXT, precision.max_error,
+        "Bound each output's relative error, or off (default: 0.01; 0.1 with INT8)")},
+    {"--calibData", "FOLDER", BUILD,
+     AS(PATH, precision.data,
+        "Samples to calibrate and measure on: .npy files, or test_data_set_N folders")},
+    {"--calib", "FILE", BUILD,
+     AS(PATH, precision.cache, "A calibration cache: read if it exists, else written")},
+    {"--calibMethod", "best|minmax|percentile|entropy", BUILD,
+     AS(WORD, precision.method, "How ranges are chosen; best, the default, tries the others")},
+    {"--calibPercentile", "P", BUILD,
+     AS(NUMBER, precision.percentile, "Where the percentile method clips (default: 99.99)"),
+     .min = 50, .max = 100},
+    {"--precisionConstraints", "none|prefer|obey", BUILD,
+     AS(WORD, precision.constraints, "How much the next two flags count (default: none)")},
+    {"--layerPrecisions", "TYPES", BUILD,
+     AS(PAIRS, precision.layer_precisions,
+        "The types that ONNX nodes work in, as in *:fp16,norm:fp32")},
+    {"--layerOutputTypes", "TYPES", BUILD,
+     AS(PAIRS, precision.layer_output_types, "The types that they store their results in")},
+    {"--strictTypes", NULL, BUILD,
+     AS(ON, precision.strict_types, "The same as --precisionConstraints=obey")},
 
-    {.kind = HEADING, .compare = true, .help = "System Options"},
-    {"--device", "DEVICE", TEXT, AT(device), .verify = true,
-     .help = "cpu, a GPU's number, or fastest (default: the first GPU, else cpu)"},
-    {"--plugins", "FILE", TEXTS, AT(plugins), .verify = true,
-     .help = "Load the custom operators of this library; may be repeated"},
-    {"--cpuThreads", "N", INT, AT(threads), .fallback = "0", .max = INT_MAX, .verify = true,
-     .help = "The most threads that a run uses; 0 is all"},
+    {HEADING("Refit Options")},
+    {"--refitFromOnnx", "FILE", OPEN,
+     AS(PATH, refit_from, "Give the engine the weights of this model")},
+    {"--refit", NULL, OPEN,
+     AS(ON, refit, "Give a loaded engine the weights of --onnx, if that is given")},
+    {"--stripWeights --weightless --stripAllWeights", NULL, RUN,
+     AS(ON, strip_weights, "Save the engine without its weights")},
+    {"--dumpRefit", NULL, RUN, AS(ON, dump_refit, "Print the weights that can be replaced")},
+    {"--timeRefit", NULL, RUN, AS(ON, time_refit, "Time a refit")},
 
-    {.kind = HEADING, .help = "Inference Options"},
-    {"--shapes", "SHAPES", SHAPES, AT(shapes), .compare = true, .help = "The input shapes to run"},
-    {"--loadInputs", "FILES", FILES, AT(inputs), .compare = true,
-     .help = "Read inputs from .npy, .pb or raw files; others are random"},
-    {"--iterations", "N", INT, AT(iterations), .fallback = "10", .max = INT_MAX,
-     .help = "Time at least this many runs"},
-    {"--duration", "SECONDS", NUMBER, AT(duration_s), .fallback = "3", .min = -1,
-     .max = UP_TO_A_YEAR_MS / 1000, .help = "Time for at least this long; -1 never ends"},
-    {"--warmUp", "MS", NUMBER, AT(warm_up_ms), .fallback = "200", .max = UP_TO_A_YEAR_MS,
-     .help = "Run for this long before timing"},
-    {"--sleepTime", "MS", NUMBER, AT(sleep_ms), .fallback = "0", .max = UP_TO_A_YEAR_MS,
-     .help = "Wait before the first run"},
-    {"--idleTime", "MS", NUMBER, AT(idle_ms), .fallback = "0", .max = UP_TO_A_YEAR_MS,
-     .help = "Wait between runs"},
-    {"--infStreams", "N", INT, AT(streams), .alias = "--streams", .fallback = "1", .min = 1,
-     .max = 256, .help = "Keep this many runs going on a GPU at once"},
-    {"--noDataTransfers", NULL, SWITCH, AT(no_transfers),
-     .help = "Leave inputs and outputs on the GPU while timing"},
-    {"--noCudaGraph", NULL, SWITCH, AT(no_graphs), .help = "Launch each kernel on its own"},
-    {"--useCudaGraph", NULL, NO_EFFECT, .help = "a GPU replays graphs unless told not to"},
-    {"--separateProfileRun", NULL, NO_EFFECT, .help = "layers are always timed in their own runs"},
+    {HEADING("System Options")},
+    {"--device", "DEVICE", BUILD | CHECK,
+     AS(TEXT, device, "cpu, a GPU's number, or fastest (default: the first GPU, else cpu)")},
+    {"--cpuThreads", "N", BUILD, AS(INT, threads, "The most threads that a run uses; 0 is all"),
+     .fallback = "0", .max = INT_MAX},
+    {"--plugins --staticPlugins --dynamicPlugins", "FILE", BUILD | CHECK | SIMPLIFY,
+     AS(PATHS, plugins, "Load the custom operators of this library; may be repeated")},
+    {"--setPluginsToSerialize", "FILE", OPEN,
+     AS(PATHS, serialized_plugins, "The same; the engine does not hold the library")},
+    {"--useDLACore", "N", OPEN,
+     AS(INT, dla_core, "DLA is never used, so this needs --allowGPUFallback"), .fallback = "-1",
+     .min = -1, .max = INT_MAX},
+    {"--layerDeviceTypes", "DEVICES", OPEN,
+     AS(PAIRS, layer_devices, "So does layer:DLA here; layer:GPU has no effect")},
+    {"--allowGPUFallback", NULL, OPEN,
+     AS(ON, gpu_fallback, "Run what was meant for DLA on the engine's device")},
 
-    {.kind = HEADING, .help = "Reporting Options"},
-    {"--verbose", NULL, SWITCH, AT(verbose), .compare = true, .verify = true, .help = "Say more"},
-    {"--avgRuns", "N", INT, AT(average_runs), .min = 1, .max = INT_MAX,
-     .help = "Runs per line of the trace (default: 10, or more to fit 100 lines)"},
-    {"--percentile", "P,...", NUMBERS, AT(percentiles), .fallback = "90,95,99", .max = 100,
-     .help = "The percentiles to report"},
-    {"--dumpOutput", NULL, SWITCH, AT(dump_output), .help = "Print the outputs"},
-    {"--exportOutput", "FILE", PATH, AT(export_output), .help = "Write the outputs as JSON"},
-    {"--dumpRawBindingsToFile", NULL, SWITCH, AT(dump_raw),
-     .help = "Write each input and output to a raw file in this folder"},
-    {"--exportTimes", "FILE", PATH, AT(export_times), .help = "Write each run's times as JSON"},
-    {"--dumpProfile", NULL, SWITCH, AT(dump_profile), .help = "Print each layer's time"},
-    {"--exportProfile", "FILE", PATH, AT(export_profile),
-     .help = "Write each layer's time as JSON"},
-    {"--dumpLayerInfo", NULL, SWITCH, AT(dump_layers), .help = "Print the engine's layers"},
-    {"--exportLayerInfo", "FILE", PATH, AT(export_layers),
-     .help = "Write the engine's layers as JSON"},
-    {"--exportReport", "FILE", PATH, AT(export_report),
-     .help = "Write one HTML page on the run and its layers"},
+    {HEADING("Inference Options")},
+    {"--shapes", "SHAPES", OPEN | CHECK | SIMPLIFY, AS(SHAPES, shapes, "The input shapes to run")},
+    {"--useProfile", "N", OPEN,
+     AS(INT, used_profile, "Run other inputs at this profile's opt shapes"), .fallback = "0",
+     .max = INT_MAX},
+    {"--loadInputs", "FILES", OPEN,
+     AS(FILES, inputs, "Read inputs from .npy, .pb or raw files; others are random"),
+     .group = AT(accuracy.pairs)},
+    {"--iterations", "N", RUN, AS(INT, iterations, "Time at least this many runs on each stream"),
+     .fallback = "10", .max = INT_MAX},
+    {"--duration", "SECONDS", RUN,
+     AS(NUMBER, duration_s, "Time for at least this long; -1 never ends"), .fallback = "3",
+     .min = -1, .max = A_YEAR_MS / 1000},
+    {"--warmUp", "MS", RUN, AS(NUMBER, warm_up_ms, "Run for this long before timing"),
+     .fallback = "200", .max = A_YEAR_MS},
+    {"--sleepTime", "MS", RUN, AS(NUMBER, sleep_ms, "Wait before the first run"), .fallback = "0",
+     .max = A_YEAR_MS},
+    {"--idleTime", "MS", RUN, AS(NUMBER, idle_ms, "Wait between runs"), .fallback = "0",
+     .max = A_YEAR_MS},
+    {"--infStreams --streams", "N", RUN, AS(INT, streams, "Run this many contexts at once"),
+     .fallback = "1", .min = 1, .max = 256},
+    {"--threads", NULL, RUN,
+     AS(ON, thread_per_stream, "Give each stream a thread, as the CPU always does")},
+    {"--exposeDMA", NULL, RUN,
+     AS(ON, expose_dma, "Do not overlap a run's copies with its neighbours' kernels")},
+    {"--noDataTransfers", NULL, RUN,
+     AS(ON, no_transfers, "Leave inputs and outputs on the GPU while timing")},
+    {"--includeDataTransfers", NULL, RUN, AS(OFF, no_transfers, "Copy them, which is the default")},
+    {"--noCudaGraph", NULL, RUN, AS(ON, no_graphs, "Launch each kernel on its own")},
+    {"--useCudaGraph", NULL, RUN, AS(OFF, no_graphs, "Replay graphs, which is the default")},
+    {"--noSpinWait", NULL, RUN, AS(ON, no_spin_wait, "Sleep while waiting for the GPU")},
+    {"--useSpinWait", NULL, RUN,
+     AS(OFF, no_spin_wait, "Let the driver spin, which is the default")},
+    {"--timeDeserialize", NULL, RUN,
+     AS(ON, time_loading, "Time loading the engine, instead of running it")},
 
-    {.kind = HEADING, .compare = true, .compare_only = true, .help = "Options of 'ingot compare'"},
-    {"--loadOutputs", "FILES", FILES, AT(outputs),
-     .help = "Expect these outputs, which another framework gave for --loadInputs"},
-    {"--tolerance", "X", NUMBER, AT(tolerance), .min = 1e-12, .max = 1e6,
-     .help = "The relative L2 error allowed (default: by the engine's types)"},
-    {"--speed", NULL, SWITCH, AT(speed), .help = "Also time the model as written, and the engine"},
-    {"--json", NULL, SWITCH, AT(json), .help = "Print JSON, and all else on standard error"},
+    {HEADING("Debugging Options")},
+    {"--markDebug", "NAME,...", RUN,
+     AS(NAMES, debug.marked, "Keep these ONNX tensors, for the flags below")},
+    {"--markUnfusedTensorsAsDebugTensors", NULL, RUN,
+     AS(ON, debug.marks_unfused, "Keep all those that outlast fusion")},
+    {"--saveDebugTensors", "FILES", RUN,
+     AS(FILES, debug.files, "Write these tensors to raw or .npy files")},
+    {"--saveAllDebugTensors", "summary|numpy|string|raw", RUN,
+     AS(WORDS, debug.formats, "Write all kept tensors to this folder, in each format listed")},
+    {"--loadRefOutputs", "FILES", RUN,
+     AS(FILES, accuracy.outputs, "Fail unless --loadInputs gives these outputs"),
+     .group = AT(accuracy.pairs)},
+    {"--refPair", "N", RUN, AS(GROUP, accuracy.pairs, "Those two, after this, describe pair N")},
+    {"--accuracyAlgorithm", "l0|l1|l2|lInf|cos", RUN,
+     AS(WORD, accuracy.algorithm, "How an output's loss is measured"), .fallback = "l0"},
+    {"--accuracyThreshold", "X", RUN, AS(NUMBER, accuracy.threshold, "The loss at which it fails"),
+     .max = INFINITY},
+    {"--atol", "X", RUN, AS(NUMBER, accuracy.atol, "For l0, the difference allowed"),
+     .fallback = "1e-5", .max = INFINITY},
+    {"--rtol", "X", RUN,
+     AS(NUMBER, accuracy.rtol, "and the share of the reference allowed besides"),
+     .fallback = "1e-5", .max = INFINITY},
 
-    {.kind = HEADING,
-     .tools_only = true,
-     .help = "Options of 'ingot check', 'inspect' and 'simplify'"},
-    {"--for", "RUNTIME", TEXT, AT(runtime),
-     .help = "tensorrt-7 or tensorrt-8: rewrite or name what it refuses"},
-    {"--system", NULL, SWITCH, AT(system), .help = "Describe this machine"},
+    {HEADING("Reporting Options")},
+    {"--verbose", NULL, BUILD | CHECK, AS(ON, verbose, "Say more")},
+    {"--avgRuns", "N", RUN,
+     AS(INT, average_runs, "Runs per line of the trace (default: 10, or more to fit 100 lines)"),
+     .min = 1, .max = INT_MAX},
+    {"--percentile", "P,...", RUN, AS(NUMBERS, percentiles, "The percentiles to report"),
+     .fallback = "90,95,99", .max = 100},
+    {"--dumpOutput", NULL, RUN, AS(ON, dump_output, "Print the outputs")},
+    {"--exportOutput", "FILE", RUN, AS(PATH, export_output, "Write the outputs as JSON")},
+    {"--dumpRawBindingsToFile", NULL, RUN,
+     AS(ON, dump_raw, "Write each input and output to a raw file in this folder")},
+    {"--exportTimes", "FILE", RUN, AS(PATH, export_times, "Write each run's times as JSON")},
+    {"--dumpProfile", NULL, RUN, AS(ON, dump_profile, "Print each layer's time")},
+    {"--exportProfile", "FILE", RUN, AS(PATH, export_profile, "Write each layer's time as JSON")},
+    {"--dumpLayerInfo", NULL, RUN, AS(ON, dump_layers, "Print the engine's layers")},
+    {"--exportLayerInfo", "FILE", RUN,
+     AS(PATH, export_layers, "Write the engine's layers as JSON")},
+    {"--profilingVerbosity --nvtxMode", "detailed|verbose|layer_names_only|default|none", OPEN,
+     AS(WORD, detail, "How much those two say of a layer"), .fallback = "detailed"},
+    {"--dumpOptimizationProfile", NULL, RUN, AS(ON, dump_shapes, "Print each profile's shapes")},
+    {"--exportReport", "FILE", RUN,
+     AS(PATH, export_report, "Write one HTML page on the run and its layers")},
 
-    {.kind = HEADING, .compare = true, .help = "Help"},
-    {"--help", NULL, SWITCH, AT(help), .alias = "-h", .verify = true, .help = "Print this text"},
-    {"--version", NULL, SWITCH, AT(version), .verify = true, .help = "Print the release"},
+    {HEADING("Options of the Subcommands")},
+    {"--json", NULL, COMPARE | CHECK | INSPECT | SIMPLIFY,
+     AS(ON, json, "Print JSON, and all else on standard error")},
+    {"--for", "tensorrt-7|tensorrt-8", CHECK | SIMPLIFY,
+     AS(TEXT, runtime, "Name or rewrite what that runtime refuses")},
+    {"--system", NULL, INSPECT, AS(ON, system, "Describe this machine")},
+    {"--loadOutputs", "FILES", COMPARE,
+     AS(FILES, outputs, "Expect these outputs, which another framework gave for --loadInputs")},
+    {"--tolerance", "X", COMPARE,
+     AS(NUMBER, tolerance, "The relative L2 error allowed (default: by the engine's types)"),
+     .min = 1e-12, .max = 1e6},
+    {"--speed", NULL, COMPARE, AS(ON, speed, "Also time the model as written, and the engine")},
+
+    {HEADING("Help")},
+    {"--help -h", NULL, ALL, AS(ON, help, "Print this text, or a subcommand's")},
+    {"--version", NULL, ALL, AS(ON, version, "Print the release")},
+    {"--generate", "man|bash|zsh", RUN,
+     AS(WORD, document, "Print the manual page, or a shell's completion script")},
+
+    {HEADING("Options of trtexec That Have No Effect")},
+    {"--explicitBatch", NULL, OPEN, IGNORED("the batch is always explicit")},
+    {"--explicitPrecision --fp8 --int4", NULL, OPEN,
+     IGNORED("the model's QuantizeLinear and DequantizeLinear nodes decide")},
+    {"--minShapesCalib --optShapesCalib --maxShapesCalib", "SHAPES", OPEN,
+     IGNORED("calibration follows the shapes of its samples")},
+    {"--calibProfile", "N", OPEN, IGNORED("calibration follows the shapes of its samples")},
+    {"--versionCompatible --vc", NULL, OPEN,
+     IGNORED("every engine holds its model, so later releases load it")},
+    {"--ignoreParsedPluginLibs", NULL, OPEN,
+     IGNORED("only the libraries on the command line are ever loaded")},
+    {"--separateProfileRun", NULL, RUN, IGNORED("layers are always timed in runs of their own")},
+    {"--allowWeightStreaming", NULL, OPEN, IGNORED("all weights stay on the device")},
+    {"--weightStreamingBudget", "BUDGET", OPEN, IGNORED("all weights stay on the device")},
+    {"--avgTiming --minTiming --maxTactics", "N", OPEN,
+     IGNORED("--builderOptimizationLevel says how much is timed")},
+    {"--heuristic", NULL, OPEN, IGNORED("a cost model always picks the tactics to time")},
+    {"--tacticSources", "LIST", OPEN, IGNORED("all tactics are ingot's own")},
+    {"--preview", "LIST", OPEN, IGNORED("there are no preview features")},
+    {"--maxAuxStreams", "N", OPEN, IGNORED("a context launches its kernels on one stream")},
+    {"--tilingOptimizationLevel --l2LimitForTiling", "N", OPEN,
+     IGNORED("each tactic has its own tiles")},
+    {"--useRuntime", "full|lean|dispatch", OPEN, IGNORED("there is one runtime")},
+    {"--leanDLLPath", "FILE", OPEN, IGNORED("there is one runtime")},
+    {"--excludeLeanRuntime", NULL, OPEN, IGNORED("an engine holds no runtime")},
+    {"--tempdir", "FOLDER", OPEN, IGNORED("an engine holds no runtime to unpack")},
+    {"--tempfileControls", "LIST", OPEN, IGNORED("an engine holds no runtime to unpack")},
+    {"--directIO", NULL, OPEN, IGNORED("inputs and outputs are always row-major")},
+    {"--nativeInstanceNorm --ni --pluginInstanceNorm --pi", NULL, OPEN,
+     IGNORED("InstanceNormalization is built in")},
+    {"--noCompilationCache", NULL, OPEN,
+     IGNORED("INGOT_CACHE_DIR says where kernels are kept, if at all")},
+    {"--monitorMemory", NULL, OPEN, IGNORED("a build does not track its memory")},
+    {"--asyncFileReader", NULL, OPEN, IGNORED("an engine's file is mapped")},
+    {"--decomposableAttentions", "NAME,...", OPEN,
+     IGNORED("attention that cannot be fused always runs unfused")},
+    {"--tuneBuildRoutes --tuneBuildRouteFile --setBuildRoute --tuningTimeOut --tuningCacheFile "
+     "--tuningResultFile",
+     "VALUE", OPEN, IGNORED("it steers a search over TensorRT's own settings")},
+    {"--tuningSearch", "fast|full|mixed", OPEN,
+     IGNORED("it steers a search over TensorRT's own settings")},
+    {"--saveAllEngines", NULL, OPEN, IGNORED("a build makes one engine")},
+    {"--uint8AsymmetricQuantizationDLA --adjustForDLA --reportCapabilityDLA", NULL, OPEN,
+     IGNORED("DLA is never used")},
+    {"--consistency", NULL, OPEN, IGNORED("it checks safety-certified engines")},
+    {"--useManagedMemory", NULL, RUN, IGNORED("copies go through pinned memory")},
+    {"--persistentCacheRatio", "X", RUN, IGNORED("no part of the GPU's cache is set aside")},
+    {"--allocationStrategy", "static|profile|runtime", RUN,
+     IGNORED("memory always follows the shapes that run")},
+
+    {HEADING("Options of trtexec That Are Refused")},
+    {"--batch --maxBatch", "N", OPEN, REFUSED("the batch is part of the shapes: use --shapes"),
+     .harmless = "0|1"},
+    {"--deploy --model --output --uff --uffInput", "VALUE", OPEN,
+     REFUSED("Caffe and UFF are not read: convert the model to ONNX")},
+    {"--uffNHWC", NULL, OPEN, REFUSED("UFF is not read: convert the model to ONNX")},
+    {"--sparsity", "disable|enable|force", OPEN,
+     REFUSED("there are no sparse tactics, so no weights are overwritten with zeros"),
+     .harmless = "disable|enable"},
+    {"--runtimePlatform", "SameAsBuild|WindowsAMD64", OPEN,
+     REFUSED("ingot does not run on Windows"), .harmless = "SameAsBuild"},
+    {"--distributiveIndependence", NULL, OPEN,
+     REFUSED("equal inputs at different places in a tensor may be rounded differently")},
+    {"--dryRun --continue --helpBuildRoute", NULL, OPEN,
+     REFUSED("there is no search over build routes")},
+    {"--buildDLAStandalone", NULL, OPEN, REFUSED("DLA loadables cannot be built")},
+    {"--enablePluginOverride", NULL, OPEN, REFUSED("a plugin cannot replace a standard operator")},
+    {"--safe --restricted --dumpKernelText", NULL, OPEN,
+     REFUSED("ingot is not certified for safety")},
+    {"--safetyPlugins --remoteAutoTuningConfig", "VALUE", OPEN,
+     REFUSED("ingot is not certified for safety")},
+    {"--cpuOnly", NULL, OPEN,
+     REFUSED("it makes a safety-certified build; to run on the CPU, give --device=cpu")},
 };
 
-static bool is_spelled(const char *name, const char *argument, size_t length) {
-    return name && strlen(name) == length && strncmp(name, argument, length) == 0;
-}
-
-static const flag *find_flag(const char *argument, size_t length) {
-    for (const flag *f = flags; f < flags + IG_COUNT_OF(flags); f++)
-        if (is_spelled(f->name, argument, length) || is_spelled(f->alias, argument, length))
-            return f;
-    return NULL;
-}
-
-static ig_status store(ig_arena *arena, const flag *f, const char *text, ig_settings *settings) {
-    void *field = (char *)settings + f->field;
-    switch (f->kind) {
-    case SWITCH: return ig_parse_bool(text ? text : "true", field);
-    case INT: return ig_parse_int(text, f->min, f->max, field);
-    case NUMBER: return ig_parse_number(text, f->min, f->max, field);
-    case NUMBERS: return ig_parse_numbers(arena, text, f->min, f->max, field);
-    case PATH: return ig_parse_path(arena, text, field);
-    case SHAPES: return ig_parse_shapes(arena, text, field);
-    case FILES: return ig_parse_files(arena, text, field);
-    case PAIRS: return ig_parse_pairs(arena, text, field);
-    case TEXT: *(const char **)field = text; break;
-    case TEXTS: IG_PUSH(arena, *(ig_text_list *)field, text); break;
-    case HEADING:
-    case NO_EFFECT: break;
-    }
-    return IG_OK;
-}
-
-typedef struct parser {
-    ig_arena *arena;
-    char **next, **end;
-    ig_settings *settings;
-    const struct tool *tool; /* NULL for the other commands */
-    bool given[IG_COUNT_OF(flags)];
-} parser;
-
-/* The subcommands that look at a model without running it. */
-static const struct tool {
-    const char *name;
-    ig_command command;
-    const char *flags; /* each between spaces */
-} tools[] = {
-    {"check", IG_CHECK_COMMAND, " --for --shapes --device --plugins --json --verbose --help "},
-    {"inspect", IG_INSPECT_COMMAND, " --system --json --help "},
-    {"simplify", IG_SIMPLIFY_COMMAND, " --for --shapes --plugins --json --help "},
-};
-
-static ig_status check_comparing(const flag *f, bool comparing) {
-    const flag *heading = f;
-    while (heading->kind != HEADING) heading--;
-    if (comparing && !f->compare && !heading->compare)
-        return ig_fail(IG_BAD_ARGUMENT, "%s is not an option of 'ingot compare'", f->name);
-    if (heading->tools_only)
-        return ig_fail(IG_BAD_ARGUMENT, "%s is an option of a subcommand (see --help)", f->name);
-    if (!comparing && heading->compare_only)
-        return ig_fail(IG_BAD_ARGUMENT, "%s is an option of 'ingot compare' only", f->name);
-    return IG_OK;
-}
-
-static ig_status parse_flag(parser *p, const char *argument) {
-    size_t length = strcspn(argument, "=");
-    const flag *f = find_flag(argument, length);
-    if (!f) return ig_fail(IG_BAD_ARGUMENT, "Unknown option: %s (see --help)", argument);
-    if (p->settings->command == IG_VERIFY_COMMAND && !f->verify)
-        return ig_fail(IG_BAD_ARGUMENT, "%s is not an option of 'ingot verify'", f->name);
-    if (p->tool && !strstr(p->tool->flags, ig_format(p->arena, " %s ", f->name)))
-        return ig_fail(IG_BAD_ARGUMENT, "%s is not an option of 'ingot %s'", f->name,
-                       p->tool->name);
-    if (!p->tool) IG_TRY(check_comparing(f, p->settings->command == IG_COMPARE_COMMAND));
-    const char *text = argument[length] ? argument + length + 1 : NULL;
-    if (!text && f->value) {
-        if (p->next == p->end || strncmp(*p->next, "--", 2) == 0)
-            return ig_fail(IG_BAD_ARGUMENT, "%s needs a value: %s=%s", f->name, f->name, f->value);
-        text = *p->next++;
-    }
-    if (f->kind == NO_EFFECT && !p->given[f - flags])
-        IG_PUSH(p->arena, p->settings->notes,
-                ig_format(p->arena, "%s has no effect: %s", f->name, f->help));
-    p->given[f - flags] = true;
-    return ig_where(store(p->arena, f, text, p->settings), "%s", f->name);
-}
-
-ig_status ig_parse_arguments(ig_arena *arena, int count, char **arguments, ig_settings *settings) {
-    parser p = {arena, arguments, arguments + count, .settings = settings};
-    if (count && strcmp(arguments[0], "verify") == 0) {
-        settings->command = IG_VERIFY_COMMAND;
-        p.next++;
-    } else if (count && strcmp(arguments[0], "compare") == 0) {
-        settings->command = IG_COMPARE_COMMAND;
-        p.next++;
-    }
-    for (size_t i = 0; count && i < IG_COUNT_OF(tools); i++) {
-        if (strcmp(arguments[0], tools[i].name) != 0) continue;
-        p.tool = &tools[i];
-        settings->command = p.tool->command;
-        p.next++;
-    }
-    while (p.next < p.end) {
-        const char *argument = *p.next++;
-        if ((p.tool || settings->command == IG_VERIFY_COMMAND) && argument[0] != '-')
-            IG_PUSH(arena, settings->paths, argument);
-        else if (settings->command == IG_COMPARE_COMMAND && argument[0] != '-' && !settings->onnx)
-            settings->onnx = argument;
-        else
-            IG_TRY(parse_flag(&p, argument));
-    }
-    for (size_t i = 0; i < IG_COUNT_OF(flags); i++)
-        if (flags[i].fallback && !p.given[i])
-            IG_TRY(store(arena, &flags[i], flags[i].fallback, settings));
-    return IG_OK;
-}
-
-static void print_flag(const flag *f) {
-    enum { HELP_COLUMN = 32 };
-    int width = printf("  %s", f->name);
-    if (f->value) width += printf("=%s", f->value);
-    if (f->alias) width += printf(", %s", f->alias);
-    printf("%*s%s%s", (int)ig_max(HELP_COLUMN - width, 1), "",
-           f->kind == NO_EFFECT ? "No effect: " : "", f->help);
-    if (f->fallback) printf(" (default: %s)", f->fallback);
-    putchar('\n');
-}
-
-void ig_print_help(void) {
-    puts("Usage: ingot --onnx=FILE [options]        build an engine, and time it\n"
-         "       ingot --loadEngine=FILE [options]  time a saved engine\n"
-         "       ingot compare FILE [options]       find where an engine strays from its model\n"
-         "       ingot check MODEL [options]        list its problems, or say that it is fine\n"
-         "       ingot inspect FILE | --system      describe a model, an engine or this machine\n"
-         "       ingot simplify IN OUT [options]    write a folded, cleaned model\n"
-         "       ingot verify [options] FOLDER...   run folders in ONNX's test layout\n\n"
-         "SHAPES is name:1x3x224x224,... and FILES is name:path,... A name may hold one *.");
-    for (const flag *f = flags; f < flags + IG_COUNT_OF(flags); f++) {
-        if (f->kind == HEADING)
-            printf("\n=== %s ===\n", f->help);
-        else
-            print_flag(f);
-    }
-    printf("\nverify takes:");
-    for (const flag *f = flags; f < flags + IG_COUNT_OF(flags); f++)
-        if (f->verify) printf(" %s", f->name);
-    putchar('\n');
-}
+const size_t ig_flag_count = IG_COUNT_OF(ig_flags);

@@ -44,32 +44,57 @@ ig_status ig_parse_path(ig_arena *arena, const char *text, const char **path) {
     return IG_OK;
 }
 
-/* Copies the text up to the next comma, and steps past it; to NULL after the last item. */
-static char *next_item(ig_arena *arena, const char **rest) {
-    size_t length = strcspn(*rest, ",");
-    char *item = ig_text(arena, *rest, length);
-    *rest = (*rest)[length] ? *rest + length + 1 : NULL;
-    return item;
+ig_status ig_parse_memory(const char *text, ig_size *size) {
+    static const char units[] = "BKMGT";
+    char *end;
+    double number = strtod(text, &end);
+    const char *unit = strchr(units, *end ? toupper((unsigned char)*end) : 'M');
+    const char *rest = *end ? end + 1 : end;
+    bool ends_well =
+        !*rest || (unit != units && (!strcasecmp(rest, "B") || !strcasecmp(rest, "iB")));
+    if (end == text || !(number >= 0) || !unit || !ends_well)
+        return unexpected(text, "a size such as 512 (in MiB), 64K or 1.5G");
+    *size = (ig_size){true, (size_t)fmin(ldexp(number, 10 * (int)(unit - units)), 0x1p62)};
+    return IG_OK;
+}
+
+ig_text_list ig_split(ig_arena *arena, const char *text, char separator) {
+    ig_text_list parts = {0};
+    for (char *rest = ig_format(arena, "%s", text); rest;)
+        IG_PUSH(arena, parts, strsep(&rest, (const char[]){separator, 0}));
+    return parts;
+}
+
+ig_status ig_parse_word(ig_arena *arena, const char *text, const char *words, int *position) {
+    ig_text_list known = ig_split(arena, words, '|');
+    const char *expected = "";
+    for (size_t i = 0; i < known.count; i++) {
+        *position = (int)i;
+        if (!strcasecmp(text, known.items[i])) return IG_OK;
+        const char *joint = i == 0 ? "" : i + 1 < known.count ? ", " : " or ";
+        expected = ig_format(arena, "%s%s%s", expected, joint, known.items[i]);
+    }
+    return unexpected(text, expected);
 }
 
 ig_status ig_parse_numbers(ig_arena *arena, const char *text, double min, double max,
                            ig_number_list *list) {
-    while (text) {
+    ig_text_list items = ig_split(arena, text, ',');
+    for (size_t i = 0; i < items.count; i++) {
         double number;
-        IG_TRY(ig_parse_number(next_item(arena, &text), min, max, &number));
+        IG_TRY(ig_parse_number(items.items[i], min, max, &number));
         IG_PUSH(arena, *list, number);
     }
     return IG_OK;
 }
 
 /* `name:value` splits at its last colon, and `'name':value` after its closing quote. */
-static ig_status split_item(char *item, const char **name, const char **value) {
+static ig_status split_item(ig_arena *arena, const char *item, ig_named *named) {
     bool quoted = item[0] == '\'';
-    char *end = quoted ? strstr(item + 1, "':") : strrchr(item, ':');
+    const char *end = quoted ? strstr(item + 1, "':") : strrchr(item, ':');
     if (!end || end == item + quoted) return unexpected(item, "name:value or 'name':value");
-    *end = '\0';
-    *name = item + quoted;
-    *value = end + 1 + quoted;
+    named->name = ig_text(arena, item + quoted, (size_t)(end - item) - quoted);
+    named->text = end + 1 + quoted;
     return IG_OK;
 }
 
@@ -90,9 +115,10 @@ static ig_status parse_shape(const char *text, ig_shape *shape) {
 }
 
 ig_status ig_parse_pairs(ig_arena *arena, const char *text, ig_named_list *list) {
-    while (text) {
+    ig_text_list items = ig_split(arena, text, ',');
+    for (size_t i = 0; i < items.count; i++) {
         ig_named named = {0};
-        IG_TRY(split_item(next_item(arena, &text), &named.name, &named.text));
+        IG_TRY(split_item(arena, items.items[i], &named));
         IG_PUSH(arena, *list, named);
     }
     return IG_OK;
@@ -112,6 +138,13 @@ ig_status ig_parse_files(ig_arena *arena, const char *text, ig_named_list *list)
     for (size_t i = first; i < list->count; i++)
         IG_TRY(ig_parse_path(arena, list->items[i].text, &list->items[i].path));
     return IG_OK;
+}
+
+ig_named_list ig_items_of_group(ig_arena *arena, const ig_named_list *list, int group) {
+    ig_named_list items = {0};
+    for (size_t i = 0; i < list->count; i++)
+        if (list->items[i].group == group) IG_PUSH(arena, items, list->items[i]);
+    return items;
 }
 
 bool ig_name_matches(const char *pattern, const char *name) {

@@ -2,41 +2,43 @@
 #include "command.h"
 #include "console.h"
 
-const char *ig_port_names(const ig_job *job, const ig_port *(*port)(const ig_engine *, size_t)) {
+#include <ingot/tuning.h>
+
+static ig_status no_such_port(const ig_job *job, const char *name, ig_port_getter *port) {
     enum { MOST_SHOWN = 20 };
     const char *names = port(job->engine, 0) ? "" : " none";
-    for (size_t i = 0; i < MOST_SHOWN && port(job->engine, i); i++)
-        names = ig_format(job->arena, "%s%s '%s'", names, i ? "," : "",
-                          ig_port_name(port(job->engine, i)));
-    return port(job->engine, MOST_SHOWN) ? ig_format(job->arena, "%s, ...", names) : names;
+    ig_guess guess = {.typed = name};
+    for (size_t i = 0; port(job->engine, i); i++) {
+        const char *known = ig_port_name(port(job->engine, i));
+        ig_consider_name(&guess, known);
+        if (i < MOST_SHOWN) names = ig_format(job->arena, "%s%s '%s'", names, i ? "," : "", known);
+    }
+    const char *noun = port == ig_engine_input ? "input" : "output";
+    return ig_fail(IG_BAD_ARGUMENT, "there is no %s '%s'%s; the %ss are%s%s", noun, name,
+                   ig_suggestion(job->arena, &guess), noun, names,
+                   port(job->engine, MOST_SHOWN) ? ", ..." : "");
 }
 
-static ig_status check_names(const ig_job *job, const char *flag, const ig_named_list *list) {
+ig_status ig_check_names(const ig_job *job, const char *flag, const ig_named_list *list,
+                         ig_port_getter *port) {
     for (size_t i = 0; i < list->count; i++) {
         bool matched = false;
-        for (size_t input = 0; input < ig_engine_input_count(job->engine) && !matched; input++)
-            matched = ig_name_matches(list->items[i].name,
-                                      ig_port_name(ig_engine_input(job->engine, input)));
-        if (!matched)
-            return ig_fail(IG_BAD_ARGUMENT, "%s: there is no input '%s'; the inputs are%s", flag,
-                           list->items[i].name, ig_port_names(job, ig_engine_input));
+        for (size_t index = 0; port(job->engine, index) && !matched; index++)
+            matched = ig_name_matches(list->items[i].name, ig_port_name(port(job->engine, index)));
+        if (!matched) return ig_where(no_such_port(job, list->items[i].name, port), "%s", flag);
     }
     return IG_OK;
 }
 
-ig_status ig_check_input_names(const ig_job *job) {
-    IG_TRY(check_names(job, "--shapes", &job->settings->shapes));
-    return check_names(job, "--loadInputs", &job->settings->inputs);
-}
-
 typedef struct feeder {
     const ig_job *job;
+    ig_named_list files;   /* those of the job's pair */
+    size_t index;          /* of the input in hand */
     ig_map sizes;          /* the name of a dynamic dimension, to the int64_t that it has had */
     ig_tensor_list random; /* still to be filled */
 } feeder;
 
-/* With -1 for each dynamic dimension. An unknown rank is taken to be 1. */
-static ig_shape declared_shape(const ig_port *port) {
+ig_shape ig_declared_shape(const ig_port *port) {
     if (ig_port_rank(port) < 0) return (ig_shape){1, {-1}};
     ig_shape shape = {.rank = ig_port_rank(port)};
     for (int axis = 0; axis < shape.rank; axis++) shape.dim[axis] = ig_port_dim(port, axis);
@@ -60,9 +62,10 @@ static void remember_sizes(feeder *f, const ig_port *port, const ig_tensor *valu
 
 /* A dynamic dimension follows its namesake in another input, else the tuned shape, else is 1. */
 static ig_shape default_shape(const feeder *f, const ig_port *port) {
-    ig_shape shape = declared_shape(port);
+    ig_shape shape = ig_declared_shape(port);
     bool has_rank = ig_port_rank(port) >= 0, guessed = false;
-    const int64_t *tuned = has_rank ? ig_port_shape(port, IG_SHAPE_OPT) : NULL;
+    const int64_t *tuned = ig_engine_profile_shape(
+        f->job->engine, (size_t)f->job->settings->used_profile, f->index, IG_SHAPE_OPT);
     for (int axis = 0; axis < shape.rank; axis++) {
         if (shape.dim[axis] >= 0) continue;
         const char *name = has_rank ? ig_port_dim_name(port, axis) : NULL;
@@ -79,7 +82,7 @@ static ig_shape default_shape(const feeder *f, const ig_port *port) {
 
 /* A raw file's size settles one dynamic dimension. */
 static ig_shape shape_for_raw(const feeder *f, const ig_port *port, int64_t count) {
-    ig_shape shape = declared_shape(port);
+    ig_shape shape = ig_declared_shape(port);
     if (count_dynamic(&shape) != 1) return default_shape(f, port);
     int64_t *unknown = NULL, others = 1;
     for (int axis = 0; axis < shape.rank; axis++) {
@@ -97,7 +100,7 @@ static ig_status load_input(const feeder *f, const ig_port *port, const char *pa
     bool is_raw;
     IG_TRY(ig_read_value_file(f->job->arena, path, port, value, &is_raw));
     if ((*value)->kind != IG_TENSOR) return IG_OK;
-    ig_shape shape = declared_shape(port);
+    ig_shape shape = ig_declared_shape(port);
     if (given)
         shape = given->shape;
     else if (is_raw)
@@ -122,16 +125,20 @@ static ig_status make_up_input(feeder *f, const ig_port *port, const ig_named *g
     return IG_OK;
 }
 
-/* As in trtexec, --shapes gives the values of an input that holds sizes. Such an input is a
- * static integer scalar or vector with one element for each number, and another shape. */
+bool ig_may_hold_sizes(const ig_port *port) {
+    ig_shape shape = ig_declared_shape(port);
+    return ig_port_kind(port) == IG_TENSOR && ig_is_integer(ig_port_dtype(port)) &&
+           shape.rank <= 1 && shape.dim[0] >= 0 && shape.dim[0] <= IG_MAX_RANK;
+}
+
+/* As in trtexec, --shapes gives the values of an input that holds sizes, if that has one element
+ * for each number, and another shape. */
 static const ig_tensor *values_from_shape(ig_arena *arena, const ig_port *port,
                                           const ig_shape *given) {
-    ig_shape shape = declared_shape(port);
+    ig_shape shape = ig_declared_shape(port);
     int64_t count = shape.rank ? shape.dim[0] : 1;
     bool is_own_shape = given->rank == shape.rank && given->dim[0] == shape.dim[0];
-    if (ig_port_kind(port) != IG_TENSOR || !ig_is_integer(ig_port_dtype(port)) || shape.rank > 1 ||
-        count != given->rank || is_own_shape)
-        return NULL;
+    if (!ig_may_hold_sizes(port) || count != given->rank || is_own_shape) return NULL;
     ig_tensor *tensor = ig_new_tensor(arena, ig_port_dtype(port), shape.rank, shape.dim);
     for (int i = 0; i < given->rank; i++) ig_put_int(tensor, i, given->dim[i]);
     return tensor;
@@ -141,6 +148,7 @@ static ig_status set_input(feeder *f, size_t index, const ig_named *file, const 
     const ig_job *job = f->job;
     const ig_port *port = ig_engine_input(job->engine, index);
     const ig_tensor *value = given ? values_from_shape(job->arena, port, &given->shape) : NULL;
+    f->index = index;
     const char *source = file ? file->path : value ? "--shapes" : "random values";
     ig_status status = IG_OK;
     if (file)
@@ -161,7 +169,7 @@ static ig_status set_some_inputs(feeder *f, bool named) {
     const ig_job *job = f->job;
     for (size_t i = 0; i < ig_engine_input_count(job->engine); i++) {
         const char *name = ig_port_name(ig_engine_input(job->engine, i));
-        const ig_named *file = ig_find_named(&job->settings->inputs, name);
+        const ig_named *file = ig_find_named(&f->files, name);
         const ig_named *given = ig_find_named(&job->settings->shapes, name);
         if ((file || given) == named) IG_TRY(set_input(f, i, file, given));
     }
@@ -170,7 +178,7 @@ static ig_status set_some_inputs(feeder *f, bool named) {
 
 ig_status ig_set_inputs(ig_job *job) {
     job->inputs = IG_NEW(job->arena, const ig_tensor *, ig_engine_input_count(job->engine));
-    feeder f = {.job = job};
+    feeder f = {job, .files = ig_items_of_group(job->arena, &job->settings->inputs, job->pair)};
     IG_TRY(set_some_inputs(&f, true));
     IG_TRY(set_some_inputs(&f, false));
     return ig_where(ig_randomise_inputs(job->engine, job->context, f.random),

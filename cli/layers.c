@@ -3,6 +3,8 @@
 #include "console.h"
 #include "json.h"
 
+#include <ingot/tuning.h>
+
 typedef struct type_names {
     const char *precision, *datatype, *format;
 } type_names;
@@ -88,44 +90,70 @@ static json_t *size_json(const void *dims, size_t axis) {
     return json_integer(((const int64_t *)dims)[axis]);
 }
 
-static json_t *tuned_shape_json(const ig_port *port, ig_shape_role role) {
-    const int64_t *dims = ig_port_shape(port, role);
-    if (!dims || ig_port_rank(port) < 0) return dims_json(port);
-    return ig_json_array(dims, (size_t)ig_port_rank(port), size_json);
+typedef struct engine_input {
+    const ig_engine *engine;
+    size_t index;
+} engine_input;
+
+static json_t *tuned_shape_json(const engine_input *input, size_t profile, ig_shape_role role) {
+    ig_shape shape = ig_profile_shape(input->engine, profile, input->index, role);
+    return ig_json_array(shape.dim, (size_t)shape.rank, size_json);
+}
+
+static json_t *profile_json(const void *input, size_t profile) {
+    return json_pack("{so so so ss}", "MinShape", tuned_shape_json(input, profile, IG_SHAPE_MIN),
+                     "OptShape", tuned_shape_json(input, profile, IG_SHAPE_OPT), "MaxShape",
+                     tuned_shape_json(input, profile, IG_SHAPE_MAX), "Format", "Row major linear");
+}
+
+/* A profile says nothing of an output's shape. */
+static json_t *output_profile_json(const void *port, size_t profile) {
+    (void)profile;
+    return json_pack("{so so so ss}", "MinShape", dims_json(port), "OptShape", dims_json(port),
+                     "MaxShape", dims_json(port), "Format", "Row major linear");
 }
 
 static json_t *binding_json(const void *engine, size_t index) {
     const ig_port *port = binding(engine, index);
-    json_t *profiles =
-        json_pack("[{so so so ss}]", "MinShape", tuned_shape_json(port, IG_SHAPE_MIN), "OptShape",
-                  tuned_shape_json(port, IG_SHAPE_OPT), "MaxShape",
-                  tuned_shape_json(port, IG_SHAPE_MAX), "Format", "Row major linear");
-    return json_pack("{so ss ss so ss so}", "Name", binding_name_json(engine, index), "IOMode",
-                     index < ig_engine_input_count(engine) ? "Input" : "Output", "DataType",
+    bool is_input = index < ig_engine_input_count(engine);
+    size_t count = ig_engine_profile_count(engine);
+    json_t *profiles = is_input ? ig_json_array(&(engine_input){engine, index}, count, profile_json)
+                                : ig_json_array(port, count, output_profile_json);
+    return json_pack("{so ss ss so ss sb so}", "Name", binding_name_json(engine, index), "IOMode",
+                     is_input ? "Input" : "Output", "DataType",
                      names_of(ig_port_dtype(port)).datatype, "Dimensions", dims_json(port),
-                     "Location", location_of(port), "ProfileInfo", profiles);
+                     "Location", location_of(port), "IsShapeInferenceIO",
+                     is_input && ig_may_hold_sizes(port), "ProfileInfo", profiles);
 }
 
-static json_t *engine_json(const ig_engine *engine) {
-    size_t bindings = ig_engine_input_count(engine) + ig_engine_output_count(engine);
+static json_t *layer_name_json(const void *engine, size_t index) {
+    return ig_json_text(ig_layer_name(ig_engine_layer(engine, index)));
+}
+
+static json_t *engine_json(const ig_engine *engine, size_t layers, bool is_detailed) {
+    size_t bindings = ig_engine_input_count(engine) + ig_own_output_count(engine);
     return json_pack("{so so so}", "Layers",
-                     ig_json_array(engine, ig_engine_layer_count(engine), layer_json), "Bindings",
-                     ig_json_array(engine, bindings, binding_name_json), "I/O Tensors",
+                     ig_json_array(engine, layers, is_detailed ? layer_json : layer_name_json),
+                     "Bindings", ig_json_array(engine, bindings, binding_name_json), "I/O Tensors",
                      ig_json_array(engine, bindings, binding_json));
 }
 
-static void print_layers(const ig_engine *engine) {
-    ig_info("Layer Information:");
-    for (size_t i = 0; i < ig_engine_layer_count(engine); i++) {
-        const ig_layer *layer = ig_engine_layer(engine, i);
+static void print_layer(const ig_layer *layer, bool is_detailed) {
+    if (is_detailed)
         ig_info("Name: %s, LayerType: %s, TacticName: %s, Device: %s, Precision: %s",
                 ig_layer_name(layer), ig_layer_type(layer), ig_layer_tactic(layer),
                 ig_layer_device(layer), ig_precision_name(ig_layer_precision(layer)));
-    }
+    else
+        ig_info("%s", ig_layer_name(layer));
 }
 
 ig_status ig_report_layers(const ig_job *job) {
-    if (job->settings->dump_layers) print_layers(job->engine);
-    if (!job->settings->export_layers) return IG_OK;
-    return ig_write_json(job->settings->export_layers, engine_json(job->engine));
+    const ig_settings *s = job->settings;
+    bool is_detailed = s->detail == IG_DETAILED || s->detail == IG_OLDER_DETAILED;
+    size_t layers = s->detail == IG_NO_DETAIL ? 0 : ig_engine_layer_count(job->engine);
+    if (s->dump_layers) ig_info("Layer Information:");
+    for (size_t i = 0; s->dump_layers && i < layers; i++)
+        print_layer(ig_engine_layer(job->engine, i), is_detailed);
+    if (!s->export_layers) return IG_OK;
+    return ig_write_json(s->export_layers, engine_json(job->engine, layers, is_detailed));
 }

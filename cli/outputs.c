@@ -4,43 +4,48 @@
 #include "json.h"
 
 #include <ctype.h>
+#include <ingot/precision.h>
 #include <math.h>
 #include <string.h>
 
 enum { PRINTED_DIGITS = 6, LONGEST_FILE_NAME = 150 };
 
-typedef struct entry {
-    const char *name, *dimensions;
-    const ig_tensor *tensor;
-} entry;
-
-typedef IG_LIST(entry) entry_list;
-
-/* A sequence's tensors are named `name[0]`, `name[1]`, ... An absent value has no entry. */
-static void add_entries(ig_arena *arena, const char *name, const ig_tensor *value,
-                        entry_list *entries) {
+void ig_add_entries(ig_arena *arena, const char *name, const ig_tensor *value,
+                    ig_entries *entries) {
     if (value->kind == IG_TENSOR) {
-        entry e = {name, ig_join_dims(arena, value->rank, value->dim, 'x'), value};
+        ig_entry e = {name, ig_join_dims(arena, value->rank, value->dim, 'x'), value};
         IG_PUSH(arena, *entries, e);
     }
     for (size_t i = 0; value->kind == IG_SEQUENCE && i < (size_t)value->dim[0]; i++)
-        add_entries(arena, ig_format(arena, "%s[%zu]", name, i), ig_tensor_item(value, i), entries);
+        ig_add_entries(arena, ig_format(arena, "%s[%zu]", name, i), ig_tensor_item(value, i),
+                       entries);
 }
 
-static void print_entry(const entry *e) {
-    ig_info("%s: (%s)", e->name, e->dimensions);
-    ig_tensor real = ig_real_view(e->tensor);
-    FILE *stream = ig_start_line('I');
+size_t ig_own_output_count(const ig_engine *engine) {
+    return ig_engine_output_count(engine) - ig_engine_marked_count(engine);
+}
+
+int ig_exact_digits(const ig_tensor *tensor) {
+    return ig_real_view(tensor).dtype == IG_FLOAT64 ? IG_FLOAT64_DIGITS : IG_FLOAT32_DIGITS;
+}
+
+void ig_print_elements(FILE *stream, const ig_tensor *tensor, int digits) {
+    ig_tensor real = ig_real_view(tensor);
     for (int64_t i = 0, count = ig_count(&real); i < count; i++) {
         if (i) putc(' ', stream);
         if (real.dtype == IG_STRING) {
             const ig_string *string = (const ig_string *)real.data + i;
             ig_print_text(stream, string->data, string->size);
         } else {
-            fputs(ig_format_element(&real, i, PRINTED_DIGITS).text, stream);
+            fputs(ig_format_element(&real, i, digits).text, stream);
         }
     }
     putc('\n', stream);
+}
+
+static void print_entry(const ig_entry *e) {
+    ig_info("%s: (%s)", e->name, e->dimensions);
+    ig_print_elements(ig_start_line('I'), e->tensor, PRINTED_DIGITS);
 }
 
 /* What a JSON number cannot hold is written as a string. */
@@ -62,25 +67,21 @@ static json_t *element_json(const void *source, size_t position) {
 }
 
 static json_t *entry_json(const void *entries, size_t index) {
-    const entry *e = (const entry *)entries + index;
+    const ig_entry *e = (const ig_entry *)entries + index;
     ig_tensor real = ig_real_view(e->tensor);
     return json_pack("{so ss so}", "name", ig_json_text(e->name), "dimensions", e->dimensions,
                      "values", ig_json_array(&real, (size_t)ig_count(&real), element_json));
 }
 
-static ig_status export_entries(const char *path, const entry_list *entries) {
+static ig_status export_entries(const char *path, const ig_entries *entries) {
     int digits = IG_FLOAT32_DIGITS;
     for (size_t i = 0; i < entries->count; i++)
-        if (ig_real_view(entries->items[i].tensor).dtype == IG_FLOAT64) digits = IG_FLOAT64_DIGITS;
+        digits = (int)ig_max(digits, ig_exact_digits(entries->items[i].tensor));
     return ig_write_json_array(path, entries->items, entries->count, entry_json, digits);
 }
 
-/* trtexec's name for a raw file: name.input.1.3.8.8.fp32.raw */
-static const char *raw_file_name(ig_arena *arena, const entry *e, const char *side) {
-    const ig_tensor *t = e->tensor;
-    char *name = ig_format(arena, "%s.%s.%s%s%s.raw", e->name, side,
-                           ig_join_dims(arena, t->rank, t->dim, '.'), t->rank ? "." : "",
-                           ig_precision_name(t->dtype));
+const char *ig_safe_file_name(ig_arena *arena, const char *text) {
+    char *name = ig_format(arena, "%s", text);
     for (char *at = name; *at; at++)
         if (!isalnum((unsigned char)*at) && !strchr("._-,", *at)) *at = '_';
     size_t length = strlen(name);
@@ -89,10 +90,18 @@ static const char *raw_file_name(ig_arena *arena, const entry *e, const char *si
     return ig_format(arena, "%.*s...%s", kept, name, name + length - kept);
 }
 
-static ig_status write_raw_files(ig_arena *arena, const entry_list *entries, const char *side) {
+/* trtexec's name for a raw file: name.input.1.3.8.8.fp32.raw */
+static const char *raw_file_name(ig_arena *arena, const ig_entry *e, const char *side) {
+    const ig_tensor *t = e->tensor;
+    const char *dims = ig_join_dims(arena, t->rank, t->dim, '.');
+    return ig_safe_file_name(arena, ig_format(arena, "%s.%s.%s%s%s.raw", e->name, side, dims,
+                                              t->rank ? "." : "", ig_precision_name(t->dtype)));
+}
+
+static ig_status write_raw_files(ig_arena *arena, const ig_entries *entries, const char *side) {
     ig_map written = {0};
     for (size_t i = 0; i < entries->count; i++) {
-        const entry *e = &entries->items[i];
+        const ig_entry *e = &entries->items[i];
         if (e->tensor->dtype == IG_STRING) {
             ig_warn("The %s '%s' holds strings, which have no raw form", side, e->name);
             continue;
@@ -109,19 +118,19 @@ static ig_status write_raw_files(ig_arena *arena, const entry_list *entries, con
 }
 
 static ig_status write_raw_inputs(const ig_job *job) {
-    entry_list inputs = {0};
+    ig_entries inputs = {0};
     for (size_t i = 0; i < ig_engine_input_count(job->engine); i++)
-        add_entries(job->arena, ig_port_name(ig_engine_input(job->engine, i)), job->inputs[i],
-                    &inputs);
+        ig_add_entries(job->arena, ig_port_name(ig_engine_input(job->engine, i)), job->inputs[i],
+                       &inputs);
     return write_raw_files(job->arena, &inputs, "input");
 }
 
 ig_status ig_report_outputs(const ig_job *job) {
     const ig_settings *s = job->settings;
-    entry_list outputs = {0};
-    for (size_t i = 0; i < ig_engine_output_count(job->engine); i++)
-        add_entries(job->arena, ig_port_name(ig_engine_output(job->engine, i)),
-                    ig_context_output(job->context, i), &outputs);
+    ig_entries outputs = {0};
+    for (size_t i = 0; i < ig_own_output_count(job->engine); i++)
+        ig_add_entries(job->arena, ig_port_name(ig_engine_output(job->engine, i)),
+                       ig_context_output(job->context, i), &outputs);
     if (s->dump_output) ig_info("Output Tensors:");
     for (size_t i = 0; s->dump_output && i < outputs.count; i++) print_entry(&outputs.items[i]);
     if (s->export_output) IG_TRY(export_entries(s->export_output, &outputs));

@@ -8,20 +8,6 @@
 #include <string.h>
 #include <strings.h>
 
-typedef enum constraints { NONE, PREFER, OBEY } constraints;
-
-static ig_status parse_word(ig_arena *arena, const char *text, const char *const *words, int count,
-                            int *index) {
-    const char *expected = words[0];
-    for (*index = 0; *index < count; ++*index) {
-        if (!strcasecmp(text, words[*index])) return IG_OK;
-        if (*index)
-            expected = ig_format(arena, "%s%s%s", expected, *index + 1 < count ? ", " : " or ",
-                                 words[*index]);
-    }
-    return ig_fail(IG_BAD_ARGUMENT, "found '%s', expected %s", text, expected);
-}
-
 ig_status ig_parse_precision(const char *text, ig_dtype *dtype) {
     for (int number = IG_FLOAT32; number < IG_DTYPE_COUNT; number++) {
         *dtype = (ig_dtype)number;
@@ -83,17 +69,14 @@ static ig_status set_layer_types(ig_arena *arena, const ig_named_list *list, lay
 
 static ig_status constrain_layers(ig_arena *arena, const ig_precision_flags *f,
                                   ig_options *options) {
-    static const char *const words[] = {[NONE] = "none", [PREFER] = "prefer", [OBEY] = "obey"};
-    int level = f->strict_types ? OBEY : NONE;
-    if (f->constraints)
-        IG_TRY(ig_where(parse_word(arena, f->constraints, words, IG_COUNT_OF(words), &level),
-                        "--precisionConstraints"));
-    bool applies = level != NONE && !f->strongly_typed;
+    int level = f->constraints;
+    if (level < 0) level = f->strict_types ? IG_OBEY_CONSTRAINTS : IG_NO_CONSTRAINTS;
+    bool applies = level != IG_NO_CONSTRAINTS && !f->strongly_typed;
     if (!applies && (f->layer_precisions.count || f->layer_output_types.count))
         ig_warn("--layerPrecisions and --layerOutputTypes are not used %s",
                 f->strongly_typed ? "with --stronglyTyped"
                                   : "without --precisionConstraints=prefer or obey");
-    ig_options_set_strict_types(options, level == OBEY);
+    ig_options_set_strict_types(options, level == IG_OBEY_CONSTRAINTS);
     IG_TRY(ig_where(set_layer_types(arena, &f->layer_precisions, ig_options_set_layer_precision,
                                     applies ? options : NULL),
                     "--layerPrecisions"));
@@ -116,15 +99,9 @@ static ig_status set_budget(const char *text, ig_options *options) {
     return ig_options_set_max_error(options, budget);
 }
 
-static ig_status set_method(ig_arena *arena, const ig_precision_flags *f, ig_options *options) {
-    static const char *const words[] = {[IG_CALIBRATE_BEST] = "best",
-                                        [IG_CALIBRATE_MIN_MAX] = "minmax",
-                                        [IG_CALIBRATE_PERCENTILE] = "percentile",
-                                        [IG_CALIBRATE_ENTROPY] = "entropy"};
-    int method = f->percentile > 0 ? IG_CALIBRATE_PERCENTILE : IG_CALIBRATE_BEST;
-    if (f->method)
-        IG_TRY(ig_where(parse_word(arena, f->method, words, IG_COUNT_OF(words), &method),
-                        "--calibMethod"));
+static ig_status set_method(const ig_precision_flags *f, ig_options *options) {
+    int method = f->method;
+    if (method < 0) method = f->percentile > 0 ? IG_CALIBRATE_PERCENTILE : IG_CALIBRATE_BEST;
     return ig_options_set_calibration(options, (ig_calibration)method, f->percentile);
 }
 
@@ -142,7 +119,7 @@ ig_status ig_set_precision(ig_arena *arena, const ig_settings *s, ig_options *op
     IG_TRY(constrain_layers(arena, f, options));
     IG_TRY(ig_set_formats(arena, s, options));
     if (f->max_error) IG_TRY(ig_where(set_budget(f->max_error, options), "--maxError"));
-    IG_TRY(set_method(arena, f, options));
+    IG_TRY(set_method(f, options));
     if (f->data && !s->load_engine)
         IG_TRY(ig_where(ig_use_data_folder(arena, options, f->data), "--calibData"));
     return ig_options_set_calibration_cache(options, f->cache);

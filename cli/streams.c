@@ -41,21 +41,36 @@ static ig_status bind_stream(const ig_job *job, const resident *inputs, ig_conte
     return IG_OK;
 }
 
+static void note_gpu_flags(const ig_settings *s) {
+    const struct {
+        bool is_given;
+        const char *name;
+    } flags[] = {{s->no_transfers, "--noDataTransfers"},
+                 {s->expose_dma, "--exposeDMA"},
+                 {s->no_graphs, "--noCudaGraph"},
+                 {s->no_spin_wait, "--noSpinWait"}};
+    for (size_t i = 0; i < IG_COUNT_OF(flags); i++)
+        if (flags[i].is_given) ig_info("%s has no effect on the CPU", flags[i].name);
+}
+
 ig_status ig_open_streams(const ig_job *job, ig_streams *streams) {
     const ig_settings *s = job->settings;
-    bool on_gpu = ig_is_on_gpu(job->engine);
-    if (!on_gpu && s->streams > 1) ig_info("--infStreams has no effect: the CPU has one stream");
-    if (!on_gpu || !s->no_transfers) IG_PUSH(job->arena, *streams, job->context);
-    if (!on_gpu) return IG_OK;
+    bool on_gpu = ig_is_on_gpu(job->engine), stays_on_gpu = on_gpu && s->no_transfers;
+    if (!on_gpu) note_gpu_flags(s);
     resident *inputs = IG_NEW(job->arena, resident, ig_engine_input_count(job->engine));
-    if (s->no_transfers) IG_TRY(upload_inputs(job, inputs));
+    if (stays_on_gpu)
+        IG_TRY(upload_inputs(job, inputs));
+    else
+        IG_PUSH(job->arena, *streams, job->context);
     while (streams->count < (size_t)s->streams) {
         ig_context **context = ig_context_slot(job->arena);
         IG_TRY(ig_context_create(job->engine, context));
         IG_TRY(bind_stream(job, inputs, *context));
         IG_PUSH(job->arena, *streams, *context);
     }
-    for (size_t i = 0; i < streams->count; i++)
+    for (size_t i = 0; i < streams->count; i++) {
         ig_context_set_graphs(streams->items[i], !s->no_graphs);
+        ig_context_set_spin_wait(streams->items[i], !s->no_spin_wait);
+    }
     return IG_OK;
 }

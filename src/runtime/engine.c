@@ -129,6 +129,7 @@ static void list_properties(ig_engine *engine, const char *target) {
     ig_device_info info = backend->calls->describe(backend);
     add_number(engine, "device_index", engine->gpu);
     add_property(engine, "device_name", info.name);
+    add_property(engine, "compute_capability", ig_format(&engine->opened, "%d.%d", backend->version / 10, backend->version % 10));
     add_number(engine, "device_memory", (int64_t)info.memory_bytes);
     add_number(engine, "multiprocessors", backend->units);
     add_number(engine, "integrated", info.integrated);

@@ -20,7 +20,7 @@ ALL_INT8 = {"layer_precisions": {"P*": "int8"}}
 FLAGS = [
     "--onnx=model.onnx",
     "--int8",
-    f"--optShapes=x:{ROWS}x{WIDTH}",
+    f"--shapes=x:{ROWS}x{WIDTH}",
     "--builderOptimizationLevel=0",
     "--skipInference",
 ]

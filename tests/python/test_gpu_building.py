@@ -258,7 +258,8 @@ def test_the_command_times_each_phase(command, tmp_path, flags):
     result = command("--onnx=wave.onnx", "--loadInputs=*:a.npy", *exports, *timing, *flags)
     assert "Device Global Memory" in result.stdout
     times, (y,), info = (json.loads((tmp_path / n).read_text()) for n in ("times", "y", "layers"))
-    assert len(times) == 7
+    streams = int(flags[-1].partition("=")[2] or 1) if flags else 1
+    assert len(times) == 7 * streams
     for lap in times:
         assert lap["computeMs"] > 0
         assert lap["latencyMs"] == pytest.approx(lap["h2dMs"] + lap["computeMs"] + lap["d2hMs"])

@@ -16,8 +16,7 @@ typedef struct profile {
     double reference_ms;
 } profile;
 
-static void record_layers(const ig_job *job, void *records, const ig_lap *lap) {
-    (void)lap;
+static void record_layers(const ig_job *job, void *records) {
     profile *p = records;
     double sum = 0;
     for (size_t i = 0; i < p->layers; i++) {
@@ -127,11 +126,10 @@ ig_status ig_report_profile(const ig_job *job) {
     profile p = {.engine = job->engine, .layers = ig_engine_layer_count(job->engine)};
     p.samples = IG_NEW(job->arena, ig_number_list, p.layers + 1);
     p.summaries = IG_NEW(job->arena, ig_summary, p.layers + 1);
-    size_t warm_ups = 0;
     ig_context_set_profiling(job->context, true);
     ig_streams streams = {0};
     IG_PUSH(job->arena, streams, job->context);
-    IG_TRY(ig_run_repeatedly(job, &streams, record_layers, &p, &warm_ups));
+    IG_TRY(ig_run_laps(job, &streams, (ig_lap_observer){record_layers, &p}, &(ig_trace){0}));
     for (size_t i = 0; i <= p.layers; i++)
         p.summaries[i] = ig_summarise(p.samples[i].items, p.runs);
     for (size_t i = 0; i < p.layers; i++)

@@ -1,0 +1,69 @@
+/* Keeps the files that a run writes apart from each other, and from those that it reads. */
+#include "command.h"
+
+#include <string.h>
+#include <sys/stat.h>
+
+typedef struct file {
+    const char *noun; /* for one that is read */
+    const char *flag; /* for one that is written */
+    const char *path;
+} file;
+
+typedef IG_LIST(file) file_list;
+
+bool ig_is_same_file(const char *a, const char *b) {
+    struct stat first, second;
+    return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
+           first.st_ino == second.st_ino;
+}
+
+/* Many may write to /dev/null or /dev/stdout. */
+static bool would_overwrite(const char *written, const char *other) {
+    struct stat status;
+    if (stat(written, &status) != 0) return strcmp(written, other) == 0;
+    return S_ISREG(status.st_mode) && ig_is_same_file(written, other);
+}
+
+static void add_files(ig_arena *arena, file kind, const ig_named_list *list, file_list *files) {
+    for (size_t i = 0; i < list->count; i++) {
+        kind.path = list->items[i].path;
+        IG_PUSH(arena, *files, kind);
+    }
+}
+
+/* Those that are read come first. */
+static file_list list_files(ig_arena *arena, const ig_settings *s) {
+    const file single[] = {
+        {"the model", .path = s->onnx},
+        {"the model", .path = s->refit_from},
+        {"the engine", .path = s->load_engine},
+        {"the timing cache", .path = s->timing_cache},
+        {"the calibration cache", .path = s->precision.cache},
+        {.flag = "--saveEngine", s->save_engine},
+        {.flag = "--exportOutput", s->export_output},
+        {.flag = "--exportTimes", s->export_times},
+        {.flag = "--exportProfile", s->export_profile},
+        {.flag = "--exportLayerInfo", s->export_layers},
+        {.flag = "--exportReport", s->export_report},
+    };
+    file_list files = {0};
+    add_files(arena, (file){.noun = "the input"}, &s->inputs, &files);
+    add_files(arena, (file){.noun = "the reference output"}, &s->accuracy.outputs, &files);
+    for (size_t i = 0; i < IG_COUNT_OF(single); i++)
+        if (single[i].path) IG_PUSH(arena, files, single[i]);
+    add_files(arena, (file){.flag = "--saveDebugTensors"}, &s->debug.files, &files);
+    return files;
+}
+
+ig_status ig_check_files(ig_arena *arena, const ig_settings *settings) {
+    file_list files = list_files(arena, settings);
+    for (const file *f = files.items; f < files.items + files.count; f++)
+        for (const file *other = files.items; f->flag && other < f; other++)
+            if (would_overwrite(f->path, other->path))
+                return ig_fail(IG_BAD_ARGUMENT, "%s would overwrite %s %s", f->flag,
+                               other->flag ? ig_format(arena, "%s's file", other->flag)
+                                           : other->noun,
+                               other->path);
+    return IG_OK;
+}
