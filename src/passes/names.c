@@ -3,6 +3,7 @@
 
 #include "graph/infer.h"
 #include "ops/registry.h"
+#include "passes/codes.h"
 
 /* ---- Tracing ---- */
 
@@ -59,7 +60,20 @@ static ig_status convert(ig_graph *g, const char *name, const char *op, ig_attr 
     return ig_infer_node(node);
 }
 
+/* An 8-bit layer that reads the value as codes, or NULL. */
+static const ig_node *decoder_of(const ig_value *value) {
+    for (const ig_use *use = value->uses; use; use = use->next)
+        if (use->index == 0 && ig_is_quantized_layer(use->node) && !ig_is_float32(value))
+            return use->node;
+    return NULL;
+}
+
 static ig_status restore(ig_graph *g, const ig_model_tensor *tensor, ig_value **value) {
+    if (ig_is_float(tensor->dtype) && decoder_of(*value)) {
+        ig_coding coding = ig_get_layer_coding(decoder_of(*value)).x;
+        *value = ig_patch_conversion(&(ig_patch){.graph = g}, IG_P_DEQUANTIZE, *value, coding);
+        (*value)->producer->name = ig_format(g->arena, "%s (marked)", tensor->name);
+    }
     if (ig_type_at(*value)->dtype != tensor->dtype) {
         ig_attr to = {.name = "to", .kind = IG_ATTR_INT, .i = tensor->dtype};
         IG_TRY(convert(g, tensor->name, "Cast", to, value));
@@ -75,7 +89,7 @@ static ig_status restore(ig_graph *g, const ig_model_tensor *tensor, ig_value **
 static bool can_restore(const ig_model_tensor *tensor, const ig_value *value) {
     ig_dtype dtype = ig_type_at(value)->dtype;
     return dtype != IG_UNDEFINED && tensor->dtype != IG_UNDEFINED &&
-           ig_is_float(dtype) == ig_is_float(tensor->dtype);
+           (ig_is_float(dtype) == ig_is_float(tensor->dtype) || decoder_of(value));
 }
 
 ig_status ig_mark_survivors(const ig_names *names, ig_graph *g) {

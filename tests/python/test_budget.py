@@ -56,6 +56,8 @@ def test_without_the_budget_they_spoil_the_output(caplog):
     engine = int8(proto, max_error=math.inf)
     assert unseen_error(engine, proto) > 0.3
     assert engine.errors == {}
+    first = ingot.compare(engine, UNSEEN).first_divergent
+    assert (first.layer, first.precision) == ("P1", "int8")
     assert "The error budget is off" in caplog.text
 
 
@@ -103,7 +105,7 @@ def test_columns_that_are_small_by_chance_widen_nothing():
 
 def test_an_offset_does_not_dilute_the_error():
     plain, moved = (stack(2, tail="y = Add(p1, b)", b=np.float32(b)) for b in (0, -4))
-    assert int8(moved).errors["y"] == pytest.approx(int8(plain).errors["y"] / 2**0.5, rel=0.1)
+    assert int8(moved).errors["y"] == pytest.approx(int8(plain).errors["y"], rel=0.05)
 
 
 def test_a_signal_is_not_flattened_beside_a_large_offset(caplog):

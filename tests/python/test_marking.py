@@ -46,6 +46,14 @@ def test_marking_the_unfused_tensors_changes_no_layer():
     assert own == build(NETWORK).layers
 
 
+def test_codes_are_marked_as_the_floats_that_they_stand_for():
+    options = {"layer_precisions": {"Conv*": "int8"}, "calibration_data": [FEEDS] * 2}
+    found = by_name(build(NETWORK, mark_unfused_tensors=True, **options), FEEDS)
+    (_, exact) = run(NETWORK, FEEDS, marked_tensors=["pooled"])
+    assert len(set(found["pooled"].flat)) < len(set(exact.flat))
+    assert_close(found["pooled"], exact, 0.03)
+
+
 def test_the_general_plan_has_the_same_outputs():
     feeds = FEEDS | {"skip": random(1, 4, 6, 5)}
     assert_as_in_the_model(by_name(build(NETWORK, mark_unfused_tensors=True), feeds), feeds)

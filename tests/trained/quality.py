@@ -102,7 +102,7 @@ def resnet50(folder):
         export_resnet50(path)
     plain, narrow = engines(path, crops(folder, "calibration", 64))
     agreed = []
-    for feeds in crops(folder, "test", 250):
+    for feeds in crops(folder, "test", 400):
         logits = plain.run(feeds)[0][0]
         if 1 / np.exp(logits - logits.max()).sum() >= CONFIDENT:
             agreed.append(narrow.run(feeds)[0].argmax() == logits.argmax())

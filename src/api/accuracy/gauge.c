@@ -180,11 +180,10 @@ static void keep_worse(ig_reading *worst, double lost, double energy, const char
 }
 
 /* An offset that all the values share, as a classifier's logits do, says nothing, yet it would
- * dilute the error. So it counts for no more than their spread, unless they are all but constant.
- */
+ * dilute the error. So it is left out, unless they are all but constant. */
 static double energy_of_signal(const moments *m) {
     double variation = m->squares - m->sum * m->sum / m->count;
-    return fmax(2 * variation, m->squares / (SMALLER * SMALLER));
+    return fmax(variation, m->squares / (SMALLER * SMALLER));
 }
 
 ig_reading ig_read_gauge(const ig_gauge *g) {
