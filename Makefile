@@ -126,6 +126,18 @@ trained: everything $(VENV)/bench
 	$(PYTHON) tests/trained/export.py $(BUILD)/exported
 	$(BUILD)/ingot verify $(BUILD)/exported
 
+# `make integration-NAME` tests tests/integrations/NAME, in an environment of its own.
+INTEGRATION_PYTHON = $(abspath $(BUILD))/environments/$*/bin/python
+.PRECIOUS: $(BUILD)/environments/%/ready
+
+$(BUILD)/environments/%/ready: tests/integrations/%/requirements.txt
+	python3 -m venv $(@D)
+	$(INTEGRATION_PYTHON) -m pip install --quiet -r $<
+	touch $@
+
+integration-%: everything $(BUILD)/environments/%/ready
+	$(IN_TREE) $(INTEGRATION_PYTHON) -m pytest -q $(PYTEST_FLAGS) tests/integrations/$*
+
 fuzz: everything
 	$(IN_TREE) $(PYTHON) tests/fuzz/random_graphs.py
 
