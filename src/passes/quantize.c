@@ -103,6 +103,7 @@ static ig_node *patch_narrow_layer(ig_patch *p, const candidate *c) {
     ig_begin_patch(p, c->node);
     ig_node *node =
         ig_patch_quantized_layer(p, c->node, c->node->in[0], dynamic, coding, &c->weights);
+    node->in[0]->name = c->node->in[0]->name; /* so that its codes can be marked */
     ig_patch_infer(p, node);
     return node;
 }
