@@ -121,6 +121,15 @@ bench-precision: everything $(VENV)/bench
 trained-int8: everything $(VENV)/bench
 	$(IN_TREE) $(PYTHON) tests/trained/quality.py $(BUILD)/quality
 
+.PHONY: bench-call bench-packages
+
+bench-call: everything
+	$(IN_TREE) $(PYTHON) bench/call.py
+
+bench-packages: everything $(BUILD)/environments/packages/ready
+	PYTHONPATH=$(abspath $(BUILD))/python:tests/integrations/packages \
+	    $(BUILD)/environments/packages/bin/python bench/packages.py $(BUILD)/packages $(BENCH_FLAGS)
+
 trained: everything $(VENV)/bench
 	$(IN_TREE) $(PYTHON) tests/trained/published.py $(BUILD)/published
 	$(PYTHON) tests/trained/export.py $(BUILD)/exported

@@ -48,7 +48,11 @@ def test_binding_by_address(runtime):
         assert_close([negated, *binding.copy_outputs_to_cpu()], [-x, -x, x.T], tolerance=0)
     first = binding.get_outputs()[0]
     assert (first.data_ptr(), first.device_name()) == (negated.ctypes.data, "cpu")
-    assert (first.shape(), first.data_type(), first.is_tensor()) == ([40, 40], "tensor(float)", True)
+    assert (first.shape(), first.data_type(), first.is_tensor()) == (
+        [40, 40],
+        "tensor(float)",
+        True,
+    )
 
 
 def test_binding_values(runtime):
