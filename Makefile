@@ -58,7 +58,7 @@ test-sanitized:
 	              LD_PRELOAD='$$($(CC) -print-file-name=libasan.so) libstdc++.so.6'"
 
 C_FILES = $(shell find include src cli python tests examples scripts \
-                       -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh' -o -name '*.js')
+                       -name '*.[ch]' -o -name '*.cpp' -o -name '*.cu' -o -name '*.cuh' -o -name '*.js')
 
 lint: everything
 	clang-format --dry-run --Werror $(C_FILES)
@@ -146,6 +146,16 @@ $(BUILD)/environments/%/ready: tests/integrations/%/requirements.txt
 
 integration-%: everything $(BUILD)/environments/%/ready
 	$(IN_TREE) $(INTEGRATION_PYTHON) -m pytest -q $(PYTEST_FLAGS) tests/integrations/$*
+
+.PHONY: dist integration-packaging
+PACKAGING = $(abspath $(BUILD))/environments/packaging/bin
+
+dist: $(BUILD)/environments/packaging/ready
+	PATH="$(PACKAGING):$$PATH" scripts/make_dist.sh dist
+
+# It builds ingot itself, in every way that a user may.
+integration-packaging: $(BUILD)/environments/packaging/ready
+	$(PACKAGING)/python -m pytest -q $(PYTEST_FLAGS) tests/integrations/packaging
 
 fuzz: everything
 	$(IN_TREE) $(PYTHON) tests/fuzz/random_graphs.py

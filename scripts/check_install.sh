@@ -1,6 +1,6 @@
 #!/bin/sh
-# Installs the built library in a scratch folder, and builds and runs the example against it, once
-# through pkg-config and once through find_package.
+# Installs the built library in a scratch folder, and builds and runs the C and C++ examples against
+# it, once through pkg-config and once through find_package.
 set -eu
 cd "$(dirname "$0")/.."
 scratch=$(mktemp -d)
@@ -11,10 +11,13 @@ libraries=$(dirname "$(find "$scratch/prefix" -name libingot.so)")
 "$scratch/prefix/bin/ingot" --onnx=examples/digits/model.onnx --saveEngine="$scratch/engine" \
     --skipInference >/dev/null
 
-cc examples/classify.c -o "$scratch/classify" -Wl,-rpath,"$libraries" \
-    $(PKG_CONFIG_PATH="$libraries/pkgconfig" pkg-config --cflags --libs ingot)
+flags=$(PKG_CONFIG_PATH="$libraries/pkgconfig" pkg-config --cflags --libs ingot)
+cc examples/classify.c -o "$scratch/classify" -Wl,-rpath,"$libraries" $flags
+c++ examples/network.cpp -o "$scratch/network" -Wl,-rpath,"$libraries" $flags
+c++ -x c++ -std=c++11 -Wall -Wextra -Werror -fsyntax-only $flags "$scratch"/prefix/include/ingot/*.h
 cmake -S examples -B "$scratch/build" -DCMAKE_PREFIX_PATH="$scratch/prefix" >/dev/null
 cmake --build "$scratch/build" >/dev/null
-for program in "$scratch/classify" "$scratch/build/classify"; do
-    "$program" "$scratch/engine" examples/digits/samples.txt | grep ' of .* right'
+for folder in "$scratch" "$scratch/build"; do
+    "$folder/classify" "$scratch/engine" examples/digits/samples.txt | grep ' of .* right'
+    "$folder/network" | grep -x 'Relu gives 0 2 3.5'
 done
