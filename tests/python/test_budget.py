@@ -103,6 +103,20 @@ def test_columns_that_are_small_by_chance_widen_nothing():
     assert layers_in(int8(proto, max_error=0.005), "int8") == ["P0", "P1"]
 
 
+@pytest.mark.parametrize("types", [["fp16"], ["bf16"], ["int8"], ["fp16", "bf16", "int8"]])
+def test_a_regression_keeps_its_range(types):
+    text = """g (float[1,64,256] x) => (float[1,64,256] y) {
+        p0 = Conv<pads=[1,1]>(x, w0)  active = Relu(p0)  y = Conv<pads=[1,1]>(active, w1) }"""
+    proto = named(model(text, {"w0": random(64, 64, 3), "w1": random(64, 64, 3, seed=1)}))
+    # Rare peaks, which clipping would cut off at little cost to the rest.
+    data = [30 * random(1, 64, 256, seed=seed) for seed in range(9)]
+    for sample in data:
+        sample[0, :8, 100] = 600
+    engine = build(proto, calibration_data=data[:8], **dict.fromkeys(types, True))
+    (found,), (wanted,) = engine.run({"x": data[8]}), run(proto, {"x": data[8]})
+    assert np.ptp(found) == pytest.approx(np.ptp(wanted), rel=0.02)
+
+
 def test_an_offset_does_not_dilute_the_error():
     plain, moved = (stack(2, tail="y = Add(p1, b)", b=np.float32(b)) for b in (0, -4))
     assert int8(moved).errors["y"] == pytest.approx(int8(plain).errors["y"], rel=0.05)

@@ -164,7 +164,8 @@ def test_the_command_judges_by_saved_outputs(command):
     given = ("compare", "--loadEngine=m.engine", "--loadInputs=x:x.npy")
     assert "ms as written" in command(*given, "--loadOutputs=y:y.npy", "--speed").stdout
     failed = command(*given, "--loadOutputs=y:doubled.raw", status=1)
-    assert "FAIL output 'y': error 0.5," in failed.stdout
+    error = np.linalg.norm(Y) / np.linalg.norm(2 * (Y - Y.mean()))
+    assert f"FAIL output 'y': error {error:.3g}," in failed.stdout
 
 
 def test_the_command_prints_only_json(command, tmp_path):

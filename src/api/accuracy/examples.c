@@ -71,8 +71,7 @@ ig_status ig_feed_set_input(ig_feed *feed, size_t index, ig_dtype dtype, int ran
                             const int64_t *dims, const void *data) {
     feed->is_used = true;
     IG_TRY(ig_context_set_input(feed->context, index, dtype, rank, dims, data));
-    delivery d = {feed->example, .index = index, .tensor = ig_tensor_of(dtype, rank, dims)};
-    d.tensor.data = (void *)data;
+    delivery d = {feed->example, .index = index, .tensor = feed->context->inputs[index].tensor};
     IG_TRY(ig_where(check_numbers(&d.tensor), "input '%s'", ig_feed_input(feed, index)->name));
     return ig_protect(keep_input, &d);
 }
