@@ -21,7 +21,7 @@ MAKEFLAGS += --no-print-directory
 
 all:
 	cmake -S . -B $(BUILD) $(CMAKE_FLAGS)
-	cmake --build $(BUILD) -j $(JOBS) --target ingot ingot_cli example
+	cmake --build $(BUILD) -j $(JOBS) --target ingot ingot_cli ingot_ort example
 
 install: all
 	cmake --install $(BUILD) --prefix $(PREFIX)
@@ -57,7 +57,7 @@ test-sanitized:
 	    TEST_ENV="ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
 	              LD_PRELOAD='$$($(CC) -print-file-name=libasan.so) libstdc++.so.6'"
 
-C_FILES = $(shell find include src cli python tests examples scripts \
+C_FILES = $(shell find include src cli python integrations tests examples scripts \
                        -name '*.[ch]' -o -name '*.cpp' -o -name '*.cu' -o -name '*.cuh' -o -name '*.js')
 
 lint: everything

@@ -10,7 +10,7 @@ set(package ${PROJECT_BINARY_DIR}/python/ingot)
 
 file(GLOB sources CONFIGURE_DEPENDS python/extension/*.c)
 Python_add_library(ingot_extension MODULE ${sources})
-target_link_libraries(ingot_extension PRIVATE ingot_tools Python::NumPy)
+target_link_libraries(ingot_extension PRIVATE ingot_ort_objects ingot_tools Python::NumPy)
 set_target_properties(ingot_extension PROPERTIES OUTPUT_NAME _native SUFFIX .abi3.so
                                                  LIBRARY_OUTPUT_DIRECTORY ${package})
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux")

@@ -23,7 +23,7 @@ def allowed_folders() -> dict[Path, set[str]]:
         allowed[ROOT / "src" / name] -= BACK_ENDS - {name}
     allowed[ROOT / "src" / "tools"] = {*ORDER, "tools"}
     allowed[ROOT / "cli"] = allowed[ROOT / "python"] = {"tools"}
-    allowed[ROOT / "include"] = allowed[ROOT / "examples"] = set()
+    allowed[ROOT / "include"] = allowed[ROOT / "examples"] = allowed[ROOT / "integrations"] = set()
     return allowed
 
 

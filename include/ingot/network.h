@@ -18,7 +18,9 @@ typedef struct ig_network ig_network;
 IG_API ig_status ig_network_create(int opset, ig_network **network);
 IG_API void ig_network_free(ig_network *network);
 
-/* A dimension of -1 is dynamic. `dim_names` may be NULL, and so may any of its entries. */
+/* A dimension of -1 is dynamic, and a rank of -1 is any. With that rank, a body's input may be
+ * IG_UNDEFINED, and is then whatever its node passes. `dim_names` may be NULL, and so may any of
+ * its entries. */
 IG_API ig_status ig_network_add_input(ig_network *network, const char *name, ig_dtype dtype,
                                       int rank, const int64_t *dims, const char *const *dim_names);
 IG_API ig_status ig_network_add_weight(ig_network *network, const char *name, ig_dtype dtype,

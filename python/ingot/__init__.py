@@ -29,6 +29,7 @@ from ._options import (
     get_device,
     set_default_logger_severity,
 )
+from ._provider import register_ort_provider
 from ._session import InferenceSession, ModelMetadata
 from ._values import OrtValue
 
@@ -65,6 +66,7 @@ __all__ = [
     "get_device",
     "load_plugin",
     "refit",
+    "register_ort_provider",
     "replace_onnxruntime",
     "set_default_logger_severity",
 ]

@@ -26,6 +26,7 @@ typedef struct edit {
     const char *name, *op;
     const char *const *inputs, *const *outputs, *const *dim_names;
     ig_tensor tensor;
+    bool any_rank;
     ig_attr attr;
     const ig_network *body;
 } edit;
@@ -66,13 +67,7 @@ void ig_network_free(ig_network *network) {
 
 /* ---- Values ---- */
 
-static void write_input(const edit *e) {
-    ig_writer *out = &e->network->graph;
-    size_t info = ig_begin_message(out, IG_GRAPH_INPUT);
-    ig_write_text(out, IG_INFO_NAME, e->name);
-    size_t type = ig_begin_message(out, IG_INFO_TYPE);
-    size_t tensor = ig_begin_message(out, IG_TYPE_TENSOR);
-    ig_write_int(out, IG_TYPE_ELEMENT, e->tensor.dtype);
+static void write_shape(ig_writer *out, const edit *e) {
     size_t shape = ig_begin_message(out, IG_TYPE_SHAPE);
     for (int i = 0; i < e->tensor.rank; i++) {
         size_t dim = ig_begin_message(out, IG_SHAPE_DIM);
@@ -83,16 +78,31 @@ static void write_input(const edit *e) {
         ig_end_message(out, dim);
     }
     ig_end_message(out, shape);
-    ig_end_message(out, tensor);
-    ig_end_message(out, type);
+}
+
+static void write_input(const edit *e) {
+    ig_writer *out = &e->network->graph;
+    size_t info = ig_begin_message(out, IG_GRAPH_INPUT);
+    ig_write_text(out, IG_INFO_NAME, e->name);
+    if (e->tensor.dtype != IG_UNDEFINED) {
+        size_t type = ig_begin_message(out, IG_INFO_TYPE);
+        size_t tensor = ig_begin_message(out, IG_TYPE_TENSOR);
+        ig_write_int(out, IG_TYPE_ELEMENT, e->tensor.dtype);
+        if (!e->any_rank) write_shape(out, e);
+        ig_end_message(out, tensor);
+        ig_end_message(out, type);
+    }
     ig_end_message(out, info);
 }
 
 ig_status ig_network_add_input(ig_network *network, const char *name, ig_dtype dtype, int rank,
                                const int64_t *dims, const char *const *dim_names) {
+    edit e = {write_input, network, name, .dim_names = dim_names, .any_rank = rank == -1};
+    if (e.any_rank && dtype == IG_UNDEFINED) return apply(e);
+    if (e.any_rank) rank = 0;
     IG_TRY(ig_where(ig_check_type(dtype, rank, dims), "input '%s'", name ? name : ""));
-    return apply((edit){write_input, network, name, .dim_names = dim_names,
-                        .tensor = ig_tensor_of(dtype, rank, dims)});
+    e.tensor = ig_tensor_of(dtype, rank, dims);
+    return apply(e);
 }
 
 static void write_weight(const edit *e) {
