@@ -10,6 +10,9 @@ make install PREFIX="$scratch/prefix" >/dev/null
 libraries=$(dirname "$(find "$scratch/prefix" -name libingot.so)")
 "$scratch/prefix/bin/ingot" --onnx=examples/digits/model.onnx --saveEngine="$scratch/engine" \
     --skipInference >/dev/null
+for document in man/man1/ingot.1 bash-completion/completions/ingot zsh/site-functions/_ingot; do
+    grep -q saveEngine "$scratch/prefix/share/$document"
+done
 
 flags=$(PKG_CONFIG_PATH="$libraries/pkgconfig" pkg-config --cflags --libs ingot)
 cc examples/classify.c -o "$scratch/classify" -Wl,-rpath,"$libraries" $flags

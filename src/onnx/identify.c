@@ -17,6 +17,7 @@ static const struct {
     {0, "\x1F\x8B", "compressed with gzip; unpack it first"},
     {0, "GGUF", "a GGUF file"},
     {0, "ftrt", "a TensorRT engine; build from the ONNX model that it came from"},
+    {0, "ptrt", "a TensorRT engine; build from the ONNX model that it came from"},
     {4, "TFL3", "a TensorFlow Lite model; convert it to ONNX"},
     {4, "ORTM", "in ONNX Runtime's own format; use the ONNX model that it came from"},
     {8, "{\"", "a safetensors file, which holds weights but no graph"},

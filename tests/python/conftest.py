@@ -18,7 +18,7 @@ BUILD = (ROOT / os.environ.get("INGOT_BUILD", "build")).resolve()
 sys.path.insert(0, str(BUILD / "python"))
 # For the tests that start another interpreter.
 os.environ["PYTHONPATH"] = str(BUILD / "python")
-pytest.register_assert_rewrite("support")
+pytest.register_assert_rewrite("support", "commanding")
 SIMULATED = os.environ.get("INGOT_TEST_REAL_GPU") != "1"
 
 
@@ -71,7 +71,7 @@ def gpu():
 def command(tmp_path):
     """Runs the ingot command in the test's own folder, and checks its exit code."""
     # Under the sanitizers, Python's leaks are ignored but the command's are not.
-    environment = os.environ | {
+    environment = {
         "LD_PRELOAD": "",
         "ASAN_OPTIONS": os.environ.get("ASAN_OPTIONS", "") + ":detect_leaks=1",
     }
@@ -80,7 +80,7 @@ def command(tmp_path):
         result = subprocess.run(
             [BUILD / "ingot", *map(str, arguments)],
             cwd=tmp_path,
-            env=environment,
+            env=os.environ | environment,
             capture_output=True,
             encoding="utf-8",
             errors="backslashreplace",
@@ -91,3 +91,13 @@ def command(tmp_path):
         return result
 
     return run
+
+
+@pytest.fixture
+def here(command, tmp_path):
+    """The test's folder, with the model AFFINE in it."""
+    from commanding import AFFINE, Folder  # noqa: PLC0415 - it imports ingot from the build
+
+    folder = Folder(command, tmp_path)
+    folder.save(AFFINE)
+    return folder

@@ -63,6 +63,17 @@ def test_each_method_clips_where_it_should(tmp_path):
     assert 3 < peak(calibration_method="entropy") < 10
 
 
+def test_the_command_clips_at_the_given_percentile(command, tmp_path):
+    onnx.save(PROTO, tmp_path / "model.onnx")
+    x = samples(1)[0]["x"]
+    (tmp_path / "data").mkdir()
+    np.save(tmp_path / "data/0.npy", x)
+    flags = ("--calibData=data", "--calib=cache", "--calibPercentile=80", "--maxError=off")
+    command(*FLAGS, *flags)
+    peak = 127 * scales_in(tmp_path / "cache")["x"]
+    assert peak == pytest.approx(np.percentile(np.abs(x), 80), rel=0.05)
+
+
 def test_the_default_method_is_that_with_the_least_error(tmp_path):
     data = [sample["x"] for sample in samples(32)]
     data[2][0, 0] = -600

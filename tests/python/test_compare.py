@@ -163,6 +163,7 @@ def test_the_command_judges_by_saved_outputs(command):
     command("--onnx=m.onnx", "--saveEngine=m.engine", "--skipInference")
     given = ("compare", "--loadEngine=m.engine", "--loadInputs=x:x.npy")
     assert "ms as written" in command(*given, "--loadOutputs=y:y.npy", "--speed").stdout
+    command(*given, "--loadOutputs=y:doubled.raw", "--tolerance=2")
     failed = command(*given, "--loadOutputs=y:doubled.raw", status=1)
     error = np.linalg.norm(Y) / np.linalg.norm(2 * (Y - Y.mean()))
     assert f"FAIL output 'y': error {error:.3g}," in failed.stdout

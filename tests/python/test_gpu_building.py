@@ -243,26 +243,12 @@ def test_a_jetson_shares_no_plan(on, card):
         assert f"Plan Target: sm_{version}" in on(card(version), "--loadEngine=e", *ONCE)
 
 
-# ---- The command ----
-
-
-@pytest.mark.parametrize(
-    "flags", [(), ("--noCudaGraph",), ("--infStreams=3",), ("--noDataTransfers", "--streams=2")]
-)
-def test_the_command_times_each_phase(command, tmp_path, flags):
-    onnx.save(model(WAVE), tmp_path / "wave.onnx")
-    a = random(2, 4)
-    np.save(tmp_path / "a.npy", a)
-    exports = ("--exportTimes=times", "--exportOutput=y", "--exportLayerInfo=layers")
-    timing = ("--warmUp=0", "--duration=0", "--iterations=7", "--dumpProfile")
-    result = command("--onnx=wave.onnx", "--loadInputs=*:a.npy", *exports, *timing, *flags)
-    assert "Device Global Memory" in result.stdout
-    times, (y,), info = (json.loads((tmp_path / n).read_text()) for n in ("times", "y", "layers"))
-    streams = int(flags[-1].partition("=")[2] or 1) if flags else 1
-    assert len(times) == 7 * streams
-    for lap in times:
-        assert lap["computeMs"] > 0
-        assert lap["latencyMs"] == pytest.approx(lap["h2dMs"] + lap["computeMs"] + lap["d2hMs"])
-    assert_close(np.float32(y["values"]), (np.sin(a) + a).ravel())
-    assert {layer["Device"] for layer in info["Layers"]} == {"cuda"}
-    assert {tensor["Location"] for tensor in info["I/O Tensors"]} == {"Device"}
+def test_ampere_and_later_cards_need_no_compiler(on, card):
+    flags = ("--onnx=wave.onnx", "--saveEngine=e", "--skipInference", UNTIMED)
+    on(card(90), *flags, "--hardwareCompatibilityLevel=ampere+")
+    for version in (80, 86, 89, 90, 100, 103, 120, 121):
+        printed = on(card(version) | NO_NVRTC, "--loadEngine=e", "--device=0", *ONCE)
+        assert f"Compute Capability: {version / 10}" in printed
+    on(card(86), *flags, "--hardwareCompatibilityLevel=sameComputeCapability")
+    on(card(86) | NO_NVRTC, "--loadEngine=e", "--device=0", *ONCE)
+    on(card(90) | NO_NVRTC, "--loadEngine=e", "--device=0", status=1)

@@ -1,4 +1,6 @@
 // The primary context, each thread's stack of contexts, and the lock.
+#include <stdio.h>
+
 #include "driver/driver.h"
 #include "heap.h"
 
@@ -19,6 +21,7 @@ void sim_unlock(pthread_mutex_t **lock) {
 }
 
 CUresult sim_check(sim_need need, const char *function) {
+    if (sim_device.is_traced) fprintf(stderr, "%s\n", function);
     if (need == SIM_NEEDS_NOTHING) return CUDA_SUCCESS;
     if (!sim_device.sm) return SIM_REFUSE(NOT_INITIALIZED, "%s before cuInit", function);
     if (need == SIM_NEEDS_INIT) return CUDA_SUCCESS;

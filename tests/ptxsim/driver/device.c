@@ -51,6 +51,7 @@ CUresult cuInit(unsigned flags) {
     sim_device = (sim_device_info){
         .sm = sm,
         .is_integrated = setting("INGOT_SIM_INTEGRATED", 0) != 0,
+        .is_traced = setting("INGOT_SIM_TRACE", 0) != 0,
         .memory_bytes = (size_t)setting("INGOT_SIM_MEMORY_MB", 4096) << 20,
         .shared_limit = shared_kilobytes(sm) * 1024,
     };

@@ -32,6 +32,7 @@ CUresult sim_check(sim_need need, const char *function);
 typedef struct {
     int sm; // 0 until cuInit.
     bool is_integrated;
+    bool is_traced; // Each call is named on standard error.
     size_t memory_bytes;
     uint32_t shared_limit; // For one block that opts in.
 } sim_device_info;

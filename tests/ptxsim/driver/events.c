@@ -1,4 +1,5 @@
 // Events: marks in streams, with the simulated clock's reading when they were reached.
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "driver/driver.h"
@@ -6,7 +7,7 @@
 typedef struct {
     sim_mark mark;
     uint64_t time;
-    bool is_timed, is_captured;
+    bool is_timed, is_blocking, is_captured;
     // Records that have yet to run keep a destroyed event's handle alive.
     unsigned pending_records;
     bool is_destroyed;
@@ -31,7 +32,8 @@ void sim_event_reached(CUevent handle) {
 CUresult cuEventCreate(CUevent *handle, unsigned flags) {
     SIM_ENTER(SIM_NEEDS_CONTEXT);
     if (flags > 3) return SIM_REFUSE(INVALID_VALUE, "event flags %#x are not simulated", flags);
-    sim_event event = {.is_timed = !(flags & CU_EVENT_DISABLE_TIMING)};
+    sim_event event = {.is_timed = !(flags & CU_EVENT_DISABLE_TIMING),
+                       .is_blocking = flags & CU_EVENT_BLOCKING_SYNC};
     *handle = sim_handle_create(&event_class, sim_duplicate(&event, sizeof event));
     return CUDA_SUCCESS;
 }
@@ -86,6 +88,7 @@ CUresult cuEventSynchronize(CUevent handle) {
     SIM_TRY(sim_check_not_capturing(__func__));
     sim_event event = {0};
     SIM_TRY(find_recorded(handle, &event));
+    if (sim_device.is_traced && event.is_blocking) fputs("(sleeping)\n", stderr);
     sim_run_until(event.mark);
     return sim_sticky_error;
 }
