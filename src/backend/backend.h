@@ -78,7 +78,7 @@ struct ig_tactic {
                           ig_arena *arena);
     /* Once for each new shape, so it must be quick: reads attributes, and works out blocking. Row
      * strides are final, but only constants and the operator's value_inputs have data yet, and the
-     * others' may move between runs. The state lives in `arena`. Optional. */
+     * others' may move between runs. It never reads `packed`. State lives in `arena`. Optional. */
     void (*prepare)(ig_launch *launch, ig_arena *arena);
     /* Allocates nothing and looks up no attribute. Fails only for bad data, such as an index. */
     ig_status (*run)(const ig_launch *launch);
