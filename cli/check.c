@@ -6,26 +6,11 @@
 #include "tools/check.h"
 #include "tools/simplify/simplify.h"
 
-#include <string.h>
-#include <strings.h>
-
-static const char *const kind_names[] = {[IG_PROBLEM] = "problem",
-                                         [IG_SLOW] = "slow",
-                                         [IG_ON_HOST] = "host",
-                                         [IG_REWRITTEN] = "rewritten",
-                                         [IG_REMAINS] = "remains"};
-
 static json_t *remark_json(const void *remarks, size_t index) {
     const ig_remark *r = (const ig_remark *)remarks + index;
-    return json_pack("{ss so so so}", "kind", kind_names[r->kind], "subject",
+    return json_pack("{ss so so so}", "kind", ig_remark_kind_name(r->kind), "subject",
                      ig_json_text(r->subject), "text", ig_json_text(r->text), "remedy",
                      ig_json_text(r->remedy));
-}
-
-static size_t count_kind(const ig_remarks *remarks, ig_remark_kind kind) {
-    size_t count = 0;
-    for (size_t i = 0; i < remarks->count; i++) count += remarks->items[i].kind == kind;
-    return count;
 }
 
 /* Remarks that differ only in their subject make one line. A problem's text names its node. */
@@ -41,23 +26,18 @@ static void print_remarks(ig_arena *arena, const ig_remarks *remarks) {
             const char *others = *count > 1 ? ig_format(arena, " and %zu more", *count - 1) : "";
             if (r->kind == IG_PROBLEM)
                 ig_warn("Problem: %s. Remedy: %s", r->text, r->remedy);
+            else if (r->kind == IG_DORMANT)
+                ig_warn("[dormant] %s", line);
             else
-                (r->kind == IG_REMAINS ? ig_warn : ig_info)("[%s] '%s'%s: %s", kind_names[r->kind],
-                                                            r->subject, others, line);
+                (r->kind == IG_REMAINS ? ig_warn : ig_info)(
+                    "[%s] '%s'%s: %s", ig_remark_kind_name(r->kind), r->subject, others, line);
             *count = 0;
         }
     }
 }
 
 static ig_status simplify(ig_arena *arena, const ig_settings *s, ig_simplification *job) {
-    *job = (ig_simplification){.path = s->paths.items[0]};
-    if (s->runtime)
-        job->tensorrt = !strcasecmp(s->runtime, "tensorrt-7")   ? 7
-                        : !strcasecmp(s->runtime, "tensorrt-8") ? 8
-                                                                : 0;
-    if (s->runtime && !job->tensorrt)
-        return ig_fail(IG_BAD_ARGUMENT, "--for is '%s', expected tensorrt-7 or tensorrt-8",
-                       s->runtime);
+    *job = (ig_simplification){.path = s->paths.items[0], .runtime = s->runtime};
     for (const ig_named *given = s->shapes.items; given < s->shapes.items + s->shapes.count;
          given++)
         IG_PUSH(arena, job->shapes, ((ig_fixed_shape){given->name, given->shape}));
@@ -73,7 +53,7 @@ ig_status ig_check(ig_arena *arena, const ig_settings *settings) {
     IG_TRY(ig_make_options(arena, settings, &options));
     IG_TRY(ig_options_set_optimization_level(options, 0));
     IG_TRY(ig_check_model(arena, settings->paths.items[0], options, &remarks));
-    size_t problems = count_kind(&remarks, IG_PROBLEM);
+    size_t problems = ig_count_remarks(&remarks, IG_PROBLEM);
     if (!problems && settings->runtime) IG_TRY(simplify(arena, settings, &job));
     for (size_t i = 0; i < job.remarks.count; i++) IG_PUSH(arena, remarks, job.remarks.items[i]);
     if (settings->json)
@@ -84,11 +64,14 @@ ig_status ig_check(ig_arena *arena, const ig_settings *settings) {
     if (problems)
         return ig_fail(IG_BAD_MODEL, "The model has %zu problem%s", problems,
                        problems > 1 ? "s" : "");
-    ig_info("The model is fine: ingot can run it");
+    if (ig_count_remarks(&remarks, IG_DORMANT))
+        ig_info("ingot can run the model, unless an input leads to a dormant fault");
+    else
+        ig_info("The model is fine: ingot can run it");
     if (settings->runtime)
         ig_info("For %s, 'ingot simplify' would rewrite %zu traits and leave %zu",
-                settings->runtime, count_kind(&remarks, IG_REWRITTEN),
-                count_kind(&remarks, IG_REMAINS));
+                settings->runtime, ig_count_remarks(&remarks, IG_REWRITTEN),
+                ig_count_remarks(&remarks, IG_REMAINS));
     return IG_OK;
 }
 

@@ -49,15 +49,16 @@ json_t *ig_measured_error_json(const ig_contents *c) {
 
 static json_t *contents_json(const ig_contents *c) {
     const char *kind = c->is_stripped ? "stripped engine" : c->is_engine ? "engine" : "model";
-    return json_pack("{ss so so so so so so sI so so so}", "kind", kind, "producer",
-                     ig_json_text(c->producer), "opsets", counts_json(&c->opsets), "inputs",
-                     ig_json_array(c->inputs.items, c->inputs.count, port_json), "outputs",
-                     ig_json_array(c->outputs.items, c->outputs.count, port_json), "operators",
-                     counts_json(&c->operators), "weights", counts_json(&c->weights),
-                     "weight_bytes", (json_int_t)c->weight_bytes, "gflop",
-                     finite_json(c->operations / 1e9), "plans",
-                     ig_json_array(c->plans.items, c->plans.count, plan_json), "measured_error",
-                     ig_measured_error_json(c));
+    return json_pack(
+        "{ss so so so so so so sI so so so ss?}", "kind", kind, "producer",
+        ig_json_text(c->producer), "opsets", counts_json(&c->opsets), "inputs",
+        ig_json_array(c->inputs.items, c->inputs.count, port_json), "outputs",
+        ig_json_array(c->outputs.items, c->outputs.count, port_json), "operators",
+        counts_json(&c->operators), "weights", counts_json(&c->weights), "weight_bytes",
+        (json_int_t)c->weight_bytes, "gflop", finite_json(c->operations / 1e9), "plans",
+        ig_json_array(c->plans.items, c->plans.count, plan_json), "measured_error",
+        ig_measured_error_json(c), "warning",
+        c->is_stale ? "its types and ranges were chosen for the weights before a refit" : NULL);
 }
 
 static json_t *text_json(const void *texts, size_t index) {
@@ -89,7 +90,9 @@ static json_t *system_json(const ig_system *system) {
 /* ---- As text ---- */
 
 static bool says_nothing(const json_t *value) {
-    return json_is_null(value) || (json_is_array(value) && !json_array_size(value));
+    return json_is_null(value) || (json_is_array(value) && !json_array_size(value)) ||
+           (json_is_object(value) && !json_object_size(value)) ||
+           (json_is_string(value) && !json_string_length(value));
 }
 
 static const char *one_line(ig_arena *arena, json_t *value) {

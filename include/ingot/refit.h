@@ -1,8 +1,8 @@
 /* Giving an engine new weights, with no timing repeated.
  *
  * Weights are the model's numeric initializers and Constant nodes, under their ONNX names and in
- * their ONNX type and shape, whatever the build made of them. Where subgraphs repeat a name, the
- * second is "name #2", and so on. One thread uses a refitter at a time. */
+ * their ONNX type and shape, whatever the build made of them. Where a subgraph repeats a name,
+ * its weight is "name #2", and so on. One thread uses a refitter at a time. */
 #ifndef INGOT_REFIT_H
 #define INGOT_REFIT_H
 

@@ -63,6 +63,10 @@ PyObject *ig_py_describe_port(const ig_port *port);
 
 extern PyMethodDef ig_py_network_functions[];
 
+/* tools.c */
+
+extern PyMethodDef ig_py_tool_functions[];
+
 /* refit.c */
 
 /* `source` is an engine or a path, and `weights` a list of (name, element type, array) or a path.

@@ -235,7 +235,7 @@ PyMODINIT_FUNC PyInit__native(void) {
     if (!module) return NULL;
     if (PyModule_AddStringConstant(module, "version", ig_version()) < 0 ||
         PyModule_AddFunctions(module, ig_py_network_functions) < 0 ||
-        !ig_py_add_engine_type(module))
+        PyModule_AddFunctions(module, ig_py_tool_functions) < 0 || !ig_py_add_engine_type(module))
         Py_CLEAR(module);
     return module;
 }

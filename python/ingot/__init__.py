@@ -31,6 +31,7 @@ from ._options import (
 )
 from ._provider import register_ort_provider
 from ._session import InferenceSession, ModelMetadata
+from ._tools import Contents, Remark, check, inspect, simplify
 from ._values import OrtValue
 
 _nvrtc.announce()
@@ -39,6 +40,7 @@ __version__ = _native.version
 __all__ = [
     "ArgumentError",
     "Comparison",
+    "Contents",
     "DeviceArray",
     "Engine",
     "EngineError",
@@ -56,17 +58,21 @@ __all__ = [
     "OrtValue",
     "OutOfMemoryError",
     "Port",
+    "Remark",
     "RunOptions",
     "SessionOptions",
     "UnsupportedError",
     "backend",
     "build",
+    "check",
     "compare",
     "get_available_providers",
     "get_device",
+    "inspect",
     "load_plugin",
     "refit",
     "register_ort_provider",
     "replace_onnxruntime",
     "set_default_logger_severity",
+    "simplify",
 ]

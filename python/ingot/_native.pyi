@@ -5,6 +5,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 _Port: TypeAlias = tuple[str, int, list[int | str | None] | None, bool, bool, float]
+_Remark: TypeAlias = tuple[str, str, str, str]
 
 version: str
 
@@ -64,6 +65,11 @@ def refit(
     /,
 ) -> Engine: ...
 def load_plugin(path: bytes, /) -> None: ...
+def check(path: bytes, device: str | None, /) -> list[_Remark]: ...
+def inspect(path: bytes, /) -> tuple[tuple[list[tuple[str, Any]], ...], int, float, list[str]]: ...
+def simplify(
+    path: bytes, output: bytes, shapes: list[tuple[str, NDArray[np.int64]]], runtime: str | None, /
+) -> tuple[list[_Remark], str | None]: ...
 def network(opset: int, /) -> object: ...
 def network_input(
     network: object, name: str, element_type: int, dims: NDArray[np.int64], names: list[str], /

@@ -248,11 +248,14 @@ static ig_status build_again(request *r) {
     own_source(&engine->arena, &engine->image);
     engine->image.options = own_copy(&engine->arena, engine->image.options);
     IG_TRY(ig_decode_settings(&engine->arena, engine->image.options, &engine->settings));
-    ig_forget_measurement(engine);
     int device = r->options->settings.device;
     if (device == IG_ANY_DEVICE && engine->settings.device == IG_CPU_DEVICE) device = IG_CPU_DEVICE;
     IG_TRY(ig_choose_device(engine, device));
     IG_TRY(build_and_open(r, 0));
+    const char *measured_for = engine->settings.precision.measured.target;
+    engine->is_measured = measured_for && r->earlier->plan_count &&
+                          !strcmp(measured_for, engine->backend->target) &&
+                          !strcmp(r->earlier->plans[0].release, ig_build_id());
     IG_TRY(check_against_cpu(r));
     return add_target_plans(r);
 }

@@ -14,7 +14,7 @@ struct ig_refitter {
     const ig_engine *engine; /* NULL if it was opened from `path` */
     const char *path;
     ig_engine_image image;
-    ig_weights weights;
+    ig_weights weights, original;
     ig_port *ports;
     ig_map by_name;
 };
@@ -37,6 +37,9 @@ static ig_status set_up(void *argument) {
     ig_refitter *r = argument;
     IG_TRY(read_image(r));
     IG_TRY(ig_list_weights(&r->arena, r->image.source, &r->image.source_blobs, &r->weights));
+    r->original = r->weights;
+    r->original.items =
+        ig_duplicate(&r->arena, r->weights.items, r->weights.count * sizeof(ig_weight));
     r->ports = IG_NEW(&r->arena, ig_port, r->weights.count);
     for (size_t i = 0; i < r->weights.count; i++) {
         ig_weight *weight = &r->weights.items[i];
@@ -154,11 +157,38 @@ typedef struct result {
     const char *path;
 } result;
 
-static ig_engine_image new_image(result *r) {
-    ig_engine_image image = r->refitter->image;
-    ig_replace_weights(&r->scratch, &r->refitter->weights, &image.source, &image.source_blobs);
-    image.checksums = NULL;
-    return image;
+static uint64_t digest_of(const ig_weights *weights) {
+    uint64_t digest = 0;
+    for (size_t i = 0; i < weights->count; i++) {
+        const ig_tensor *t = &weights->items[i].tensor;
+        if (!t->data) continue;
+        digest = ig_hash((const uint64_t[]){digest, ig_hash(t->data, ig_tensor_bytes(t))},
+                         2 * sizeof digest);
+    }
+    return digest;
+}
+
+/* Ranges, widened layers and a measured error hold only for the weights that they were found with.
+ * A stripped engine often gets those back. */
+static void date_findings(ig_precision *p, const ig_weights *original, const ig_weights *given) {
+    if (!p->measured.target && !p->ranges.count && !p->is_stale) return;
+    if (!p->studied_weights) p->studied_weights = digest_of(original);
+    if (!given || digest_of(given) == p->studied_weights) return;
+    p->is_stale = true;
+    p->measured = (ig_measurement){0};
+}
+
+static ig_status make_image(result *r, bool is_stripped, ig_engine_image *image) {
+    const ig_refitter *refitter = r->refitter;
+    ig_settings settings;
+    *image = refitter->image;
+    IG_TRY(ig_decode_settings(&r->scratch, image->options, &settings));
+    date_findings(&settings.precision, &refitter->original,
+                  is_stripped ? NULL : &refitter->weights);
+    image->options = ig_encode_settings(&r->scratch, &settings);
+    ig_replace_weights(&r->scratch, &refitter->weights, &image->source, &image->source_blobs);
+    image->checksums = NULL;
+    return IG_OK;
 }
 
 static ig_status check_complete(const ig_refitter *r) {
@@ -183,7 +213,8 @@ static ig_status build(void *argument) {
     if (old && options.settings.device == IG_ANY_DEVICE)
         options.settings.device = old->backend->place == IG_HOST ? IG_CPU_DEVICE : old->gpu;
     if (old && !options.threads) options.threads = old->threads;
-    ig_engine_image image = new_image(r);
+    ig_engine_image image;
+    IG_TRY(make_image(r, false, &image));
     return ig_build_from_image(&image, &options, r->engine);
 }
 
@@ -202,7 +233,8 @@ static ig_status write_stripped(void *argument) {
     const ig_weights *weights = &r->refitter->weights;
     for (size_t i = 0; i < weights->count; i++)
         if (weights->items[i].blob >= 0) weights->items[i].tensor.data = NULL;
-    ig_engine_image image = new_image(r);
+    ig_engine_image image;
+    IG_TRY(make_image(r, true, &image));
     if (ig_is_stripped(&image.source_blobs)) {
         image.plans =
             ig_duplicate(&r->scratch, image.plans, image.plan_count * sizeof *image.plans);

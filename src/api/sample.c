@@ -34,7 +34,8 @@ ig_status ig_new_sample_context(ig_arena *arena, const ig_engine *engine, bool i
     return IG_OK;
 }
 
-/* `sizes` holds those of the dimensions met so far, so that one name has one size. */
+/* `sizes` holds those of the dimensions met so far, so that one name has one size where the user
+ * gave none. */
 static ig_status make_input(ig_arena *arena, const ig_port *port, ig_shape_role role, int64_t size,
                             ig_map *sizes, ig_tensor **input) {
     const ig_type *type = &port->type;
@@ -45,7 +46,7 @@ static ig_status make_input(ig_arena *arena, const ig_port *port, ig_shape_role 
         const ig_dim *dim = &type->dim[axis];
         const int64_t *known =
             ig_dim_is_const(*dim) ? &dim->value : ig_map_get(sizes, dim, sizeof *dim);
-        if (!known && port->shapes[role]) known = &port->shapes[role][axis];
+        if (!ig_dim_is_const(*dim) && port->shapes[role]) known = &port->shapes[role][axis];
         t->dim[axis] = known ? *known : size && axis ? size : ig_usual_size(type->rank, axis);
         ig_map_put(arena, sizes, dim, sizeof *dim, &t->dim[axis]);
     }

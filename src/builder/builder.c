@@ -15,8 +15,7 @@ typedef struct session {
     ig_arena scratch; /* the graph, and all that ends with the build */
     ig_arena *arena;
     ig_plan_image *plan;
-    ig_map compiled;         /* by source */
-    const ig_nodes *earlier; /* for a general plan: those of the plan that it stands behind */
+    ig_map compiled; /* by source */
 } session;
 
 ig_status ig_report_progress(const ig_build *build, const char *phase, size_t done, size_t total) {
@@ -127,17 +126,16 @@ static bool has_guard(const ig_graph *g) {
 static ig_status run_stages(void *argument);
 
 /* No run may compile, so a device gets the plan for shapes that fail the guard beforehand. */
-static ig_status add_general_plan(session *s, const ig_graph *g, const ig_nodes *nodes) {
+static ig_status add_general_plan(session *s, const ig_graph *g) {
     ig_log(&s->build->log, IG_LOG_VERBOSE, "Building the general plan");
     ig_build build = *s->build;
     ig_generalize_build(&s->scratch, g, &build);
     build.log = (ig_logger){0};
+    /* With the same tactics, the same kernels and packed weights are likely to serve both. */
+    build.earlier_plan = s->plan->skeleton;
     ig_plan_image plan;
-    session general = {.build = &build,
-                       .arena = &s->scratch,
-                       .plan = &plan,
-                       .compiled = s->compiled,
-                       .earlier = nodes};
+    session general = {
+        .build = &build, .arena = &s->scratch, .plan = &plan, .compiled = s->compiled};
     ig_status status = ig_protect(run_stages, &general);
     ig_arena_free(&general.scratch);
     IG_TRY(ig_where(status, "the general plan"));
@@ -154,7 +152,6 @@ static ig_status run_stages(void *argument) {
     list_nodes(&s->scratch, model->graph, &nodes);
     bool for_device = build->backend->place == IG_DEVICE;
     if (for_device) ig_mark_shape_work(model->graph);
-    if (s->earlier) ig_repeat_tactics(build->backend, &s->scratch, s->earlier, &nodes);
     if (build->earlier_plan.size) IG_TRY(ig_repeat_choices(build, &s->scratch, &nodes));
     if (!build->settings.reference)
         IG_TRY(ig_choose_for_profiles(build, &s->scratch, model->graph, &nodes));
@@ -166,7 +163,7 @@ static ig_status run_stages(void *argument) {
     IG_TRY(ig_report_progress(build, "pack", 0, 1));
     IG_TRY(ig_pack_weights(build, &s->scratch, &nodes, s->arena));
     write_plan(s, model, &nodes);
-    if (for_device && has_guard(model->graph)) IG_TRY(add_general_plan(s, model->graph, &nodes));
+    if (for_device && has_guard(model->graph)) IG_TRY(add_general_plan(s, model->graph));
     return ig_report_progress(build, "pack", 1, 1);
 }
 

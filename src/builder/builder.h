@@ -96,10 +96,6 @@ ig_status ig_compile_layers(const ig_build *build, ig_arena *scratch, const ig_n
 ig_status ig_pack_weights(const ig_build *build, ig_arena *scratch, const ig_nodes *nodes,
                           ig_arena *arena);
 
-/* Gives a node the tactic of its namesake among `earlier`, if that fits, so that the same kernel
- * and packed weights are likely to serve both. */
-void ig_repeat_tactics(const ig_backend *backend, ig_arena *scratch, const ig_nodes *earlier,
-                       const ig_nodes *nodes);
 /* Sets plan->general to a copy, in `arena`, that shares the blobs which `plan` has too. */
 void ig_attach_general_plan(ig_arena *arena, ig_arena *scratch, const ig_plan_image *general,
                             ig_plan_image *plan);

@@ -1,4 +1,4 @@
-/* Repeating an earlier plan's choices, for a build of the same model with other weights. */
+/* Repeating an earlier plan's choices, for a refit or a general plan. */
 #include "base/names.h"
 #include "builder/weights.h"
 #include "onnx/schema.h"
@@ -34,6 +34,7 @@ ig_status ig_repeat_choices(const ig_build *build, ig_arena *scratch, const ig_n
         ig_node *node = nodes->items[i];
         const ig_bytes *earlier = ig_map_find(&r.nodes, key_of(&r, node->op->name, node->name));
         if (!earlier || node->tactic) continue;
+        if (build->backend->place == IG_DEVICE && !ig_suits_device(node)) continue;
         const ig_tactic *tactic =
             ig_find_tactic(build->backend, ig_text_field(scratch, *earlier, IG_NODE_TACTIC));
         if (!tactic || !ig_tactic_fits(tactic, node)) continue;

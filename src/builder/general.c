@@ -17,26 +17,6 @@ void ig_generalize_build(ig_arena *arena, const ig_graph *g, ig_build *build) {
     ig_keep_outputs(arena, g, build);
 }
 
-static ig_dtype result_type(const ig_node *node) {
-    return node->out_count && node->out[0] ? node->out[0]->fact.type.dtype : IG_UNDEFINED;
-}
-
-void ig_repeat_tactics(const ig_backend *backend, ig_arena *scratch, const ig_nodes *earlier,
-                       const ig_nodes *nodes) {
-    ig_map by_name = {0};
-    for (size_t i = 0; i < earlier->count; i++)
-        if (earlier->items[i]->tactic)
-            ig_map_set(scratch, &by_name, earlier->items[i]->name, earlier->items[i]);
-    for (size_t i = 0; i < nodes->count; i++) {
-        ig_node *node = nodes->items[i];
-        if (node->tactic || !ig_suits_device(node)) continue;
-        const ig_node *namesake = ig_map_find(&by_name, node->name);
-        if (!namesake || result_type(namesake) != result_type(node)) continue;
-        const ig_tactic *tactic = ig_find_tactic(backend, namesake->tactic);
-        if (tactic && ig_tactic_fits(tactic, node)) node->tactic = tactic->name;
-    }
-}
-
 static ig_bytes copy_of(ig_arena *arena, ig_bytes bytes) {
     return (ig_bytes){memcpy(ig_alloc_data(arena, bytes.size), bytes.data, bytes.size), bytes.size};
 }

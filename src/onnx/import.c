@@ -124,6 +124,23 @@ static ig_status expand_nodes(ig_graph *g) {
     return IG_OK;
 }
 
+/* A lenient import notes a graph that has no order, and takes its nodes as they come. */
+static ig_status order_nodes(const ig_scope *scope, ig_bytes proto, ig_protos *nodes) {
+    ig_arena *arena = scope->importer->arena;
+    ig_status status = ig_sort_nodes(arena, proto, IG_GRAPH_NODE, nodes);
+    if (ig_status_code(status) != IG_BAD_MODEL || !scope->importer->problems || scope->call)
+        return status;
+    ig_import_problem problem = {.node = "",
+                                 .code = IG_BAD_MODEL,
+                                 .message = ig_format(arena, "%s", ig_status_message(status))};
+    ig_status_free(status);
+    IG_PUSH(arena, *scope->importer->problems, problem);
+    nodes->count = 0;
+    for (ig_field node = ig_fields(proto, IG_GRAPH_NODE); ig_next_field(&node);)
+        IG_PUSH(arena, *nodes, node.bytes);
+    return IG_OK;
+}
+
 static ig_status import_graph(ig_scope *scope, ig_bytes proto) {
     ig_arena *arena = scope->importer->arena;
     ig_graph *g = scope->frame->graph;
@@ -134,7 +151,7 @@ static ig_status import_graph(ig_scope *scope, ig_bytes proto) {
     for (ig_field input = ig_fields(proto, IG_GRAPH_INPUT); ig_next_field(&input);)
         IG_TRY(import_input(scope, input.bytes));
     ig_protos nodes = {0};
-    IG_TRY(ig_sort_nodes(arena, proto, IG_GRAPH_NODE, &nodes));
+    IG_TRY(order_nodes(scope, proto, &nodes));
     IG_TRY(ig_import_nodes(scope, &nodes));
     for (ig_field output = ig_fields(proto, IG_GRAPH_OUTPUT); ig_next_field(&output);)
         IG_TRY(import_output(scope, output.bytes));

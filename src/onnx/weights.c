@@ -9,7 +9,7 @@ typedef struct lister {
     ig_arena *arena;
     const ig_blobs *blobs;
     ig_weights *weights;
-    ig_map repeats;
+    int depth; /* 1 in the main graph */
 } lister;
 
 static ig_status find_data(const lister *l, ig_weight *weight) {
@@ -31,11 +31,10 @@ static ig_status find_data(const lister *l, ig_weight *weight) {
 }
 
 static ig_status add_weight(lister *l, const char *name, ig_bytes proto) {
-    ig_weight weight = {.proto = proto, .blob = -1};
+    ig_weight weight = {name, .proto = proto, .blob = -1, .is_nested = l->depth > 1};
     IG_TRY(ig_where(ig_read_tensor_shape(proto, &weight.tensor), "weight '%s'", name));
     if (weight.tensor.dtype == IG_STRING) return IG_OK;
     IG_TRY(ig_where(find_data(l, &weight), "weight '%s'", name));
-    weight.name = ig_unique_name(l->arena, &l->repeats, name);
     IG_PUSH(l->arena, *l->weights, weight);
     return IG_OK;
 }
@@ -50,6 +49,8 @@ static ig_status list_constant(lister *l, ig_bytes node) {
 static ig_status list_message(lister *l, ig_bytes message, ig_message kind) {
     if (kind == IG_NODE_PROTO && ig_bytes_are(ig_bytes_field(message, IG_NODE_OP), "Constant"))
         return list_constant(l, message);
+    int deeper = kind == IG_GRAPH_PROTO ? 1 : kind == IG_FUNCTION_PROTO ? 2 : 0;
+    l->depth += deeper;
     for (ig_field field = ig_fields(message, 0); ig_next_field(&field);) {
         ig_message nested = ig_nested_message(kind, field.number);
         if (kind == IG_GRAPH_PROTO && field.number == IG_GRAPH_INITIALIZER)
@@ -58,13 +59,20 @@ static ig_status list_message(lister *l, ig_bytes message, ig_message kind) {
         else if (ig_may_hold_tensors(nested) && nested != IG_TRAINING_PROTO)
             IG_TRY(list_message(l, field.bytes, nested));
     }
+    l->depth -= deeper;
     return IG_OK;
 }
 
 ig_status ig_list_weights(ig_arena *arena, ig_bytes skeleton, const ig_blobs *blobs,
                           ig_weights *weights) {
     IG_TRY(ig_check_model_file(skeleton));
-    return list_message(&(lister){arena, blobs, .weights = weights}, skeleton, IG_MODEL_PROTO);
+    IG_TRY(list_message(&(lister){arena, blobs, .weights = weights}, skeleton, IG_MODEL_PROTO));
+    ig_map taken = {0};
+    for (int nested = 0; nested < 2; nested++)
+        for (size_t i = 0; i < weights->count; i++)
+            if (weights->items[i].is_nested == nested)
+                weights->items[i].name = ig_unique_name(arena, &taken, weights->items[i].name);
+    return IG_OK;
 }
 
 typedef struct replacer {

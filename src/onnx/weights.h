@@ -9,6 +9,7 @@ typedef struct ig_weight {
     ig_tensor tensor; /* unaligned; its data is NULL if it has been stripped */
     ig_bytes proto;   /* in the skeleton */
     int64_t blob;     /* -1 if the skeleton holds its data */
+    bool is_nested;   /* in a subgraph or function, so that its name yields to the main graph's */
 } ig_weight;
 
 typedef IG_LIST(ig_weight) ig_weights;

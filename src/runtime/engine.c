@@ -106,7 +106,7 @@ void ig_describe_accuracy(ig_engine *engine) {
     ig_map ranges = ig_ranges_by_tensor(&engine->opened, &p->ranges);
     set_scales(&engine->inputs, &ranges);
     set_scales(&engine->outputs, &ranges);
-    if (p->ranges.count) add_number(engine, "calibrated", !p->uncalibrated);
+    if (p->ranges.count) add_number(engine, "calibrated", !p->uncalibrated && !p->is_stale);
     if (!p->measured.target) return;
     add_property(engine, "error_budget", ig_format(&engine->opened, "%g", p->measured.budget));
     add_property(engine, "error_target", p->measured.target);
@@ -129,7 +129,8 @@ static void list_properties(ig_engine *engine, const char *target) {
     ig_device_info info = backend->calls->describe(backend);
     add_number(engine, "device_index", engine->gpu);
     add_property(engine, "device_name", info.name);
-    add_property(engine, "compute_capability", ig_format(&engine->opened, "%d.%d", backend->version / 10, backend->version % 10));
+    add_property(engine, "compute_capability",
+                 ig_format(&engine->opened, "%d.%d", backend->version / 10, backend->version % 10));
     add_number(engine, "device_memory", (int64_t)info.memory_bytes);
     add_number(engine, "multiprocessors", backend->units);
     add_number(engine, "integrated", info.integrated);

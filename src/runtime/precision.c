@@ -21,7 +21,9 @@ enum {
     MEASURED_TARGET = 13,
     MEASURED_ON_GENERATED = 14,
     MEASURED_BUDGET = 15,
-    MEASURED_ERROR = 16
+    MEASURED_ERROR = 16,
+    STUDIED_WEIGHTS = 17,
+    STALE = 18
 };
 
 /* The fields of a demand, a ban, a range or an error. */
@@ -101,6 +103,8 @@ ig_bytes ig_encode_precision(ig_arena *arena, const ig_precision *p) {
     ig_write_int(&w, DYNAMIC_PRODUCTS, p->dynamic_products);
     ig_write_int(&w, UNCALIBRATED, p->uncalibrated);
     write_measurement(&w, &p->measured);
+    ig_write_int(&w, STUDIED_WEIGHTS, (int64_t)p->studied_weights);
+    ig_write_int(&w, STALE, p->is_stale);
     return ig_written(&w);
 }
 
@@ -147,6 +151,8 @@ static void read_number(ig_arena *arena, uint32_t field, int64_t number, ig_prec
     case MARKS_SURVIVORS: p->marks_survivors = number != 0; break;
     case DYNAMIC_PRODUCTS: p->dynamic_products = number != 0; break;
     case UNCALIBRATED: p->uncalibrated = number != 0; break;
+    case STUDIED_WEIGHTS: p->studied_weights = (uint64_t)number; break;
+    case STALE: p->is_stale = number != 0; break;
     case MEASURED_ON_GENERATED: p->measured.on_generated_inputs = number != 0; break;
     case MEASURED_BUDGET: p->measured.budget = double_of(number); break;
     default: break;

@@ -50,6 +50,10 @@ typedef struct ig_precision {
     bool dynamic_products; /* INT8 products find their inputs' ranges at run time */
     bool uncalibrated;     /* the ranges are those of generated inputs */
     ig_measurement measured;
+    /* A digest of the weights that all this was found with; 0 until a refit or stripping needs it.
+     */
+    uint64_t studied_weights;
+    bool is_stale; /* the engine now has other weights */
 } ig_precision;
 
 /* A protobuf message, whose unknown fields are skipped. Decoding copies what it keeps. */

@@ -27,10 +27,20 @@ static ig_status add_problem(ig_arena *arena, ig_remarks *remarks, const char *n
     return IG_OK;
 }
 
-/* A refused node's outputs stay unknown, so it is not blamed on its readers too. */
-static ig_status check_nodes(ig_arena *arena, ig_graph *g, ig_remarks *remarks) {
-    for (ig_node *node = g->first; node; node = node->next)
+/* A refused node's outputs stay unknown, so it is not blamed on its readers too. Exporters leave
+ * faulty branches that are never taken, so a body's faults do not stop the model. */
+static ig_status check_nodes(ig_arena *arena, ig_graph *g, bool is_body, ig_remarks *remarks) {
+    for (ig_node *node = g->first; node; node = node->next) {
+        size_t before = remarks->count;
         IG_TRY(add_problem(arena, remarks, node->name, ig_infer_node(node)));
+        if (is_body && remarks->count > before) {
+            remarks->items[before].kind = IG_DORMANT;
+            remarks->items[before].remedy = "it is in a subgraph, and matters only if that runs";
+        }
+        for (size_t i = 0; i < node->attrs.count; i++)
+            if (node->attrs.items[i].kind == IG_ATTR_GRAPH)
+                IG_TRY(check_nodes(arena, node->attrs.items[i].graph, true, remarks));
+    }
     return IG_OK;
 }
 
@@ -47,7 +57,7 @@ static ig_status find_problems(ig_arena *arena, const char *path, ig_bytes file,
     for (const ig_import_problem *p = problems.items; p < problems.items + problems.count; p++)
         IG_PUSH(arena, *remarks,
                 ((ig_remark){IG_PROBLEM, p->node, p->message, remedy_for(p->code)}));
-    return model ? check_nodes(arena, model->graph, remarks) : IG_OK;
+    return model ? check_nodes(arena, model->graph, false, remarks) : IG_OK;
 }
 
 static void note_slow_layers(ig_arena *arena, const ig_engine *engine, ig_remarks *remarks) {
@@ -72,8 +82,10 @@ ig_status ig_check_model(ig_arena *arena, const char *path, const ig_options *op
                          ig_remarks *remarks) {
     ig_bytes file;
     IG_TRY(ig_map_file(arena, path, &file));
+    if (ig_is_engine(file.data, file.size))
+        return ig_fail(IG_BAD_ARGUMENT, "%s is an engine, expected a model: inspect it", path);
     IG_TRY(find_problems(arena, path, file, remarks));
-    if (remarks->count) return IG_OK;
+    if (ig_count_remarks(remarks, IG_PROBLEM)) return IG_OK;
     ig_engine **engine = ig_engine_slot(arena);
     IG_TRY(add_problem(arena, remarks, "", ig_engine_build_file(path, options, engine)));
     if (*engine) note_slow_layers(arena, *engine, remarks);

@@ -6,8 +6,9 @@
 
 #include "tools/remarks.h"
 
-/* Adds every IG_PROBLEM. If there is none, it builds the model with `options`, and adds the layers
- * that are IG_SLOW or IG_ON_HOST. Fails only if the file cannot be read, or memory runs out. */
+/* Adds every IG_PROBLEM and IG_DORMANT. Without the former, it builds the model with `options`, and
+ * adds the layers that are IG_SLOW or IG_ON_HOST. Fails only if the file cannot be read or is an
+ * engine, or memory runs out. */
 ig_status ig_check_model(ig_arena *arena, const char *path, const ig_options *options,
                          ig_remarks *remarks);
 

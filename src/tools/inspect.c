@@ -68,7 +68,7 @@ static ig_status describe_source(ig_arena *arena, const ig_engine_image *image, 
     for (ig_weight *w = weights.items; w < weights.items + weights.count; w++) {
         add_count(&types, ig_dtype_name(w->tensor.dtype), ig_count(&w->tensor));
         c->weight_bytes += (int64_t)ig_tensor_bytes(&w->tensor);
-        ig_map_set(arena, &by_name, w->name, w);
+        if (!w->is_nested) ig_map_set(arena, &by_name, w->name, w);
     }
     for (ig_field opset = ig_fields(image->source, IG_MODEL_OPSET); ig_next_field(&opset);) {
         const char *domain = ig_read_domain(arena, opset.bytes, IG_OPSET_DOMAIN);
@@ -125,6 +125,7 @@ static ig_status count_arithmetic(ig_arena *arena, const ig_engine_image *image,
 
 static void list_errors(ig_arena *arena, const ig_settings *settings, ig_contents *c) {
     const ig_measurement *measured = &settings->precision.measured;
+    c->is_stale = settings->precision.is_stale;
     c->error_budget = measured->budget;
     c->on_generated_inputs = measured->on_generated_inputs;
     for (size_t i = 0; i < measured->errors.count; i++)

@@ -39,6 +39,7 @@ typedef struct ig_contents {
      * model cannot be imported. */
     double operations;
     IG_LIST(ig_plan_summary) plans;
+    bool is_stale; /* its narrower types were chosen for the weights before a refit */
     /* Of an engine whose error was measured: */
     double error_budget;
     bool on_generated_inputs;

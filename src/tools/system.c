@@ -19,7 +19,8 @@ static ig_device_summary describe_cpu(ig_arena *arena) {
     ig_device_summary cpu = {ig_processor_name(arena), target, .units = ig_usable_cpus()};
     IG_PUSH(arena, cpu.fast_types, "fp32");
     if (strcmp(target, "cpu-scalar") != 0) IG_PUSH(arena, cpu.fast_types, "int8");
-    IG_PUSH(arena, cpu.fast_types, "fp16 and bf16 weights, where memory is the limit");
+    IG_PUSH(arena, cpu.fast_types, "fp16 weights");
+    IG_PUSH(arena, cpu.fast_types, "bf16 weights");
     return cpu;
 }
 

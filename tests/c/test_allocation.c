@@ -1,6 +1,10 @@
-/* Every allocation of a build, a save, a load and a run is made to fail in turn; and a repeat run
- * makes none. The linker routes the library's calls to the allocator through this file. */
+/* Every allocation of a network, a build, a save, a load, a refit and a run is made to fail in
+ * turn; and a repeat run makes none. The linker routes the library's calls to the allocator through
+ * this file. */
 #include <errno.h>
+#include <ingot/network.h>
+#include <ingot/plugin.h>
+#include <ingot/refit.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -60,11 +64,13 @@ int __wrap_munmap(void *at, size_t size) {
 /* ---- Failing ---- */
 
 typedef struct journey {
-    const char *folder;
+    const char *folder; /* of a test case, or NULL for the network below */
     char engine_path[32];
     ig_arena arena;
     ig_options *options;
     ig_engine *built, *loaded;
+    ig_network *network;
+    ig_refitter *refitter;
 } journey;
 
 static ig_status travel(void *argument) {
@@ -78,6 +84,62 @@ static ig_status travel(void *argument) {
     return ig_run_case(&j->arena, j->loaded, j->folder, (ig_tolerance){1e-4, 1e-6}, &result);
 }
 
+enum { WIDTH = 300 };
+
+static const char *run_scale(const ig_plugin_call *call) {
+    const float *x = call->inputs[0].data;
+    float *y = call->outputs[0].data;
+    for (int64_t i = 0; i < call->inputs[0].dims[0]; i++)
+        y[i] = x[i] * call->attributes[0].floats[0];
+    return NULL;
+}
+
+/* y = 3 * (x + w), through a plugin. */
+static ig_status build_network(journey *j) {
+    static const float zeros[WIDTH];
+    const int64_t width = WIDTH;
+    const void *onnx;
+    size_t size;
+    IG_TRY(ig_network_create(21, &j->network));
+    IG_TRY(ig_network_add_input(j->network, "x", IG_FLOAT32, 1, &width, NULL));
+    IG_TRY(ig_network_add_weight(j->network, "w", IG_FLOAT32, 1, &width, zeros));
+    IG_TRY(ig_network_add_node(j->network, "Add", NULL, (const char *[]){"x", "w", NULL},
+                               (const char *[]){"sum", NULL}));
+    IG_TRY(ig_network_add_node(j->network, "test.Scale", "scale", (const char *[]){"sum", NULL},
+                               (const char *[]){"y", NULL}));
+    IG_TRY(ig_network_set_float(j->network, "factor", 3));
+    IG_TRY(ig_network_add_output(j->network, "y"));
+    IG_TRY(ig_network_model(j->network, &onnx, &size));
+    return ig_engine_build_memory(onnx, size, NULL, NULL, &j->built);
+}
+
+static ig_status build_and_refit(void *argument) {
+    static const float x[WIDTH] = {[WIDTH - 1] = 2}, w[WIDTH] = {[WIDTH - 1] = 5};
+    const int64_t width = WIDTH;
+    journey *j = argument;
+    IG_TRY(build_network(j));
+    IG_TRY(ig_engine_save_stripped(j->built, j->engine_path));
+    IG_TRY(ig_refitter_open(j->engine_path, &j->refitter));
+    assert_true(ig_refitter_is_missing(j->refitter, 0));
+    IG_TRY(ig_refitter_set_weight(j->refitter, "w", IG_FLOAT32, 1, &width, w));
+    IG_TRY(ig_refitter_build(j->refitter, NULL, &j->loaded));
+    ig_context **context = ig_context_slot(&j->arena);
+    IG_TRY(ig_context_create(j->loaded, context));
+    IG_TRY(ig_context_set_input(*context, 0, IG_FLOAT32, 1, &width, x));
+    IG_TRY(ig_context_run(*context));
+    assert_true(((const float *)ig_context_output(*context, 0)->data)[WIDTH - 1] == 21);
+    return IG_OK;
+}
+
+static int register_scale(void **state) {
+    static const ig_plugin_attribute attributes[] = {{"factor", .kind = IG_FLOAT_ATTRIBUTE}, {0}};
+    static const ig_plugin_operator scale = {IG_PLUGIN_VERSION, "test", "Scale", attributes,
+                                             .run = run_scale};
+    (void)state;
+    assert_ok(ig_register_operator(&scale));
+    return 0;
+}
+
 static void each_failure_is_an_error_and_leaks_nothing(void **state) {
     journey j = {.folder = *state, .engine_path = "/tmp/ingot-test-XXXXXX"};
     assert_int_equal(close(mkstemp(j.engine_path)), 0);
@@ -87,7 +149,9 @@ static void each_failure_is_an_error_and_leaks_nothing(void **state) {
         failing_allocation++;
         j.options = NULL;
         j.built = j.loaded = NULL;
-        ig_status status = ig_protect(travel, &j);
+        j.network = NULL;
+        j.refitter = NULL;
+        ig_status status = ig_protect(j.folder ? travel : build_and_refit, &j);
         reached = allocations > failing_allocation;
         errors += status != NULL;
         if (reached && ig_status_code(status) == IG_NO_MEMORY)
@@ -95,6 +159,8 @@ static void each_failure_is_an_error_and_leaks_nothing(void **state) {
         else
             assert_ok(status);   /* what failed was not needed, or nothing failed */
         ig_arena_free(&j.arena); /* with the context */
+        ig_refitter_free(j.refitter);
+        ig_network_free(j.network);
         ig_engine_free(j.loaded);
         ig_engine_free(j.built);
         ig_options_free(j.options);
@@ -182,6 +248,8 @@ int main(void) {
         FAILING("reports/nested_outer_scope"),
         FAILING("reports/reshape_allowzero"),
         FAILING("reports/sequence_in_loop"),
+        {"a network with a plugin, refitted", each_failure_is_an_error_and_leaks_nothing,
+         register_scale, stop_failing, NULL},
         REPEATING("cases/hrnet_opset11"),
         REPEATING("cases/u2net"),
         REPEATING("cases/yolox_opset11"),

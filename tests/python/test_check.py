@@ -7,6 +7,8 @@ import onnx
 import pytest
 from support import model, random
 
+import ingot
+
 NET = """g (float[N,8] x) => (float[N,4] y, float d) {
     m = MatMul(x, w)
     y = Relu(m)
@@ -46,6 +48,32 @@ def test_every_problem_is_listed_at_once(command, tmp_path):
     assert "The model has 5 problems" in command("check", "m.onnx", status=1).stderr
 
 
+def test_a_cycle_and_a_subgraph_hide_no_other_problem(tmp_path):
+    text = """g (float[2,3] x, bool c) => (float[2,3] y) {
+        [early] a = Neg(b)
+        b = Neg(a)
+        [shapes] m = MatMul(x, x)
+        y = If(c) <then_branch = t () => (float[2,3] o) { [inner] o = MatMul(x, x) },
+                   else_branch = e () => (float[2,3] o) { [unknown] o = Warp(x) }>
+    }"""
+    onnx.save(model(text), tmp_path / "m.onnx")
+    remarks = {remark.subject: remark for remark in ingot.check(tmp_path / "m.onnx")}
+    assert set(remarks) == {"", "early", "shapes", "inner", "unknown"}
+    assert "cycle" in remarks[""].text
+    assert remarks["inner"].kind == "dormant"
+
+
+def test_a_faulty_branch_is_a_warning(command, tmp_path):
+    text = """g (float[2,3] x, bool c) => (float[2,3] y) {
+        y = If(c) <then_branch = t () => (float[2,3] o) { [inner] o = MatMul(x, x) },
+                   else_branch = e () => (float[2,3] o) { o = Neg(x) }>
+    }"""
+    onnx.save(model(text), tmp_path / "m.onnx")
+    result = command("check", "m.onnx")
+    assert "[dormant] node 'inner'" in result.stderr
+    assert "is fine" not in result.stdout
+
+
 def test_a_file_that_is_no_model_is_one_problem(command, tmp_path):
     (tmp_path / "m.onnx").write_text("<!DOCTYPE html><html></html>")
     assert "The model has 1 problem" in command("check", "m.onnx", status=1).stderr
@@ -76,7 +104,7 @@ def test_check_reports_what_simplify_does(command, tmp_path):
 
 
 @pytest.mark.usefixtures("net")
-def test_models_and_engines_are_described(command):
+def test_models_and_engines_are_described(command, tmp_path):
     facts = json.loads(command("inspect", "m.onnx", "--json").stdout)
     assert facts["inputs"] == [{"name": "x", "type": "float32[N,8]"}]
     assert facts["opsets"] == {"ai.onnx": 21}
@@ -89,6 +117,10 @@ def test_models_and_engines_are_described(command):
     assert engine["gflop"] == pytest.approx(10 * facts["gflop"])
     assert engine["plans"][0]["target"].startswith("cpu-")
     assert "name: x; type: float32[N,8]" in command("inspect", "e").stdout
+    assert "e is an engine" in command("check", "e", status=1).stderr
+    contents = ingot.inspect(tmp_path / "e")
+    assert (contents.operators, contents.gflop) == (engine["operators"], engine["gflop"])
+    assert contents.targets == [engine["plans"][0]["target"]]
 
 
 def test_the_system_is_described(command):

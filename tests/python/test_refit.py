@@ -1,7 +1,9 @@
 """Giving engines new weights."""
 
+import json
 import logging
 
+import calibrating
 import numpy as np
 import onnx
 import pytest
@@ -94,3 +96,58 @@ def test_a_stripped_engine_is_small_and_runs_once_refitted(tmp_path):
 def test_a_wrong_weight_is_named(given, message):
     with pytest.raises(ingot.ArgumentError, match=message):
         ingot.refit(build(net(weights(0))), given)
+
+
+def test_weights_that_were_merged_or_dropped_come_back():
+    text = """g (float[N,16] x) => (float[N,16] y) {
+        a = MatMul(x, left)
+        b = MatMul(x, right)
+        c = Mul(a, ones)
+        d = Add(b, zeros)
+        y = Sub(c, d)
+    }"""
+    plain = {"left": random(16, 16), "right": random(16, 16)}
+    plain |= {"ones": np.ones(16, np.float32), "zeros": np.zeros(16, np.float32)}
+    new = {name: random(*w.shape, seed=1 + i) for i, (name, w) in enumerate(plain.items())}
+    feeds = {"x": random(3, 16)}
+    for old, given in ((plain, new), (new, plain)):
+        refitted = ingot.refit(build(model(text, old)), given)
+        assert_close(refitted.run(feeds), build(model(text, given)).run(feeds))
+
+
+def test_a_name_belongs_first_to_the_main_graph():
+    text = """g (bool c) => (float y, float z) {
+        y = If(c) <then_branch = a () => (float o) <float k = {1.0}> { o = Neg(k) },
+                   else_branch = b () => (float o) { o = Abs(k) }>
+        z = Neg(k)
+    }"""
+    engine = ingot.refit(build(model(text, {"k": np.float32(2)})), {"k": np.float32(5)})
+    assert engine.run({"c": np.array(True)}) == [-1, -5]
+
+
+@pytest.mark.parametrize("stripped", [False, True])
+@pytest.mark.parametrize("precision", ["int8", "float16"])
+def test_a_measured_error_holds_only_for_its_weights(
+    precision, stripped, tmp_path, caplog, command
+):
+    own = {f"w{i}": calibrating.weight(calibrating.WIDTH, calibrating.WIDTH, i) for i in range(2)}
+    old = build(
+        calibrating.stack(2),
+        layer_precisions={"P*": precision},
+        calibration_data=calibrating.samples(),
+    )
+    old.save(tmp_path / "old", stripped=stripped)
+    caplog.clear()
+    same = ingot.refit(tmp_path / "old", own)
+    assert not [record for record in caplog.records if record.levelno >= logging.WARNING]
+    same.save(tmp_path / "same")
+    assert ingot.inspect(tmp_path / "same").errors["y"] > 0
+    assert_close(same.run(calibrating.samples()[0]), old.run(calibrating.samples()[0]), 0)
+
+    ingot.refit(tmp_path / "old", own | {"w0": own["w0"] / 100}).save(tmp_path / "new")
+    caplog.clear()
+    ingot.Engine.load(tmp_path / "new")
+    assert "chosen for the old weights" in caplog.text
+    facts = json.loads(command("inspect", "new", "--json").stdout)
+    assert facts["measured_error"] is None
+    assert "before a refit" in facts["warning"]

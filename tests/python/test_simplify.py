@@ -10,6 +10,8 @@ import pytest
 from onnx import TensorProto, numpy_helper
 from support import assert_close, model, random, random_feeds
 
+import ingot
+
 MODELS = Path(__file__).resolve().parents[1] / "models"
 CASES = sorted(path.parent for path in MODELS.glob("*/*/model.onnx"))
 
@@ -20,6 +22,10 @@ def run_peer(path, feeds):
     options.intra_op_num_threads = 1
     options.log_severity_level = 3
     return onnxruntime.InferenceSession(path, options).run(None, feeds)
+
+
+def same_in_peer(simplified, source, feeds):
+    assert_close(*(run_peer(m.SerializeToString(), feeds) for m in (simplified, source)))
 
 
 def tensors(folder, kind):
@@ -122,8 +128,7 @@ def test_constants_branches_and_normalization_are_folded(simplify):
     )
     proto, _ = simplify(source)
     assert [node.op_type for node in proto.graph.node] == ["Conv", "Reshape", "Relu", "Identity"]
-    feeds = random_feeds(source)
-    assert_close(*(run_peer(m.SerializeToString(), feeds) for m in (proto, source)))
+    same_in_peer(proto, source, random_feeds(source))
 
 
 @pytest.mark.parametrize("mode", ["constant", "edge", "reflect", "wrap"])
@@ -162,3 +167,76 @@ def test_mistakes_leave_the_files_alone(command, tmp_path):
     ]:
         assert message in command("simplify", "m.onnx", *arguments, status=1).stderr
     assert [path.name for path in tmp_path.iterdir()] == ["m.onnx"]
+
+
+def test_fixed_shapes_are_the_ones_that_are_verified(simplify):
+    source = model("g (float[N,W] a, float[N,W] b) => (float[N,W] y) { y = Add(a, b) }")
+    proto, report = simplify(source, "--shapes=a:3x9,b:1x9")
+    assert report["verified"]
+    same_in_peer(proto, source, {"a": random(3, 9), "b": random(1, 9)})
+
+
+def test_constants_in_any_form_become_initializers(simplify):
+    source = model(
+        """g (float[2] x) => (float[1] y) {
+            one = Constant<value_float=1.5>()
+            two = Constant<value_floats=[2.0, 3.0]>()
+            index = Constant<value_int=1>()
+            axes = Constant<value_ints=[0]>()
+            all = Sum(x, one, two)
+            last = Gather(all, index)
+            y = Unsqueeze(last, axes)
+        }"""
+    )
+    proto, _ = simplify(source)
+    assert [node.op_type for node in proto.graph.node] == ["Sum", "Gather", "Unsqueeze"]
+    same_in_peer(proto, source, random_feeds(source))
+
+
+def test_a_branch_may_return_its_own_initializer(simplify):
+    source = model(
+        """g (bool c) => (float y) {
+            y = If(c) <then_branch = a () => (float k) <float k = {1.0}> {},
+                       else_branch = b () => (float k) <float k = {2.0}> {}>
+        }"""
+    )
+    proto, _ = simplify(source)
+    for flag in (True, False):
+        same_in_peer(proto, source, {"c": np.array(flag)})
+
+
+def test_a_sequence_gets_no_identity_that_its_opset_lacks(simplify):
+    text = """g (float[2] x) => (seq(float[2]) y) {
+        y = If(yes) <then_branch = a () => (seq(float[2]) o) { o = SequenceConstruct(x) },
+                     else_branch = b () => (seq(float[2]) o) { o = SequenceConstruct(x, x) }>
+    }"""
+    source = model(text, {"yes": True}, opset=13)
+    same_in_peer(simplify(source)[0], source, random_feeds(source))
+
+
+def test_a_faulty_branch_is_left_alone(tmp_path):
+    text = """g (float[1,2,4] x, float[4] flat, bool c) => (float[?,?,?] y) {
+        y = If(c) <then_branch = a () => (float[?,?,?] o) {
+            v = Conv(x, w)
+            n = BatchNormalization(v, one, one, one, one)
+            p = Pad(flat, pads)
+            q = Conv(p, w)
+            o = Add(n, q)
+        }, else_branch = b () => (float[?,?,?] o) { o = Neg(x) }>
+    }"""
+    weights = {"w": random(64, 2, 1), "one": np.float32([1]), "pads": [0, 0]}
+    onnx.save(model(text, weights), tmp_path / "in.onnx")
+    remarks = ingot.simplify(tmp_path / "in.onnx", tmp_path / "out.onnx", runtime="tensorrt-7")
+    assert [(remark.kind, remark.subject) for remark in remarks] == [("rewritten", "p")]
+    assert ingot.inspect(tmp_path / "out.onnx").operators["BatchNormalization"] == 1
+
+
+def test_python_fixes_shapes_and_keeps_the_model(tmp_path):
+    source, output = tmp_path / "in.onnx", tmp_path / "out.onnx"
+    onnx.save(model("g (float[N,3] x) => (float[N,3] y) { y = Relu(x) }"), source)
+    assert ingot.simplify(source, output, shapes={"x": [5, 3]}) == []
+    assert ingot.inspect(output).outputs == {"y": "float32[5,3]"}
+    with pytest.raises(ingot.ArgumentError, match="would overwrite"):
+        ingot.simplify(source, source)
+    with pytest.raises(ingot.Error, match="rank"):
+        ingot.simplify(source, output, shapes={"x": [1] * 40})

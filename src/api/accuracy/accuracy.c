@@ -112,6 +112,11 @@ void ig_report_accuracy(const ig_engine *engine) {
         ig_log(&engine->log, IG_LOG_WARNING,
                "This engine's INT8 ranges come from generated inputs, not from calibration data: "
                "its timings hold, but its outputs may be wrong");
+    if (p->is_stale)
+        ig_log(&engine->log, IG_LOG_WARNING,
+               "This engine was refitted: its %s chosen for the old weights, and its error with "
+               "the new ones is not measured. A new build would measure it",
+               p->ranges.count ? "INT8 ranges were" : "types were");
     if (p->measured.errors.count && p->measured.target) report_measurement(engine);
     if (!ig_types_in_play(&p->policy) || engine->settings.reference) return;
     if (p->max_error == INFINITY)
@@ -129,14 +134,4 @@ void ig_report_unmeasured_target(const ig_engine *engine, const char *target) {
                "The plan for %s cannot run here, so its error is not measured. It keeps wide the "
                "layers that would overflow, and those that were widened for %s",
                target, engine->backend->target);
-}
-
-void ig_forget_measurement(ig_engine *engine) {
-    ig_precision *p = &engine->settings.precision;
-    if (!p->measured.target) return;
-    ig_log(&engine->log, IG_LOG_WARNING,
-           "The engine's types and ranges were chosen for its old weights, and its error with the "
-           "new ones is not measured");
-    p->measured = (ig_measurement){0};
-    engine->image.options = ig_encode_settings(&engine->arena, &engine->settings);
 }

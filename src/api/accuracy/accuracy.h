@@ -22,7 +22,5 @@ ig_status ig_build_accurately(const ig_commission *commission);
 /* Logs what the measured error is, or why the open plan's is not known. */
 void ig_report_accuracy(const ig_engine *engine);
 void ig_report_unmeasured_target(const ig_engine *engine, const char *target);
-/* For an engine that gets other weights. */
-void ig_forget_measurement(ig_engine *engine);
 
 #endif

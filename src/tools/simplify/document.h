@@ -116,6 +116,10 @@ ig_attr ig_doc_attribute_of(const ig_document *d, const ig_doc_node *node, const
                             ig_attr_kind kind);
 /* Unknown where nothing has been learnt. */
 ig_type ig_doc_type(const ig_doc_value *value);
+/* Whether its shape rule has accepted its inputs. A subgraph may hold nodes that it refuses. */
+bool ig_doc_is_sound(const ig_doc_node *node);
+/* Its name, or else its first output's. */
+const char *ig_doc_label(const ig_doc_node *node);
 
 /* ---- The rules: fold.c, and pads.c, resizes.c, types.c and tensorrt.c for an old TensorRT ---- */
 

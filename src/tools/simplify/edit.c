@@ -40,6 +40,14 @@ ig_type ig_doc_type(const ig_doc_value *value) {
     return value && value->known ? value->known->fact.type : ig_unknown_type();
 }
 
+bool ig_doc_is_sound(const ig_doc_node *node) {
+    return ig_doc_type(node->out.items[0]).dtype != IG_UNDEFINED;
+}
+
+const char *ig_doc_label(const ig_doc_node *node) {
+    return *node->name || !node->out.items[0] ? node->name : node->out.items[0]->name;
+}
+
 /* ---- Editing ---- */
 
 ig_doc_value *ig_doc_new_value(ig_document *d, const char *name) {

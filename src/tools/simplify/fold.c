@@ -7,10 +7,29 @@
 /* Each round sees through one more level of subgraphs. */
 enum { MOST_ROUNDS = 2 * IG_MAX_IMPORT_DEPTH };
 
+static const ig_tensor *numbers(ig_arena *arena, ig_dtype dtype, int rank, size_t count,
+                                const void *data) {
+    ig_tensor tensor = ig_tensor_of(dtype, rank, &(int64_t){(int64_t)count});
+    tensor.data = (void *)data;
+    return ig_clone_tensor(arena, &tensor);
+}
+
+/* NULL for strings in a list, and for a sparse tensor. */
+static const ig_tensor *constant_of(const ig_document *d, const ig_doc_node *node) {
+    ig_attr a = ig_doc_attribute_of(d, node, "value_int", IG_ATTR_INT);
+    if (a.name) return numbers(d->arena, IG_INT64, 0, 1, &a.i);
+    a = ig_doc_attribute_of(d, node, "value_float", IG_ATTR_FLOAT);
+    if (a.name) return numbers(d->arena, IG_FLOAT32, 0, 1, &a.f);
+    a = ig_doc_attribute_of(d, node, "value_ints", IG_ATTR_INTS);
+    if (a.name) return numbers(d->arena, IG_INT64, 1, a.ints.count, a.ints.items);
+    a = ig_doc_attribute_of(d, node, "value_floats", IG_ATTR_FLOATS);
+    if (a.name) return numbers(d->arena, IG_FLOAT32, 1, a.floats.count, a.floats.items);
+    return ig_doc_attribute_of(d, node, "value", IG_ATTR_TENSOR).tensor;
+}
+
 static const ig_tensor *computed(const ig_document *d, const ig_doc_node *node, size_t output) {
     const ig_value *known = node->out.items[output]->known;
-    if (ig_doc_is(node, "Constant"))
-        return ig_doc_attribute_of(d, node, "value", IG_ATTR_TENSOR).tensor;
+    if (ig_doc_is(node, "Constant")) return constant_of(d, node);
     return known && known->fact.constant ? ig_clone_tensor(d->arena, known->fact.constant) : NULL;
 }
 
@@ -71,7 +90,7 @@ static bool has_float_constants(const ig_doc_node *node, size_t first) {
 static bool fold_batch_normalization(ig_document *d, ig_doc_node *node) {
     enum { SCALE = 1, SHIFT, MEAN, VARIANCE };
     if (!ig_doc_is(node, "BatchNormalization") || node->out.count != 1 || d->opset < 7 ||
-        ig_doc_attribute_of(d, node, "training_mode", IG_ATTR_INT).i)
+        !ig_doc_is_sound(node) || ig_doc_attribute_of(d, node, "training_mode", IG_ATTR_INT).i)
         return true;
     ig_doc_node *conv = node->in.items[0]->producer;
     if (!ig_doc_is(conv, "Conv") || node->in.items[0]->readers != 1 ||
@@ -103,9 +122,18 @@ static bool fold_batch_normalization(ig_document *d, ig_doc_node *node) {
     return true;
 }
 
+/* A graph's output needs an Identity, which takes no sequence before opset 14. */
+static bool needs_newer_identity(const ig_document *d, const ig_doc_node *node) {
+    for (size_t i = 0; d->opset < 14 && i < node->out.count; i++) {
+        const ig_doc_value *value = node->out.items[i];
+        if (value && value->is_output && ig_doc_type(value).kind == IG_SEQUENCE) return true;
+    }
+    return false;
+}
+
 static bool inline_branch(ig_document *d, ig_doc_node *node) {
     const ig_tensor *condition = ig_doc_is(node, "If") ? ig_doc_constant_input(node, 0) : NULL;
-    if (!condition || ig_count(condition) != 1) return true;
+    if (!condition || ig_count(condition) != 1 || needs_newer_identity(d, node)) return true;
     const char *name = ig_get_int(condition, 0) ? "then_branch" : "else_branch";
     const ig_doc_attribute *branch = node->attributes.items;
     while (strcmp(branch->name, name) != 0) branch++;

@@ -17,7 +17,8 @@ static bool read_padding(const ig_document *d, const ig_doc_node *node, padding 
     const ig_tensor *axes = ig_doc_constant_input(node, AXES);
     const char *mode = ig_doc_attribute_of(d, node, "mode", IG_ATTR_STRING).s;
     *p = (padding){ig_doc_type(node->in.items[0]), .mode = mode ? mode : "constant"};
-    if (!pads || (ig_doc_input(node, AXES) && !axes) || p->type.rank < 1) return false;
+    if (!pads || (ig_doc_input(node, AXES) && !axes) || p->type.rank < 1 || !ig_doc_is_sound(node))
+        return false;
     int64_t count = ig_count(pads) / 2;
     if (count != (axes ? ig_count(axes) : p->type.rank)) return false;
     for (int64_t i = 0; i < count; i++) {
@@ -40,8 +41,8 @@ static bool pads_with_zeros(const ig_doc_node *pad, const padding *p) {
 bool ig_absorb_pad(ig_document *d, ig_doc_node *node) {
     const ig_doc_node *pad = ig_doc_is(node, "Conv") ? node->in.items[0]->producer : NULL;
     padding p;
-    if (!ig_doc_is(pad, "Pad") || !read_padding(d, pad, &p) || !pads_with_zeros(pad, &p) ||
-        p.before[0] || p.after[0] || p.before[1] || p.after[1])
+    if (!ig_doc_is(pad, "Pad") || !ig_doc_is_sound(node) || !read_padding(d, pad, &p) ||
+        !pads_with_zeros(pad, &p) || p.before[0] || p.after[0] || p.before[1] || p.after[1])
         return true;
     const char *automatic = ig_doc_attribute_of(d, node, "auto_pad", IG_ATTR_STRING).s;
     if (automatic && !strncmp(automatic, "SAME", 4)) return true;
@@ -54,7 +55,7 @@ bool ig_absorb_pad(ig_document *d, ig_doc_node *node) {
     ig_doc_set_attribute(d, node, (ig_attr){"pads", IG_ATTR_INTS, .ints = {pads, 2 * spatial}});
     if (automatic) ig_doc_set_attribute(d, node, (ig_attr)IG_TEXT("auto_pad", "NOTSET"));
     ig_doc_set_input(d, node, 0, pad->in.items[0]);
-    ig_doc_report(d, IG_REWRITTEN, pad->name, "Pad has its pads as an input",
+    ig_doc_report(d, IG_REWRITTEN, ig_doc_label(pad), "Pad has its pads as an input",
                   "it becomes the padding of the Conv after it");
     return true;
 }
@@ -115,7 +116,7 @@ bool ig_rewrite_pad(ig_document *d, ig_doc_node *node) {
     ig_doc_values inputs = {0};
     IG_PUSH(d->arena, inputs, x);
     ig_doc_become(node, "Identity", inputs);
-    ig_doc_report(d, IG_REWRITTEN, node->name, "Pad has its pads as an input",
+    ig_doc_report(d, IG_REWRITTEN, ig_doc_label(node), "Pad has its pads as an input",
                   "it becomes a Concat with its borders");
     return true;
 }

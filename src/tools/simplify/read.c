@@ -60,6 +60,12 @@ static ig_status read_initializers(scope *s, ig_bytes proto) {
     return IG_OK;
 }
 
+/* Constants move to the main graph, and a subgraph's output has to be its own. */
+static ig_doc_value *copy_into(ig_document *d, ig_doc_graph *g, ig_doc_value *value) {
+    d->rewritten = &g->nodes;
+    return ig_doc_emit(d, "Identity", value, NULL);
+}
+
 static ig_doc_port port_of(ig_doc_value *value, ig_bytes info) {
     return (ig_doc_port){value, .type = ig_bytes_field(info, IG_INFO_TYPE)};
 }
@@ -86,6 +92,7 @@ static ig_status read_graph(ig_document *d, const scope *parent, ig_bytes proto,
     }
     for (ig_field info = ig_fields(proto, IG_GRAPH_OUTPUT); ig_next_field(&info);) {
         ig_doc_value *value = look_up(&s, ig_bytes_field(info.bytes, IG_INFO_NAME));
+        if (parent && value->constant) value = copy_into(d, g, value);
         value->is_output = true;
         IG_PUSH(d->arena, g->outputs, port_of(value, info.bytes));
     }

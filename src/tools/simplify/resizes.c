@@ -50,7 +50,7 @@ bool ig_rewrite_resize(ig_document *d, ig_doc_node *node) {
     for (int i = 0; i < from.rank; i++) ig_put(whole, from.rank + i, 1);
     ig_doc_set_input(d, node, REGION, ig_doc_constant(d, node->in.items[0], whole));
     if (has_scales)
-        ig_doc_report(d, IG_REWRITTEN, node->name, "Resize has an empty input",
+        ig_doc_report(d, IG_REWRITTEN, ig_doc_label(node), "Resize has an empty input",
                       "it gets a region and scales");
     return true;
 }

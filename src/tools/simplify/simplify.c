@@ -2,6 +2,7 @@
 #include "tools/simplify/document.h"
 
 #include <string.h>
+#include <strings.h>
 
 #include "api/sample.h"
 #include "runtime/settings.h"
@@ -58,7 +59,7 @@ static ig_status simplify(ig_document *d, ig_simplification *job) {
     if (job->shapes.count) IG_TRY(ig_analyse(d));
     for (size_t i = 0; i < job->shapes.count; i++) IG_TRY(fix_shape(d, &job->shapes.items[i]));
     IG_TRY(ig_fold_document(d));
-    if (job->tensorrt) IG_TRY(ig_serve_tensorrt(d));
+    if (d->tensorrt) IG_TRY(ig_serve_tensorrt(d));
     declare_inferred_types(&d->graph->inputs);
     declare_inferred_types(&d->graph->outputs);
     job->nodes_after = d->graph->nodes.count;
@@ -67,8 +68,12 @@ static ig_status simplify(ig_document *d, ig_simplification *job) {
 
 ig_status ig_simplify(ig_arena *arena, ig_simplification *job) {
     ig_document *d = job->document = IG_NEW(arena, ig_document, 1);
-    *d = (ig_document){arena, .analysis = IG_NEW(arena, ig_arena, 1), .tensorrt = job->tensorrt,
-                       .remarks = &job->remarks};
+    *d = (ig_document){arena, .analysis = IG_NEW(arena, ig_arena, 1), .remarks = &job->remarks};
+    if (job->runtime && !strcasecmp(job->runtime, "tensorrt-7")) d->tensorrt = 7;
+    if (job->runtime && !strcasecmp(job->runtime, "tensorrt-8")) d->tensorrt = 8;
+    if (job->runtime && !d->tensorrt)
+        return ig_fail(IG_BAD_ARGUMENT, "the runtime is '%s', expected tensorrt-7 or tensorrt-8",
+                       job->runtime);
     ig_arena_defer(arena, free_arena, d->analysis);
     return ig_where(simplify(d, job), "%s", job->path);
 }
@@ -140,8 +145,9 @@ static ig_status build_both(ig_arena *arena, const ig_simplification *job, ig_en
     IG_TRY(ig_options_set_optimization_level(*options, 0));
     for (size_t i = 0; i < job->shapes.count; i++) {
         const ig_fixed_shape *fixed = &job->shapes.items[i];
-        IG_TRY(ig_options_set_shape(*options, fixed->input, IG_SHAPE_OPT, fixed->shape.rank,
-                                    fixed->shape.dim));
+        for (ig_shape_role role = IG_SHAPE_MIN; role <= IG_SHAPE_MAX; role++)
+            IG_TRY(ig_options_set_shape(*options, fixed->input, role, fixed->shape.rank,
+                                        fixed->shape.dim));
     }
     joiner j;
     IG_TRY(join(arena, job->document, NULL, &j));

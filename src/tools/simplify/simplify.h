@@ -14,7 +14,7 @@ typedef struct ig_simplification {
     /* What is asked for: */
     const char *path;
     IG_LIST(ig_fixed_shape) shapes;
-    int tensorrt; /* 7 or 8 rewrites what that release refuses; 0 nothing */
+    const char *runtime; /* "tensorrt-7" or "tensorrt-8" rewrites what that refuses; or NULL */
     /* What comes of it: */
     size_t nodes_before, nodes_after;
     ig_remarks remarks; /* IG_REWRITTEN and IG_REMAINS */

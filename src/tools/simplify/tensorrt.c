@@ -19,7 +19,7 @@ static bool bound_loop(ig_document *d, ig_doc_node *node) {
     ig_tensor *count = ig_new_tensor(d->arena, IG_INT64, 0, NULL);
     ig_put_int(count, 0, trips);
     ig_doc_set_input(d, node, 0, ig_doc_constant(d, result, count));
-    ig_doc_report(d, IG_REWRITTEN, node->name, "Loop has a huge trip count, or none",
+    ig_doc_report(d, IG_REWRITTEN, ig_doc_label(node), "Loop has a huge trip count, or none",
                   ig_format(d->arena, "it gets the real one, %lld", (long long)trips));
     return true;
 }
@@ -41,7 +41,7 @@ static bool fill_omitted_inputs(ig_document *d, ig_doc_node *node) {
     } else {
         return true;
     }
-    ig_doc_report(d, IG_REWRITTEN, node->name, "an optional input is left out",
+    ig_doc_report(d, IG_REWRITTEN, ig_doc_label(node), "an optional input is left out",
                   "it gets its default");
     return true;
 }
@@ -58,14 +58,14 @@ static bool has_empty_input(const ig_doc_node *node) {
 
 static bool report_node(ig_document *d, ig_doc_node *node) {
     if (has_huge_trip_count(node))
-        ig_doc_report(d, IG_REMAINS, node->name, "Loop has a huge trip count",
+        ig_doc_report(d, IG_REMAINS, ig_doc_label(node), "Loop has a huge trip count",
                       "the real one could not be proved: export the loop with a bound");
     if (d->tensorrt > 7) return true;
     if (ig_doc_is(node, "Pad") && node->in.count > 1)
-        ig_doc_report(d, IG_REMAINS, node->name, "Pad has its pads as an input",
+        ig_doc_report(d, IG_REMAINS, ig_doc_label(node), "Pad has its pads as an input",
                       "fix the input shapes with --shapes, or export at opset 10");
     else if (has_empty_input(node))
-        ig_doc_report(d, IG_REMAINS, node->name,
+        ig_doc_report(d, IG_REMAINS, ig_doc_label(node),
                       ig_format(d->arena, "%s has an empty input", node->op),
                       ig_doc_is(node, "Resize") ? "fix the input shapes with --shapes"
                                                 : "export it with all its inputs");

@@ -43,7 +43,7 @@ static bool narrow_node(ig_document *d, ig_doc_node *node) {
     for (size_t i = 0; i < IG_COUNT_OF(type_attributes); i++) {
         if (ig_doc_attribute_of(d, node, type_attributes[i], IG_ATTR_INT).i != IG_FLOAT64) continue;
         ig_doc_set_attribute(d, node, (ig_attr)IG_INT(type_attributes[i], IG_FLOAT32));
-        ig_doc_report(d, IG_REWRITTEN, node->name, "it gives float64", "it gives float32");
+        ig_doc_report(d, IG_REWRITTEN, ig_doc_label(node), "it gives float64", "it gives float32");
     }
     ig_attr value = ig_doc_attribute_of(d, node, "value", IG_ATTR_TENSOR);
     if (value.name && value.tensor->dtype == IG_FLOAT64) {
@@ -107,7 +107,7 @@ static void narrow_slice(ig_document *d, ig_doc_node *node) {
         convert_input(d, node, i, all_constant ? IG_INT32 : IG_INT64);
     }
     if (clamped)
-        ig_doc_report(d, IG_REWRITTEN, node->name, "Slice has a bound beyond int32",
+        ig_doc_report(d, IG_REWRITTEN, ig_doc_label(node), "Slice has a bound beyond int32",
                       "it is clamped");
 }
 
