@@ -69,6 +69,8 @@ const ig_flag ig_flags[] = {
      .max = 5},
     {"--timingCacheFile", "FILE", BUILD,
      AS(PATH, timing_cache, "Reuse the timings in this file, and add new ones to it")},
+    {"--engineCache", "DIR", BUILD,
+     AS(PATH, engine_cache, "Load an engine built before from this folder, or add it")},
     {"--noBuilderCache", NULL, OPEN,
      AS(ON, ignore_timings, "Time every layer, even those that are alike")},
     {"--errorOnTimingCacheMiss", NULL, OPEN,

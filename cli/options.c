@@ -4,11 +4,12 @@
 
 #include "tools/handles.h"
 
+#include <ingot/cache.h>
 #include <ingot/precision.h>
 #include <ingot/tuning.h>
 #include <string.h>
 
-static ig_status set_timings(const ig_settings *s, ig_options *options) {
+static ig_status set_caches(const ig_settings *s, ig_options *options) {
     if (s->ignore_timings && s->require_timings)
         return ig_fail(IG_BAD_ARGUMENT,
                        "--noBuilderCache and --errorOnTimingCacheMiss cannot be used together");
@@ -16,6 +17,7 @@ static ig_status set_timings(const ig_settings *s, ig_options *options) {
         ig_warn("--timingCacheFile is not used, since --noBuilderCache is given");
     if (s->ignore_timings) IG_TRY(ig_options_set_timing_policy(options, IG_IGNORE_TIMINGS));
     if (s->require_timings) IG_TRY(ig_options_set_timing_policy(options, IG_REQUIRE_TIMINGS));
+    IG_TRY(ig_options_set_engine_cache(options, s->engine_cache));
     return ig_options_set_timing_cache(options, s->timing_cache);
 }
 
@@ -104,7 +106,7 @@ ig_status ig_make_options(ig_arena *arena, const ig_settings *settings, ig_optio
     IG_TRY(set_devices(arena, settings, *options));
     IG_TRY(ig_set_precision(arena, settings, *options));
     IG_TRY(set_workspace(arena, settings, *options));
-    IG_TRY(set_timings(settings, *options));
+    IG_TRY(set_caches(settings, *options));
     IG_TRY(mark_tensors(&settings->debug, *options));
     return ig_options_set_optimization_level(*options, settings->optimization_level);
 }

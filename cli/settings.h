@@ -80,7 +80,7 @@ typedef struct ig_settings {
     const char *onnx, *load_engine, *save_engine;
     bool plan_version, skip_inference, time_loading;
     int optimization_level;
-    const char *timing_cache;
+    const char *timing_cache, *engine_cache;
     bool ignore_timings, require_timings, reference;
     ig_size workspace;
     ig_named_list pools;

@@ -121,6 +121,12 @@ def test_an_unusable_folder_is_only_a_warning(tmp_path, caplog):
     assert (tmp_path / "file").read_text() == "kept"
 
 
+def test_a_cancelled_build_leaves_no_entry(tmp_path):
+    with pytest.raises(ZeroDivisionError):
+        ingot.build(product(), engine_cache=tmp_path, progress=lambda *call: 1 / 0)
+    assert not list(tmp_path.iterdir())
+
+
 RACER = """
 import glob, os, sys, numpy as np, ingot
 for round in range(10):
@@ -152,6 +158,15 @@ def test_the_tensorrt_providers_options(tmp_path, caplog, enable):
             providers = [("TensorrtExecutionProvider", options), "CPUExecutionProvider"]
             ingot.InferenceSession(product(), providers=providers)
     assert caplog.text.count("Loaded the cached engine") == bool(enable)
+
+
+def test_the_command_caches_too(command, tmp_path):
+    onnx.save(product(), tmp_path / "m.onnx")
+    flags = ("--onnx=m.onnx", "--engineCache=engines", "--skipInference", "--saveEngine=saved")
+    assert "Cached the engine" in command(*flags).stdout
+    assert "Loaded the cached engine" in command(*flags).stdout
+    (entry,) = (tmp_path / "engines").iterdir()
+    assert entry.read_bytes() == (tmp_path / "saved").read_bytes()
 
 
 class Labelled(ingot.InferenceSession):
