@@ -30,7 +30,8 @@ def run(tmp_path_factory):
     environment = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}
     environment["PATH"] = f"{Path(sys.executable).parent}:{environment['PATH']}"
     if shutil.which("ccache"):
-        # Every build then sees its sources at the same relative paths.
+        # Every build then has the same compiler, and its sources at the same relative paths.
+        environment.setdefault("CC", "cc")
         environment |= {"TMPDIR": str(scratch), "CCACHE_BASEDIR": str(scratch)}
         environment |= {"SKBUILD_BUILD_DIR": "build", "CMAKE_C_COMPILER_LAUNCHER": "ccache"}
 
