@@ -4,6 +4,9 @@
 >>> (scores,) = engine.run({"image": image})
 """
 
+import importlib
+from types import ModuleType
+
 from . import _native, _nvrtc, backend
 from ._binding import IOBinding
 from ._compare import Comparison, Finding, compare
@@ -76,3 +79,10 @@ __all__ = [
     "set_default_logger_severity",
     "simplify",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """Imports a framework's integration on first use, since the framework may be absent."""
+    if name not in ("tensorflow", "torch"):
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return importlib.import_module(f"{__name__}.{name}")
