@@ -27,7 +27,11 @@ static void add_weight(const writer *w, const OrtValueInfo *value) {
     const char *name = ig_ort_value_name(w->job, value);
     const OrtValue *weight = NULL;
     IG_ORT(w->job, ValueInfo_GetInitializerValue, value, &weight);
-    if (!weight) ig_ort_refuse(w->job, "'%s' is neither an input nor a weight", name);
+    if (!weight)
+        ig_ort_refuse(w->job,
+                      "ONNX Runtime does not pass '%s': an input that only a subgraph reads needs "
+                      "its release 1.27 or later",
+                      name);
     ig_ort_tensor t = ig_ort_read_tensor(w->job, weight);
     ig_ort_require(w->job,
                    ig_network_add_weight(w->network, name, t.dtype, t.rank, t.dims, t.data));

@@ -16,13 +16,15 @@ def register_ort_provider() -> str:
     It may be called any number of times.
     """
     onnxruntime = importlib.import_module("onnxruntime")
-    if not hasattr(onnxruntime, "register_execution_provider_library"):
+    if hasattr(onnxruntime, "get_ep_devices"):
+        with _registering:
+            if all(device.ep_name != PROVIDER for device in onnxruntime.get_ep_devices()):
+                # The extension also exports the provider's entry points.
+                onnxruntime.register_execution_provider_library(PROVIDER, _native.__file__)
+    # Some releases load a provider, and then use the CPU's when it is asked for by name.
+    if PROVIDER not in onnxruntime.get_available_providers():
         raise UnsupportedError(
-            f"the module onnxruntime, version {onnxruntime.__version__}, takes no providers: "
-            "expected ONNX Runtime itself, 1.24 or later"
+            f"the module onnxruntime, version {onnxruntime.__version__}, cannot list {PROVIDER}: "
+            "expected ONNX Runtime itself, 1.26 or later"
         )
-    with _registering:
-        if all(device.ep_name != PROVIDER for device in onnxruntime.get_ep_devices()):
-            # The extension also exports the provider's entry points.
-            onnxruntime.register_execution_provider_library(PROVIDER, _native.__file__)
     return PROVIDER
