@@ -57,6 +57,12 @@ class Network:
             outputs: Their names, or how many to make up.
             attributes: Numbers, strings, lists of either, arrays, or Networks as subgraphs.
         """
+        for value in inputs:
+            if not isinstance(value, str | None):
+                raise ArgumentError(
+                    f"an input of {op} has the type {type(value).__name__}, expected one name, "
+                    "as `input`, `weight` and `node` give them"
+                )
         if isinstance(outputs, int):
             names = [f"{op}:{next(_value_numbers)}" for _ in range(outputs)]
         else:

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "api/arguments.h"
+#include "base/map.h"
 #include "onnx/messages.h"
 
 enum { IR_VERSION = 10 };
@@ -17,6 +18,7 @@ struct ig_network {
     ig_writer graph; /* all its fields but the last node */
     ig_writer node;  /* the last node's fields, which attributes are added to */
     domains domains;
+    ig_map weights; /* their names */
 };
 
 /* The arguments of any one call. */
@@ -106,11 +108,16 @@ ig_status ig_network_add_input(ig_network *network, const char *name, ig_dtype d
 }
 
 static void write_weight(const edit *e) {
-    ig_write_whole_tensor(&e->network->graph, IG_GRAPH_INITIALIZER, e->name, &e->tensor);
+    ig_network *network = e->network;
+    ig_write_whole_tensor(&network->graph, IG_GRAPH_INITIALIZER, e->name, &e->tensor);
+    ig_map_set(&network->arena, &network->weights, ig_format(&network->arena, "%s", e->name),
+               network);
 }
 
 ig_status ig_network_add_weight(ig_network *network, const char *name, ig_dtype dtype, int rank,
                                 const int64_t *dims, const void *data) {
+    if (name && ig_map_find(&network->weights, name))
+        return ig_fail(IG_BAD_ARGUMENT, "there is already a weight '%s'", name);
     edit e = {write_weight, network, .name = name};
     IG_TRY(ig_where(ig_borrow_tensor(dtype, rank, dims, data, &e.tensor), "weight '%s'",
                     name ? name : ""));
@@ -147,10 +154,10 @@ static void write_node(const edit *e) {
     ig_writer *out = &network->node;
     *out = (ig_writer){.arena = &network->arena};
     const char *dot = strrchr(e->op, '.');
+    ig_bytes domain = {e->op, dot ? (size_t)(dot - e->op) : 0};
     ig_write_text(out, IG_NODE_OP, dot ? dot + 1 : e->op);
-    if (dot)
-        ig_write_text(out, IG_NODE_DOMAIN,
-                      import_domain(network, (ig_bytes){e->op, (size_t)(dot - e->op)}));
+    if (dot && !ig_bytes_are(domain, "ai.onnx"))
+        ig_write_text(out, IG_NODE_DOMAIN, import_domain(network, domain));
     ig_write_text(out, IG_NODE_NAME, e->name);
     for (const char *const *name = e->inputs; name && *name; name++)
         ig_write_text(out, IG_NODE_INPUT, *name);

@@ -128,6 +128,21 @@ ig_status ig_refitter_set_weight(ig_refitter *refitter, const char *name, ig_dty
     return ig_protect(copy_weight, &c);
 }
 
+/* Otherwise the result would be neither model. Exporters merge equal weights, for one. */
+static ig_status check_same_model(ig_refitter *r, uint64_t structure, const ig_weights *given) {
+    if (structure != ig_digest_structure(r->image.source, &r->image.source_blobs))
+        return ig_fail(IG_BAD_ARGUMENT, "its operators, attributes or sparse tensors are not the "
+                                        "engine's, and a refit changes only weights: build it");
+    ig_map names = {0};
+    for (size_t i = 0; i < given->count; i++)
+        ig_map_set(&r->arena, &names, given->items[i].name, r);
+    for (size_t i = 0; i < r->weights.count; i++)
+        if (!ig_map_find(&names, r->weights.items[i].name))
+            return ig_fail(IG_BAD_ARGUMENT, "it lacks the engine's weight '%s'",
+                           r->weights.items[i].name);
+    return IG_OK;
+}
+
 static ig_status read_model(void *argument) {
     const change *c = argument;
     ig_arena *arena = &c->refitter->arena;
@@ -138,6 +153,8 @@ static ig_status read_model(void *argument) {
     IG_TRY(ig_onnx_split(arena, file, ig_folder_of(arena, c->path), &skeleton, &blobs));
     IG_TRY(ig_list_weights(arena, skeleton, &blobs, &given));
     for (size_t i = 0; i < given.count; i++) IG_TRY(check_weight(c->refitter, &given.items[i]));
+    uint64_t structure = ig_digest_structure(skeleton, &blobs);
+    if (structure) IG_TRY(check_same_model(c->refitter, structure, &given));
     for (size_t i = 0; i < given.count; i++) take_weight(c->refitter, &given.items[i]);
     return IG_OK;
 }
@@ -157,23 +174,12 @@ typedef struct result {
     const char *path;
 } result;
 
-static uint64_t digest_of(const ig_weights *weights) {
-    uint64_t digest = 0;
-    for (size_t i = 0; i < weights->count; i++) {
-        const ig_tensor *t = &weights->items[i].tensor;
-        if (!t->data) continue;
-        digest = ig_hash((const uint64_t[]){digest, ig_hash(t->data, ig_tensor_bytes(t))},
-                         2 * sizeof digest);
-    }
-    return digest;
-}
-
 /* Ranges, widened layers and a measured error hold only for the weights that they were found with.
  * A stripped engine often gets those back. */
 static void date_findings(ig_precision *p, const ig_weights *original, const ig_weights *given) {
     if (!p->measured.target && !p->ranges.count && !p->is_stale) return;
-    if (!p->studied_weights) p->studied_weights = digest_of(original);
-    if (!given || digest_of(given) == p->studied_weights) return;
+    if (!p->studied_weights) p->studied_weights = ig_digest_weights(original);
+    if (!given || ig_digest_weights(given) == p->studied_weights) return;
     p->is_stale = true;
     p->measured = (ig_measurement){0};
 }

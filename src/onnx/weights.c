@@ -39,16 +39,16 @@ static ig_status add_weight(lister *l, const char *name, ig_bytes proto) {
     return IG_OK;
 }
 
-static ig_status list_constant(lister *l, ig_bytes node) {
-    ig_bytes attribute = ig_bytes_field(node, IG_NODE_ATTRIBUTE);
-    ig_bytes tensor = ig_bytes_field(attribute, IG_ATTRIBUTE_TENSOR);
-    if (!tensor.size) return IG_OK;
-    return add_weight(l, ig_text_field(l->arena, node, IG_NODE_OUTPUT), tensor);
+/* Empty unless the node is a Constant that holds a tensor. */
+static ig_bytes constant_tensor(ig_bytes node) {
+    if (!ig_bytes_are(ig_bytes_field(node, IG_NODE_OP), "Constant")) return (ig_bytes){0};
+    return ig_bytes_field(ig_bytes_field(node, IG_NODE_ATTRIBUTE), IG_ATTRIBUTE_TENSOR);
 }
 
 static ig_status list_message(lister *l, ig_bytes message, ig_message kind) {
-    if (kind == IG_NODE_PROTO && ig_bytes_are(ig_bytes_field(message, IG_NODE_OP), "Constant"))
-        return list_constant(l, message);
+    if (kind == IG_NODE_PROTO && constant_tensor(message).size)
+        return add_weight(l, ig_text_field(l->arena, message, IG_NODE_OUTPUT),
+                          constant_tensor(message));
     int deeper = kind == IG_GRAPH_PROTO ? 1 : kind == IG_FUNCTION_PROTO ? 2 : 0;
     l->depth += deeper;
     for (ig_field field = ig_fields(message, 0); ig_next_field(&field);) {
@@ -73,6 +73,45 @@ ig_status ig_list_weights(ig_arena *arena, ig_bytes skeleton, const ig_blobs *bl
             if (weights->items[i].is_nested == nested)
                 weights->items[i].name = ig_unique_name(arena, &taken, weights->items[i].name);
     return IG_OK;
+}
+
+static uint64_t mix(uint64_t digest, ig_bytes bytes) {
+    return ig_hash((const uint64_t[]){digest, ig_hash(bytes.data, bytes.size)}, 2 * sizeof digest);
+}
+
+static uint64_t digest_message(ig_bytes message, ig_message kind, const ig_blobs *blobs,
+                               uint64_t digest) {
+    uint64_t index;
+    if (kind == IG_TENSOR_PROTO) {
+        bool is_blob = ig_is_external(message) &&
+                       ig_parse_size(ig_external_entry(message, "blob"), &index) &&
+                       index < blobs->count;
+        return mix(digest, is_blob ? blobs->items[index] : message);
+    }
+    if (kind == IG_NODE_PROTO && constant_tensor(message).size) return digest;
+    for (ig_field field = ig_fields(message, 0); ig_next_field(&field);) {
+        ig_message nested = ig_nested_message(kind, field.number);
+        if (kind == IG_GRAPH_PROTO && field.number == IG_GRAPH_INITIALIZER) continue;
+        if (ig_may_hold_tensors(nested) && nested != IG_TRAINING_PROTO)
+            digest = digest_message(field.bytes, nested, blobs, digest);
+        else if (kind == IG_ATTRIBUTE_PROTO ||
+                 (kind == IG_NODE_PROTO && field.number == IG_NODE_OP))
+            digest = mix(digest, field.whole);
+    }
+    return digest;
+}
+
+uint64_t ig_digest_structure(ig_bytes skeleton, const ig_blobs *blobs) {
+    return digest_message(skeleton, IG_MODEL_PROTO, blobs, 0);
+}
+
+uint64_t ig_digest_weights(const ig_weights *weights) {
+    uint64_t digest = 0;
+    for (size_t i = 0; i < weights->count; i++) {
+        const ig_tensor *t = &weights->items[i].tensor;
+        if (t->data) digest = mix(digest, (ig_bytes){t->data, ig_tensor_bytes(t)});
+    }
+    return digest;
 }
 
 typedef struct replacer {

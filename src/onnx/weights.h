@@ -17,6 +17,10 @@ typedef IG_LIST(ig_weight) ig_weights;
 /* The numeric initializers and Constant nodes of all graphs and functions, in the file's order. */
 ig_status ig_list_weights(ig_arena *arena, ig_bytes skeleton, const ig_blobs *blobs,
                           ig_weights *weights);
+uint64_t ig_digest_weights(const ig_weights *weights);
+/* Of what a refit cannot change: operators, attributes and sparse tensors. 0 if there are none. The
+ * skeleton's weights have been listed, which checks it. */
+uint64_t ig_digest_structure(ig_bytes skeleton, const ig_blobs *blobs);
 /* Makes the skeleton and blobs that hold what the listed weights' `tensor`s now point at. */
 void ig_replace_weights(ig_arena *arena, const ig_weights *weights, ig_bytes *skeleton,
                         ig_blobs *blobs);

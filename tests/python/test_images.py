@@ -5,7 +5,7 @@ import struct
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, PngImagePlugin
 from support import assert_close, build, check, model, node_model, refuses
 
 BLACK, WHITE, RED, BLUE = (0, 0, 0), (255, 255, 255), (255, 0, 0), (0, 0, 255)
@@ -86,6 +86,27 @@ def test_alpha_is_dropped_and_palettes_are_looked_up(mode):
     pixels = np.random.default_rng(0).integers(0, 256, (5, 7, 4), np.uint8)
     picture = Image.fromarray(pixels).convert("RGB" if mode == "P" else mode).convert(mode)
     check(*decoder(saved(picture, format="PNG")), [np.array(picture.convert("RGB"))])
+
+
+def linear_gamma():
+    chunks = PngImagePlugin.PngInfo()
+    chunks.add(b"gAMA", struct.pack(">I", 100_000))
+    return chunks
+
+
+@pytest.mark.parametrize(
+    ("mode", "options"),
+    [
+        ("RGB", {"format": "PNG", "pnginfo": linear_gamma()}),
+        ("RGBA", {"format": "TIFF"}),
+        ("LA", {"format": "TIFF"}),
+        ("CMYK", {"format": "JPEG"}),
+    ],
+)
+def test_gamma_alpha_and_inks_are_treated_as_in_pillow(mode, options):
+    samples = np.random.default_rng(0).bytes(9 * 7 * len(mode))
+    stream = saved(Image.frombytes(mode, (9, 7), samples), **options)
+    check(*decoder(stream), [np.array(Image.open(io.BytesIO(stream)).convert("RGB"))])
 
 
 def test_a_huge_size_in_a_header_is_refused():

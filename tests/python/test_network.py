@@ -63,6 +63,18 @@ def test_mistakes_are_named():
         network.node("Softmax", "x", axis=None)
     with pytest.raises(ingot.ArgumentError, match="no element type for datetime64"):
         network.weight("w", np.zeros(1, "datetime64[s]"))
+    with pytest.raises(ingot.ArgumentError, match="has the type ndarray, expected one name"):
+        network.node("Add", "x", np.ones(2))
+    network.weight("w", 1)
+    with pytest.raises(ingot.ArgumentError, match="already a weight 'w'"):
+        network.weight("w", 2)
     network.output(*network.node("Relu", "nothing", name="act"))
     with pytest.raises(ingot.ModelError, match=r"node 'act'.*'nothing'"):
         build(network)
+
+
+def test_onnx_s_own_domain_may_be_spelt_out():
+    network = ingot.Network(opset=21)
+    network.output(*network.node("ai.onnx.Softmax", network.input("x", "float32", [1, 2, 4])))
+    (y,) = build(network).run({"x": np.zeros((1, 2, 4), np.float32)})
+    assert (y == 0.25).all()

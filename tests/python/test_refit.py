@@ -151,3 +151,37 @@ def test_a_measured_error_holds_only_for_its_weights(
     facts = json.loads(command("inspect", "new", "--json").stdout)
     assert facts["measured_error"] is None
     assert "before a refit" in facts["warning"]
+
+
+def test_a_file_must_be_the_same_model_or_only_weights(tmp_path):
+    text = "g (float[2] x) => (float[2] y) { a = Elu<alpha=1.0>(x) y = Sum(a, v, w) }"
+    v, w, path = random(2), random(2, seed=1), tmp_path / "new.onnx"
+    engine = build(model(text, {"v": v, "w": w}))
+    for other, message in [
+        (model(text.replace("1.0", "2.0"), {"v": v, "w": w}), "attributes"),
+        (model(text.replace("Sum", "Max"), {"v": v, "w": w}), "operators"),
+        (model(text.replace("w)", "v)"), {"v": v}), "lacks the engine's weight 'w'"),
+    ]:
+        onnx.save(other, path)
+        with pytest.raises(ingot.ArgumentError, match=message):
+            ingot.refit(engine, path)
+    onnx.save(model("g () => (float[2] w) {}", {"w": -v}), path)
+    x = np.float32([1, 2])
+    assert_close(ingot.refit(engine, path).run({"x": x}), [x])
+
+
+def test_quantized_weights_and_their_scales_are_replaced():
+    text = """g (float[N,64] x) => (float[N,32] y) {
+        q = QuantizeLinear(x, step)
+        d = DequantizeLinear(q, step)
+        w = DequantizeLinear(codes, scales)
+        y = MatMul(d, w)
+    }"""
+    old, new = (
+        {"step": np.float32(0.02 * seed), "codes": random(64, 32, dtype=np.int8, seed=seed)}
+        | {"scales": random(32, seed=seed) ** 2}
+        for seed in (1, 2)
+    )
+    feeds = {"x": random(16, 64)}
+    refitted = ingot.refit(build(model(text, old)), new)
+    assert_close(refitted.run(feeds), build(model(text, new)).run(feeds), 0)

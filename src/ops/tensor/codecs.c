@@ -78,8 +78,18 @@ static void close_jpeg(void *argument) {
     if (j->handle) j->close(j->handle);
 }
 
+/* JPEG holds inks as Adobe writes them, with 255 for none. */
+static void mix_inks(const ig_image *image) {
+    for (int64_t i = 0; i < image->height * image->width; i++) {
+        const uint8_t *inks = image->rgb + 4 * i;
+        for (int color = 0; color < 3; color++)
+            image->rgb[3 * i + color] =
+                (uint8_t)((inks[color] * inks[3] + UINT8_MAX / 2) / UINT8_MAX);
+    }
+}
+
 static ig_status decode_jpeg(decoding *d) {
-    enum { AS_RGB = 0, LIMIT_SCANS = 1 << 15 };
+    enum { AS_RGB = 0, AS_INKS = 11, FIRST_INK_SPACE = 3, LIMIT_SCANS = 1 << 15 };
     static const ig_symbol symbols[] = {{"tjInitDecompress", offsetof(jpeg, open)},
                                         {"tjDecompressHeader3", offsetof(jpeg, header)},
                                         {"tjDecompress2", offsetof(jpeg, decode)},
@@ -92,8 +102,10 @@ static ig_status decode_jpeg(decoding *d) {
     int width = 0, height = 0, sampling, colors;
     if (j->header(j->handle, d->bytes, size, &width, &height, &sampling, &colors)) return IG_OK;
     IG_TRY(make_room(d, height, width));
+    int format = colors >= FIRST_INK_SPACE ? AS_INKS : AS_RGB;
     d->whole =
-        !j->decode(j->handle, d->bytes, size, d->image.rgb, width, 0, height, AS_RGB, LIMIT_SCANS);
+        !j->decode(j->handle, d->bytes, size, d->image.rgb, width, 0, height, format, LIMIT_SCANS);
+    if (d->whole && format == AS_INKS) mix_inks(&d->image);
     return IG_OK;
 }
 
@@ -117,6 +129,21 @@ static void close_png(void *argument) {
     p->close(&p->image);
 }
 
+/* libpng would correct the samples by that chunk, and models are trained on them as they are. */
+static void drop_gamma(decoding *d) {
+    enum { SIGNATURE = 8, TYPE_AT = 4, FRAME = 12 };
+    for (int64_t at = SIGNATURE, size; at + FRAME <= d->size; at += size) {
+        const uint8_t *chunk = d->bytes + at;
+        size = FRAME + ((int64_t)chunk[0] << 24 | chunk[1] << 16 | chunk[2] << 8 | chunk[3]);
+        if (at + size > d->size || memcmp(chunk + TYPE_AT, "gAMA", 4) != 0) continue;
+        uint8_t *rest = ig_duplicate(d->arena, d->bytes, (size_t)d->size);
+        d->size -= size;
+        memcpy(rest + at, chunk + size, (size_t)(d->size - at));
+        d->bytes = rest;
+        return;
+    }
+}
+
 static ig_status decode_png(decoding *d) {
     enum { AS_RGBA = 3, WIDE_SAMPLES_ARE_SRGB = 4 };
     static const ig_symbol symbols[] = {{"png_image_begin_read_from_memory", offsetof(png, header)},
@@ -126,6 +153,7 @@ static ig_status decode_png(decoding *d) {
     IG_TRY(BIND(d, "libpng16.so.16", symbols, p));
     ig_arena_defer(d->arena, close_png, p);
     p->image.version = 1;
+    drop_gamma(d);
     if (!p->header(&p->image, d->bytes, (size_t)d->size)) return IG_OK;
     IG_TRY(make_room(d, p->image.height, p->image.width));
     p->image.format = AS_RGBA;
@@ -170,6 +198,7 @@ typedef struct tiff {
                   int (*close)(void *), uint64_t (*size)(void *), void *map, void *unmap,
                   void *options);
     int (*field)(void *, uint32_t tag, ...);
+    int (*set_field)(void *, uint32_t tag, ...);
     int (*decode)(void *, uint32_t, uint32_t, void *, int orientation, int stop_on_error);
     void (*close)(void *);
     void *handle;
@@ -182,6 +211,7 @@ static const ig_symbol tiff_symbols[] = {
     {"TIFFOpenOptionsFree", offsetof(tiff, free_options)},
     {"TIFFClientOpenExt", offsetof(tiff, open)},
     {"TIFFGetField", offsetof(tiff, field)},
+    {"TIFFSetField", offsetof(tiff, set_field)},
     {"TIFFReadRGBAImageOriented", offsetof(tiff, decode)},
     {"TIFFClose", offsetof(tiff, close)}};
 
@@ -205,6 +235,14 @@ static void close_tiff(void *argument) {
     if (t->handle) t->close(t->handle);
 }
 
+/* libtiff multiplies the colors by alpha, unless it is told that they already are. */
+static void keep_colors(const tiff *t) {
+    enum { EXTRA_SAMPLES_TAG = 338, PREMULTIPLIED = 1 };
+    uint16_t count, *kinds;
+    if (t->field(t->handle, EXTRA_SAMPLES_TAG, &count, &kinds) && count == 1)
+        t->set_field(t->handle, EXTRA_SAMPLES_TAG, 1, &(uint16_t){PREMULTIPLIED});
+}
+
 static ig_status decode_tiff(decoding *d) {
     enum { WIDTH_TAG = 256, HEIGHT_TAG = 257, TOP_LEFT = 1 };
     tiff *t = IG_NEW(d->arena, tiff, 1);
@@ -222,6 +260,7 @@ static ig_status decode_tiff(decoding *d) {
         !t->field(t->handle, HEIGHT_TAG, &height))
         return IG_OK;
     IG_TRY(make_room(d, height, width));
+    keep_colors(t);
     d->whole = t->decode(t->handle, width, height, d->image.rgb, TOP_LEFT, true);
     if (d->whole) drop_alpha(&d->image);
     return IG_OK;

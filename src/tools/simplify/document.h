@@ -58,6 +58,7 @@ typedef struct ig_document {
     ig_doc_graph *graph;
     ig_doc_values values; /* by id */
     ig_map names;
+    size_t nodes_read;
     ig_arena *analysis;      /* holds the imported graph */
     ig_doc_nodes *rewritten; /* during a sweep: the graph's nodes so far */
     bool changed;

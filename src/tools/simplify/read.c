@@ -86,6 +86,7 @@ static ig_status read_graph(ig_document *d, const scope *parent, ig_bytes proto,
         define(&s, ig_bytes_field(info.bytes, IG_INFO_NAME));
     ig_protos nodes = {0};
     IG_TRY(ig_sort_nodes(d->arena, proto, IG_GRAPH_NODE, &nodes));
+    d->nodes_read += nodes.count;
     for (size_t i = 0; i < nodes.count; i++) {
         IG_PUSH(d->arena, g->nodes, IG_NEW(d->arena, ig_doc_node, 1));
         IG_TRY(read_node(&s, nodes.items[i], g->nodes.items[i]));

@@ -54,7 +54,7 @@ static void declare_inferred_types(ig_doc_ports *ports) {
 
 static ig_status simplify(ig_document *d, ig_simplification *job) {
     IG_TRY(ig_read_document(d->arena, job->path, d));
-    job->nodes_before = d->graph->nodes.count;
+    job->nodes_before = d->nodes_read;
     ig_tidy(d);
     if (job->shapes.count) IG_TRY(ig_analyse(d));
     for (size_t i = 0; i < job->shapes.count; i++) IG_TRY(fix_shape(d, &job->shapes.items[i]));
@@ -62,7 +62,7 @@ static ig_status simplify(ig_document *d, ig_simplification *job) {
     if (d->tensorrt) IG_TRY(ig_serve_tensorrt(d));
     declare_inferred_types(&d->graph->inputs);
     declare_inferred_types(&d->graph->outputs);
-    job->nodes_after = d->graph->nodes.count;
+    job->nodes_after = ig_tidy(d);
     return IG_OK;
 }
 

@@ -16,8 +16,8 @@ typedef struct ig_simplification {
     IG_LIST(ig_fixed_shape) shapes;
     const char *runtime; /* "tensorrt-7" or "tensorrt-8" rewrites what that refuses; or NULL */
     /* What comes of it: */
-    size_t nodes_before, nodes_after;
-    ig_remarks remarks; /* IG_REWRITTEN and IG_REMAINS */
+    size_t nodes_before, nodes_after; /* with those of subgraphs */
+    ig_remarks remarks;               /* IG_REWRITTEN and IG_REMAINS */
     struct ig_document *document;
 } ig_simplification;
 
