@@ -145,7 +145,11 @@ $(BUILD)/environments/%/ready: tests/integrations/%/requirements.txt
 	touch $@
 
 integration-%: everything $(BUILD)/environments/%/ready
-	$(IN_TREE) $(INTEGRATION_PYTHON) -m pytest -q $(PYTEST_FLAGS) tests/integrations/$*
+	$(IN_TREE) $(ISOLATE) $(INTEGRATION_PYTHON) -m pytest -q $(PYTEST_FLAGS) tests/integrations/$*
+
+# Ray contacts cloud metadata addresses by itself, so it gets a network of loopback alone.
+integration-ray: ISOLATE = unshare --net --map-root-user \
+    sh -c 'PATH=$$PATH:/usr/sbin:/sbin ip link set lo up && exec "$$@"' sh
 
 .PHONY: dist integration-packaging
 PACKAGING = $(abspath $(BUILD))/environments/packaging/bin

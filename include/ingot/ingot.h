@@ -119,6 +119,9 @@ IG_API const char *ig_layer_tactic(const ig_layer *layer);
 /* The engine's, or "cpu" for a layer that the engine's GPU has no kernel for. */
 IG_API const char *ig_layer_device(const ig_layer *layer);
 IG_API ig_dtype ig_layer_precision(const ig_layer *layer);
+/* Whether each run takes one 8-bit scale from the whole of the layer's input, so that the rows of
+ * a batch affect each other. */
+IG_API bool ig_layer_has_shared_scale(const ig_layer *layer);
 /* Each is NULL past the end. Origins are the names of the ONNX nodes behind the layer; its
  * inputs leave the weights out. */
 IG_API const char *ig_layer_origin(const ig_layer *layer, size_t index);

@@ -53,10 +53,11 @@ static PyObject *describe_layer(const void *engine, size_t index) {
     const ig_layer *layer = ig_engine_layer(engine, index);
     size_t origins = 0;
     while (ig_layer_origin(layer, origins)) origins++;
-    return Py_BuildValue("NNNNNs", ig_py_text(ig_layer_name(layer)),
+    return Py_BuildValue("NNNNNsN", ig_py_text(ig_layer_name(layer)),
                          ig_py_text(ig_layer_type(layer)), ig_py_text(ig_layer_tactic(layer)),
                          ig_py_list_of(layer, origins, origin), ig_py_text(ig_layer_device(layer)),
-                         ig_dtype_name(ig_layer_precision(layer)));
+                         ig_dtype_name(ig_layer_precision(layer)),
+                         PyBool_FromLong(ig_layer_has_shared_scale(layer)));
 }
 
 static PyObject *output_error(const void *engine, size_t index) {

@@ -65,6 +65,8 @@ class Layer:
     """The engine's, or "cpu" if its GPU has no kernel for the layer."""
     precision: str
     """The type that it works in, such as "float16" or "int8"."""
+    has_shared_scale: bool = False
+    """Whether each run takes one 8-bit scale from its whole input, so rows affect each other."""
 
 
 class Engine:

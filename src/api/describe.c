@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "onnx/schema.h"
+#include "ops/fused/quantized.h"
 #include "runtime/engine.h"
 
 size_t ig_engine_metadata_count(const ig_engine *engine) {
@@ -150,6 +151,12 @@ const char *ig_layer_device(const ig_layer *layer) {
 
 ig_dtype ig_layer_precision(const ig_layer *layer) {
     return ig_step_precision(layer->step);
+}
+
+bool ig_layer_has_shared_scale(const ig_layer *layer) {
+    const ig_node *node = layer->step->node;
+    if (ig_is_quantized_layer(node)) return ig_get_layer_coding(node).dynamic == IG_DYNAMIC_TENSOR;
+    return ig_is_op(node, "DynamicQuantizeLinear");
 }
 
 const char *ig_layer_origin(const ig_layer *layer, size_t index) {
