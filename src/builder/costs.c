@@ -4,10 +4,19 @@
 #include <math.h>
 #include <string.h>
 
+/* A general plan is built anew wherever its engine is loaded. To give the same bits there, its
+ * choices must not depend on the threads at hand. */
+enum { GENERAL_PLAN_THREADS = 4 };
+
+int ig_units_of(const ig_build *build) {
+    if (build->backend->place == IG_DEVICE) return build->backend->units;
+    return build->may_assume ? build->threads : GENERAL_PLAN_THREADS;
+}
+
 static double least_cost(const void *context, const ig_node *node) {
     const ig_build *build = context;
     const ig_backend *backend = build->backend;
-    int units = backend->place == IG_DEVICE ? backend->units : build->threads;
+    int units = ig_units_of(build);
     double least = INFINITY;
     for (const ig_tactic *const *family = backend->families; *family; family++)
         for (const ig_tactic *t = *family; t->name; t++)
@@ -31,5 +40,5 @@ void ig_offer_costs(const ig_build *build, ig_pass_options *options) {
     options->cost_context = build;
     bool on_device = build->backend->place == IG_DEVICE;
     options->launch_seconds = on_device ? 3e-6 : 1e-6;
-    options->byte_seconds = 1 / (on_device ? 1e12 : 1.5e10 * build->threads);
+    options->byte_seconds = 1 / (on_device ? 1e12 : 1.5e10 * ig_units_of(build));
 }

@@ -100,10 +100,6 @@ static bool is_allowed(const chooser *c, const ig_tactic *tactic, const ig_node 
            ig_may_store_weights(&c->build->settings.precision.policy, tactic, node);
 }
 
-int ig_units_of(const ig_build *build) {
-    return build->backend->place == IG_DEVICE ? build->backend->units : build->threads;
-}
-
 static void add_contenders(chooser *c, const ig_node *node, bool only_forced) {
     const ig_backend *backend = c->build->backend;
     int units = ig_units_of(c->build);

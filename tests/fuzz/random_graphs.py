@@ -7,6 +7,8 @@ import argparse
 import contextlib
 import sys
 
+import block_motifs  # noqa: F401 (adds to MOTIFS)
+import decoder_motifs  # noqa: F401 (adds to MOTIFS)
 import numpy as np
 import onnx
 import onnxruntime
@@ -77,13 +79,26 @@ def difference(got, want):
     return None if error <= TOLERANCE else f"an error of {error:.1e}"
 
 
+def unsteady_outputs(engine, alone, feeds):
+    """Those whose bits on one thread differ from those on several. Runs of the same shapes take
+    their branches in turn and side by side, alternately."""
+    expected = alone.run(feeds)
+    for _ in range(2):
+        for port, got, want in zip(engine.outputs, engine.run(feeds), expected, strict=True):
+            if got.tobytes() != want.tobytes():
+                yield f"{port.name} has other bits on one thread"
+
+
 def disagreements(seed):
     model, feed_sets = random_graph(seed)
     peer = open_peer(model)
     try:
         plain = ingot.build(model, reference=True)
-        optimised = ingot.build(model, optimization_level=3 if seed % 10 == 0 else 0)
+        level = 3 if seed % 10 == 0 else 0
+        optimised = ingot.build(model, optimization_level=level, threads=2 + seed % 3)
+        alone = ingot.Engine.load(optimised.to_bytes(), threads=1)
         for feeds in feed_sets:
+            yield from unsteady_outputs(optimised, alone, feeds)
             results = zip(
                 optimised.run(feeds), plain.run(feeds), peer.run(None, feeds), strict=True
             )

@@ -12,7 +12,6 @@ LEFT_OUT = [
     (r"test_(adagrad|adam|momentum|nesterov_momentum)(_multiple)?", "refused", "training operator"),
     (r"test_gradient_of_add(_and_mul)?", "refused", "training operator"),
     (r"test_bernoulli(_double|_seed)?(_expanded)?", "wrong", "expects NumPy's random numbers"),
-    (r"test_attention_4d_causal_fp16_expanded", "wrong", "expects a Softmax summed in float16"),
 ]
 
 

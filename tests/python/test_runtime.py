@@ -28,6 +28,20 @@ def test_one_dimension_name_with_different_sizes(tmp_path, saved):
         engine.run({"a": random(2, 4), "b": random(3, 4)})
 
 
+@pytest.mark.parametrize("filters", [8, 20, 48])
+def test_a_general_plan_gives_the_same_bits_on_any_threads(filters):
+    proto = model(
+        """g (float[N,19,L] x, float[N,?,L] other) => (float[?,?,?] y) {
+            c = Conv<pads=[1,1]>(x, w)  y = Add(c, other) }""",
+        {"w": random(filters, 19, 3)},
+    )
+    saved = build(proto).to_bytes()
+    feeds = {"x": random(3, 19, 25), "other": random(1, 1, 25)}
+    alone, *shared = (ingot.Engine.load(saved, threads=n).run(feeds) for n in (1, 2, 3, 8))
+    for outputs in shared:
+        assert_close(outputs, alone, tolerance=0)
+
+
 def test_views_at_changing_shapes():
     proto = model(
         """g (float[N,C] x) => (float[N,?] y, float[N,?] left, float[?] flat, float[N,C] same) {
