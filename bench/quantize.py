@@ -4,8 +4,9 @@
     quantize.py ZOO_DIR OUT_DIR [NAME ...]
 
 The files are Q/DQ, with uint8 activations and per-channel int8 weights, calibrated on the zoo's
-inputs. Their stored outputs are what the file means as written: ONNX Runtime with every rewrite
-off, which multiplies the dequantized numbers in float32 and so cannot saturate.
+inputs. Attention masks stay float32. The stored outputs are what the file means as written: ONNX
+Runtime with every rewrite off, which multiplies the dequantized numbers in float32 and so cannot
+saturate.
 """
 
 import argparse
@@ -14,6 +15,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import onnx
 import onnxruntime
 from onnxruntime import quantization
@@ -21,6 +23,7 @@ from race import read_tensors
 from targets import Feeds
 
 MODELS = ["resnet50", "mobilenetv2", "yolov5s", "minilm"]
+MASK_PENALTY = -1e4
 
 
 class Samples(quantization.CalibrationDataReader):
@@ -29,6 +32,23 @@ class Samples(quantization.CalibrationDataReader):
 
     def get_next(self) -> Feeds | None:
         return next(self.feeds, None)
+
+
+def masking_nodes(graph: onnx.GraphProto) -> list[str]:
+    """Those from a mask's penalty to its Softmax. A range that held it would leave no scores."""
+    masked = {
+        tensor.name
+        for tensor in graph.initializer
+        if tensor.data_type == onnx.TensorProto.FLOAT
+        and np.any(onnx.numpy_helper.to_array(tensor) <= MASK_PENALTY)
+    }
+    names = []
+    for node in graph.node:
+        if masked.intersection(node.input):
+            names.append(node.name)
+            if node.op_type != "Softmax":
+                masked.update(node.output)
+    return names
 
 
 def write_model(case: Path, target: Path) -> None:
@@ -43,6 +63,7 @@ def write_model(case: Path, target: Path) -> None:
             per_channel=True,
             activation_type=quantization.QuantType.QUInt8,
             weight_type=quantization.QuantType.QInt8,
+            nodes_to_exclude=masking_nodes(onnx.load(prepared).graph),
         )
 
 
