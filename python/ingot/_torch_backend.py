@@ -13,6 +13,7 @@ from ._torch_module import CompiledModule, check_options
 
 # For one graph, which the like layers of a model share. Past this, building costs too much.
 MAX_BUILDS = 64
+_FUSED_ATTENTION = (torch._native_multi_head_attention, torch._transformer_encoder_layer_fwd)
 
 
 def backend(
@@ -144,7 +145,9 @@ class _Bound(torch.nn.Module):
 
 
 def _obstacle(graph: torch.fx.GraphModule) -> str | None:
-    """Why the code around the graph could tell an engine from PyTorch, if it could."""
+    """Why an engine cannot stand in for the graph, where an export would not say so."""
+    if any(node.target in _FUSED_ATTENTION for node in graph.graph.nodes):
+        return "it has fused attention; call torch.backends.mha.set_fastpath_enabled(False) first"
     inputs = _tensors(graph.graph.find_nodes(op="placeholder"))
     outputs = _tensors(pytree.tree_leaves(graph.graph.output_node().args))
     if any(output.requires_grad for output in outputs):

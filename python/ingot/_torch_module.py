@@ -113,7 +113,7 @@ def check_options(options: Mapping[str, Any]) -> None:
     for name in options:
         if name in ("min_shapes", "opt_shapes", "max_shapes"):
             raise ArgumentError(f"{name} does not apply: an engine is tuned for its first inputs")
-        if name not in build.__kwdefaults__:
+        if name not in inspect.signature(build).parameters:
             raise ArgumentError(f"{name!r} is not an option of ingot.build")
 
 

@@ -1,12 +1,14 @@
 """One trace of a PyTorch module: its engine, and the calls that it is right for."""
 
+import contextlib
 import tempfile
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Iterator, Mapping, Sequence, Set
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from torch.export import _patches
 from torch.export.graph_signature import OutputKind
 from torch.fx.experimental.symbolic_shapes import SYMPY_INTERP
 from torch.utils import _pytree as pytree
@@ -152,10 +154,8 @@ def _export(module: _Flattened, call: Call, dynamic: Set[Axis]) -> tuple[Any, An
     varying = {axis for axis, size in call.sizes().items() if axis in dynamic and size > 1}
     shapes = tuple({i: torch.export.Dim.AUTO for of, i in varying if of == name} for name in names)
     has_inference_weights = any(weight.is_inference() for weight in module.parameters())
-    had_fast_path = torch.backends.mha.get_fastpath_enabled()
-    torch.backends.mha.set_fastpath_enabled(False)  # Its fused operators have no ONNX form.
     try:
-        with torch.inference_mode(has_inference_weights), torch.no_grad():
+        with torch.inference_mode(has_inference_weights), torch.no_grad(), _traceable_layers():
             # New tensors, or the trace would depend on the examples' strides and aliasing.
             examples = tuple(tensor.new_zeros(tensor.shape) for tensor in call.tensors)
             traced = torch.export.export(
@@ -166,6 +166,19 @@ def _export(module: _Flattened, call: Call, dynamic: Set[Axis]) -> tuple[Any, An
         raise
     except Exception as cause:
         raise UnsupportedError(f"PyTorch cannot export the module: {_root(cause)}") from cause
+
+
+@contextlib.contextmanager
+def _traceable_layers() -> Iterator[None]:
+    """By default, attention is fused into what ONNX lacks, and recurrence is fixed in length."""
+    had_fast_path = torch.backends.mha.get_fastpath_enabled()
+    torch.backends.mha.set_fastpath_enabled(False)
+    try:
+        with (
+            _patches.register_lstm_while_loop_decomposition(),
+            _patches.register_gru_while_loop_decomposition(),
+        ):
+            yield
     finally:
         torch.backends.mha.set_fastpath_enabled(had_fast_path)
 

@@ -106,6 +106,8 @@ def convert(
 def _keras_signature(model: keras.Model) -> list[Any] | None:
     if not getattr(model, "inputs", None):
         return None
+    if any(getattr(layer, "stateful", False) for layer in model.layers):
+        raise UnsupportedError("the model changes a variable, in a stateful layer")
     if isinstance(model, keras.Sequential):
         # If its first call built it, it declares that call's batch size, yet takes any.
         return [tf.TensorSpec((None, *x.shape[1:]), x.dtype) for x in model.inputs]

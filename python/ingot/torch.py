@@ -37,11 +37,12 @@ def compile(
     """
     if not isinstance(module, torch.nn.Module):
         raise ArgumentError(f"the module is a {type(module).__name__}, expected a torch.nn.Module")
-    args, kwargs = example_inputs, dict(example_kwargs or {})
-    if isinstance(args, Mapping):
-        args, kwargs = (), dict(**args, **kwargs)
-    elif not isinstance(args, (tuple, list)):
-        args = (args,)
+    kwargs = example_kwargs or {}
+    if isinstance(example_inputs, Mapping):
+        args, kwargs = [], {**example_inputs, **kwargs}
+    else:
+        is_list = isinstance(example_inputs, (tuple, list))
+        args = list(example_inputs) if is_list else [example_inputs]
     compiled = CompiledModule(module, options)
     compiled.prepare(args, kwargs, dynamic_shapes)
     return compiled

@@ -45,7 +45,8 @@ def bert():
 def check_batches(model, compiled, inputs, runs, arithmetic_of):
     for batch in BATCHES:
         given = inputs(batch)
-        found, expected = compiled(**given), model(**given)
+        expected = model(**given)  # First, since BERT adds hooks to itself on its first call.
+        found = compiled(**given)
         assert type(found) is type(expected)
         torch.testing.assert_close(found, expected, rtol=1e-4, atol=1e-5)
     assert len(runs) == len(BATCHES)
@@ -79,14 +80,23 @@ def test_backend(make, runs, arithmetic_of):
     assert all(len(engine.inputs) <= 2 for engine in runs)  # The weights are constants.
 
 
-def test_transformer_layer_with_every_size_and_number_symbolic(runs):
+def test_transformer_layer():
+    model, x = nn.TransformerEncoderLayer(16, 2, 32, batch_first=True).eval(), torch.randn(2, 5, 16)
+    torch.testing.assert_close(ingot.torch.compile(model, x)(x), model(x))
+    assert torch.backends.mha.get_fastpath_enabled()
+    with pytest.raises(ingot.UnsupportedError, match="set_fastpath_enabled"):
+        torch.compile(model, backend="ingot", options=STRICT)(x)
+
+
+def test_transformer_layer_with_every_size_and_number_symbolic(runs, request):
+    torch.backends.mha.set_fastpath_enabled(False)
+    request.addfinalizer(lambda: torch.backends.mha.set_fastpath_enabled(True))
     model = nn.TransformerEncoderLayer(16, 2, 32, batch_first=True).eval()
     compiled = torch.compile(model, backend="ingot", dynamic=True, options=STRICT)
     for shape in [(3, 5, 16), (4, 7, 16)]:
         x = torch.randn(shape)
         torch.testing.assert_close(compiled(x), model(x))
     assert len(set(runs)) == 1
-    assert torch.backends.mha.get_fastpath_enabled()
 
 
 def test_lstm():

@@ -149,6 +149,9 @@ def test_refused_models(tmp_path):
     stateful = keras.Sequential([keras.Input(batch_shape=(1, 2, 3)), layers.LSTM(2, stateful=True)])
     with pytest.raises(ingot.UnsupportedError, match="changes a variable"):
         convert(stateful)
+    total = tf.Variable(0.0)
+    with pytest.raises(ingot.UnsupportedError, match="changes a variable"):
+        convert(tf.function(lambda x: total.assign_add(x)), [tf.TensorSpec(())])
     with pytest.raises(ingot.UnsupportedError, match="random numbers"):
         convert(tf.function(lambda x: x + tf.random.normal([2])), [tf.TensorSpec((2,))])
     with pytest.raises(ingot.Error, match="Cholesky"):
