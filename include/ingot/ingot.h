@@ -73,7 +73,8 @@ IG_API const char *ig_engine_metadata_key(const ig_engine *engine, size_t index)
 IG_API const char *ig_engine_metadata_value(const ig_engine *engine, size_t index);
 /* "producer_name", "graph_name", "domain", "description", "graph_description" or "version" of
  * the model; "device" ("cpu" or "cuda"), "target" or "threads" of the engine; and on a GPU, its
- * "device_index", "device_name", "compute_capability", "device_memory" (in bytes), "multiprocessors" and "integrated"
+ * "device_index", "device_name", "compute_capability", "device_memory" (in bytes),
+ * "multiprocessors" and "integrated"
  * ("0" or "1"). NULL for any other key. */
 IG_API const char *ig_engine_property(const ig_engine *engine, const char *key);
 

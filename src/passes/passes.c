@@ -50,7 +50,8 @@ static const stage code_lowering = {
     .merges_repeats = true};
 static const stage code_stages[] = {
     {FAMILIES(SIMPLIFY, ig_quantized_layer_rules, ig_hoisting_rules), .merges_repeats = true},
-    {FAMILIES(SIMPLIFY, ig_leftover_code_rules, ig_affine_rules, ig_hoisting_rules), .merges_repeats = true},
+    {FAMILIES(SIMPLIFY, ig_leftover_code_rules, ig_affine_rules, ig_hoisting_rules),
+     .merges_repeats = true},
 };
 static const stage hoisting = {FAMILIES(SIMPLIFY, ig_hoisting_rules), .merges_repeats = true};
 
