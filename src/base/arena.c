@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "base/os.h"
+#include "base/pages.h"
 
 /* Under AddressSanitizer, allocations are fenced from each other as malloc's would be. */
 #ifdef __SANITIZE_ADDRESS__
@@ -215,18 +216,35 @@ void ig_arena_free(ig_arena *arena) {
 
 /* ---- Buffers ---- */
 
+/* Fresh pages can cost as much as the run that first touches them, so a large buffer keeps its own.
+ */
+static void grow_large_buffer(ig_buffer *buffer, size_t size, ig_budget *budget) {
+    size_t added = size - buffer->capacity;
+    if (!fits_budget(budget, added)) unwind(size, budget->limit);
+    void *grown = ig_grow_pages(buffer->data, buffer->capacity, size);
+    if (!grown) ig_out_of_memory(size);
+    if (budget) budget->used += added;
+    *buffer = (ig_buffer){grown, size};
+}
+
 void *ig_buffer_reserve(ig_buffer *buffer, size_t size, ig_budget *budget) {
     if (buffer->data && size <= buffer->capacity) return buffer->data;
     /* One that has had to grow will likely grow again. */
     size_t roomy = buffer->capacity + buffer->capacity / 2;
-    ig_buffer_free(buffer, budget);
-    if (size < roomy && fits_budget(budget, roomy)) size = roomy;
-    buffer->data = take_block(size, budget);
-    buffer->capacity = size;
+    if (buffer->capacity < IG_HUGE_PAGE) ig_buffer_free(buffer, budget);
+    if (size < roomy && fits_budget(budget, roomy - buffer->capacity)) size = roomy;
+    if (size >= IG_HUGE_PAGE)
+        grow_large_buffer(buffer, size, budget);
+    else
+        *buffer = (ig_buffer){take_block(size, budget), size};
     return buffer->data;
 }
 
 void ig_buffer_free(ig_buffer *buffer, ig_budget *budget) {
-    return_block(buffer->data, buffer->capacity, budget);
+    if (budget) budget->used -= buffer->capacity;
+    if (buffer->capacity >= IG_HUGE_PAGE)
+        ig_free_pages(buffer->data, buffer->capacity);
+    else
+        ig_os_free(buffer->data);
     *buffer = (ig_buffer){0};
 }

@@ -17,9 +17,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/pages.h"
 #include "base/sizes.h"
-
-enum { HUGE_PAGE = 2 << 20 };
 
 static ig_status file_error(const char *action, const char *path) {
     ig_code code = errno == ENOMEM ? IG_NO_MEMORY : IG_IO_ERROR;
@@ -203,10 +202,10 @@ const char *ig_bind_symbols(void *library, const ig_symbol *symbols, size_t coun
 /* ---- Memory, time and processors ---- */
 
 void *ig_os_alloc(size_t size) {
-    bool huge = size >= HUGE_PAGE;
+    bool huge = size >= IG_HUGE_PAGE;
     void *block;
-    if (posix_memalign(&block, huge ? HUGE_PAGE : IG_ALIGNMENT, size ? size : 1)) return NULL;
-    if (huge) madvise(block, size - size % HUGE_PAGE, MADV_HUGEPAGE);
+    if (posix_memalign(&block, huge ? IG_HUGE_PAGE : IG_ALIGNMENT, size ? size : 1)) return NULL;
+    if (huge) madvise(block, size - size % IG_HUGE_PAGE, MADV_HUGEPAGE);
     return block;
 }
 

@@ -86,6 +86,7 @@ struct ig_frame {
     ig_arena state;   /* what was worked out for the current shapes */
     ig_arena scratch; /* for one rule or reference kernel at a time */
     ig_buffer memory;
+    size_t touched_pages; /* huge ones, at the start of `memory` */
     ig_pool pool;
     ig_device_frame *device;    /* NULL if the plan is the CPU's */
     IG_LIST(ig_slot *) movable; /* views of inputs and outputs, whose addresses change */

@@ -1,4 +1,6 @@
 /* The memory plan: values whose lifetimes do not overlap share addresses. */
+#include "base/pages.h"
+#include "base/threads.h"
 #include "runtime/branches.h"
 #include "runtime/device.h"
 #include "runtime/offsets.h"
@@ -75,6 +77,21 @@ static ig_status lay_out_on_device(ig_frame *frame, const slot_list *roots) {
     return IG_OK;
 }
 
+static void touch_page(void *memory, int64_t page, int worker) {
+    (void)worker;
+    ((volatile char *)memory)[page * IG_HUGE_PAGE] = 0;
+}
+
+/* The threads of a layer would each meet the same fresh page, and wait while one of them clears it.
+ */
+static void touch_new_pages(ig_frame *frame, size_t used) {
+    size_t pages = used / IG_HUGE_PAGE, first = frame->touched_pages;
+    if (pages <= first) return;
+    ig_parallel(frame->runner->threads, (int64_t)(pages - first), touch_page,
+                (char *)frame->memory.data + first * IG_HUGE_PAGE);
+    frame->touched_pages = pages;
+}
+
 ig_status ig_lay_out_memory(ig_frame *frame) {
     slot_list values = {0}, roots[IG_DEVICE + 1] = {0};
     ig_arena_reset(&frame->scratch);
@@ -83,6 +100,7 @@ ig_status ig_lay_out_memory(ig_frame *frame) {
         ig_widen_lifetime(frame, roots[IG_HOST].items[i]);
     size_t total = place_all(&frame->scratch, &roots[IG_HOST], IG_ALIGNMENT);
     settle_all(&roots[IG_HOST], ig_buffer_reserve(&frame->memory, total, &frame->runner->budget));
+    touch_new_pages(frame, total);
     if (frame->device) IG_TRY(lay_out_on_device(frame, &roots[IG_DEVICE]));
     frame->movable = (__typeof__(frame->movable)){0};
     for (size_t i = 0; i < values.count; i++) {
