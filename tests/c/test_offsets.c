@@ -10,7 +10,7 @@ static ig_slot value(int64_t bytes, int born, int dies) {
 
 static size_t checked_span(ig_slot *slots, size_t count) {
     ig_arena scratch = {0};
-    ig_slot *roots[MOST_VALUES];
+    ig_slot *roots[MOST_VALUES] = {0};
     for (size_t i = 0; i < count; i++) roots[i] = &slots[i];
     size_t span = ig_assign_offsets(&scratch, roots, count, IG_ALIGNMENT);
     ig_arena_free(&scratch);

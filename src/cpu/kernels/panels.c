@@ -27,7 +27,7 @@ IG_INLINE void widen_floats(strip *s, const ig_storage storage) {
 }
 
 IG_INLINE void widen_codes(strip *s, const ig_panels *b, const int bits) {
-    const int per_word = 32 / bits;
+    const int per_word = 32 / bits, words_in_block = LEAST_BLOCK / per_word;
     int64_t vectors = s->vectors, pitch = vectors * IG_LANES;
     for (int64_t k = 0; k < s->depth; k += LEAST_BLOCK) {
         const char *block = s->panel + ig_block_offset(b, s->first + k);
@@ -36,7 +36,7 @@ IG_INLINE void widen_codes(strip *s, const ig_panels *b, const int bits) {
             ig_vec scales = ig_block_scales(block, j);
             ig_vec zero_points = ig_block_zero_points(b, block, j);
             float *to = s->data + k * pitch + j * IG_LANES;
-            IG_EACH (word, LEAST_BLOCK / per_word) {
+            IG_EACH (word, words_in_block) {
                 ig_uvec words =
                     (ig_uvec)ig_load_stored(run, word * IG_PANEL_VECTORS + j, IG_AS_FLOAT32);
                 IG_EACH (position, per_word) {
