@@ -50,11 +50,14 @@ test: everything
 	$(IN_TREE) $(TEST_ENV) $(NVRTC) $(PYTHON) -m pytest -q $(PYTEST_FLAGS) tests/python/test_gpu_*
 
 # Python is not built with AddressSanitizer, so it preloads the runtime; it also leaks by design.
+# GCC 12's leak checker can misjudge a loaded library's thread-local block, and crash scanning it.
+SANITIZER_OPTIONS = intercept_tls_get_addr=0
+
 test-sanitized:
-	INGOT_CACHE_DIR=$(abspath $(BUILD))/kernel-cache \
+	INGOT_CACHE_DIR=$(abspath $(BUILD))/kernel-cache ASAN_OPTIONS=$(SANITIZER_OPTIONS) \
 	$(MAKE) test BUILD=$(BUILD)-sanitized CMAKE_FLAGS="$(CMAKE_FLAGS) -DINGOT_SANITIZE=ON" \
 	    PYTEST_FLAGS="-m 'not unsanitized'" \
-	    TEST_ENV="ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
+	    TEST_ENV="ASAN_OPTIONS=$(SANITIZER_OPTIONS):detect_leaks=0:allocator_may_return_null=1 \
 	              LD_PRELOAD='$$($(CC) -print-file-name=libasan.so) libstdc++.so.6'"
 
 C_FILES = $(shell find include src cli python integrations tests examples scripts \

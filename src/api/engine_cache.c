@@ -96,10 +96,10 @@ static void mix_machine(uint64_t *key, ig_arena *arena, const ig_engine *engine)
 const char *ig_engine_cache_path(ig_arena *arena, const ig_engine *engine,
                                  const ig_options *options) {
     if (!options->engine_cache) return NULL;
-    /* Samples can be read only once, and a plugin's code not at all. */
-    if (options->calibration.data || ig_has_plugins()) {
-        ig_log(&engine->log, IG_LOG_WARNING, "The engine cache is not used by a build with %s",
-               options->calibration.data ? "calibration data" : "plugins");
+    /* Samples can be read only once. */
+    if (options->calibration.data) {
+        ig_log(&engine->log, IG_LOG_WARNING,
+               "The engine cache is not used by a build with calibration data");
         return NULL;
     }
     uint64_t key = 0;
@@ -140,7 +140,21 @@ ig_engine *ig_load_cached_engine(const char *path, const ig_engine *wanted,
     return engine;
 }
 
+static bool calls_plugin(const ig_plan *plan) {
+    for (const ig_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
+        if (ig_plugin_of(step->node->op)) return true;
+        for (int i = 0; i < step->body_count; i++)
+            if (calls_plugin(step->bodies[i])) return true;
+    }
+    return false;
+}
+
 void ig_cache_engine(ig_arena *arena, const char *path, const ig_engine *engine) {
+    /* The plan follows the plugin's shape rule, whose code cannot go into the key. */
+    if (calls_plugin(engine->plan)) {
+        ig_log(&engine->log, IG_LOG_WARNING, "The engine was not cached, since it calls a plugin");
+        return;
+    }
     ig_make_folders(arena, ig_folder_of(arena, path));
     report(engine, ig_engine_save(engine, path), "Cached the engine as",
            "The engine was not cached", path);

@@ -127,10 +127,6 @@ static ig_status plugin_shape(const ig_shape_call *s) {
 
 /* ---- Registering ---- */
 
-bool ig_has_plugins(void) {
-    return atomic_load(&registered) != NULL;
-}
-
 const ig_op *ig_find_plugin_op(const char *domain, const char *name) {
     for (const plugin_row *row = atomic_load(&registered); row; row = row->next)
         if (ig_op_is(&row->op, domain, name)) return &row->op;

@@ -6,7 +6,6 @@
 
 #include "graph/op.h"
 
-bool ig_has_plugins(void);
 /* NULL if there is none. */
 const ig_op *ig_find_plugin_op(const char *domain, const char *name);
 /* NULL for one of ingot's own operators. */

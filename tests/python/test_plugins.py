@@ -3,7 +3,7 @@
 import gate
 import pytest
 from conftest import BUILD
-from support import assert_close, check, model, random, refuses
+from support import assert_close, build, check, model, random, refuses
 
 import ingot
 
@@ -24,6 +24,14 @@ def test_a_plugins_refusal_names_the_node():
     refuses(gate.MODEL, {"x": random(2, 5)}, r"node 'gate' \(Gate\): the last dimension is odd")
     text = "g (float[2] x) => (float[1] y) { y = example.Gate<beta = 1.0>(x) }"
     refuses(model(text, domains={"example": 1}), None, "no attribute 'beta'")
+
+
+def test_only_engines_that_call_a_plugin_go_uncached(tmp_path, caplog):
+    build(gate.MODEL, engine_cache=tmp_path)
+    assert "calls a plugin" in caplog.text
+    assert not list(tmp_path.iterdir())
+    build(model("g (float[2] x) => (float[2] y) { y = Neg(x) }"), engine_cache=tmp_path)
+    assert len(list(tmp_path.iterdir())) == 1
 
 
 def test_other_files_are_not_plugins(tmp_path):
