@@ -104,8 +104,8 @@ PyObject *ig_py_empty_like(const ig_tensor *tensor) {
     int rank = ig_tensor_rank(tensor);
     npy_intp dims[NPY_MAXDIMS];
     for (int axis = 0; axis < rank; axis++) dims[axis] = (npy_intp)ig_tensor_dims(tensor)[axis];
-    Py_INCREF((PyObject *)descriptor);
-    return PyArray_NewFromDescr(&PyArray_Type, descriptor, rank, dims, NULL, NULL, 0, NULL);
+    return ig_py_new_output(descriptor, rank, dims,
+                            ig_py_is_plain(tensor) ? ig_tensor_bytes(tensor) : 0);
 }
 
 /* `objects` start as NULL. */

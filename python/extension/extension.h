@@ -104,6 +104,11 @@ PyObject *ig_py_empty_like(const ig_tensor *tensor);
 /* A copy: an array, a list of arrays or None. */
 PyObject *ig_py_value_of(const ig_tensor *tensor);
 
+/* outputs.c */
+
+/* An array that is not filled in. `size` is its bytes, or 0 to leave its memory to NumPy. */
+PyObject *ig_py_new_output(PyArray_Descr *descriptor, int rank, npy_intp *dims, size_t size);
+
 /* dlpack.c */
 
 /* Views a value that is in the GPU's memory, as ready for `stream`. For one that is not, the view's

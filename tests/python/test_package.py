@@ -322,3 +322,16 @@ def test_ctrl_c_stops_an_endless_run(tmp_path):
 def test_importing_needs_only_numpy():
     script = "import sys, ingot; print({'onnx', 'ml_dtypes', 'google'} & set(sys.modules))"
     assert run_python(script) == "set()\n"
+
+
+def test_a_large_output_is_reused_only_once_nothing_holds_it():
+    engine = ingot.build(model("g (float[N] x) => (float[N] y) { y = Neg(x) }"))
+    x = np.ones(1 << 16, np.float32)
+    (first,) = engine.run({"x": x})
+    address, view = first.ctypes.data, first[1:]
+    del first
+    (second,) = engine.run({"x": 2 * x})
+    assert (view == -1).all()
+    assert second.flags.writeable
+    del view
+    assert engine.run({"x": x})[0].ctypes.data == address
