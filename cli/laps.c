@@ -172,10 +172,6 @@ static void merge_traces(ig_arena *arena, driver *drivers, size_t count, ig_trac
     if (trace->laps.count) qsort(trace->laps.items, trace->laps.count, sizeof(ig_lap), by_start);
 }
 
-static void free_arena(void *arena) {
-    ig_arena_free(arena);
-}
-
 ig_status ig_run_laps(const ig_job *job, const ig_streams *contexts, ig_lap_observer observer,
                       ig_trace *trace) {
     const ig_settings *s = job->settings;
@@ -191,7 +187,7 @@ ig_status ig_run_laps(const ig_job *job, const ig_streams *contexts, ig_lap_obse
     driver *drivers = IG_NEW(job->arena, driver, count);
     for (size_t i = 0; i < count; i++) {
         drivers[i] = (driver){&r, streams + i, .count = contexts->count / count};
-        ig_arena_defer(job->arena, free_arena, &drivers[i].arena);
+        ig_arena_adopt(job->arena, &drivers[i].arena);
     }
     wait_ms(s->sleep_ms);
     r.origin = ig_seconds();

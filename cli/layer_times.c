@@ -37,7 +37,19 @@ static double percentage(const profile *p, size_t row) {
     return share_of(p->summaries[row].total, p->summaries[p->layers].total);
 }
 
-/* ---- The table ---- */
+/* ---- The tables ---- */
+
+/* Scripts read this one, so it is exactly trtexec's. */
+static void print_times(const profile *p) {
+    ig_info("=== Profile (%zu iterations ) ===", p->runs);
+    ig_info("%11s%13s%13s%10s   Layer", "Time(ms)", "Avg.(ms)", "Median(ms)", "Time(%)");
+    for (size_t i = 0; i <= p->layers; i++) {
+        const ig_summary *s = &p->summaries[i];
+        if (i < p->layers && s->total <= 0) continue;
+        ig_info("%11.2f%13.4f%13.4f%10.1f   %s", s->total, s->mean, s->median, percentage(p, i),
+                i < p->layers ? ig_layer_name(ig_engine_layer(p->engine, i)) : "Total");
+    }
+}
 
 /* Amounts for one run, or for one second. */
 typedef struct work {
@@ -62,8 +74,7 @@ typedef struct table {
 static void print_row(const table *t, size_t row, work done, const char *tactic, const char *name) {
     const ig_summary *s = &t->profile->summaries[row];
     ig_arena *arena = t->job->arena;
-    ig_info("%11.2f%13.4f%13.4f%10.1f%s%s   %-*s   %s", s->total, s->mean, s->median,
-            percentage(t->profile, row),
+    ig_info("%13.4f%s%s   %-*s   %s", s->median,
             rate_text(arena, done.operations, s->median, t->peaks.operations),
             rate_text(arena, done.bytes, s->median, t->peaks.bytes), t->tactic_width, tactic, name);
 }
@@ -94,9 +105,10 @@ static ig_status print_profile(const ig_job *job, const profile *p) {
         const char *tactic = ig_layer_tactic(ig_engine_layer(job->engine, i));
         t.tactic_width = (int)ig_max(t.tactic_width, (int64_t)strlen(tactic));
     }
-    ig_info("=== Profile (%zu iterations ) ===", p->runs);
-    ig_info("%11s%13s%13s%10s%10s%9s%10s%9s   %-*s   %s", "Time(ms)", "Avg.(ms)", "Median(ms)",
-            "Time(%)", "GFLOP/s", "Peak(%)", "GB/s", "Peak(%)", t.tactic_width, "Tactic", "Layer");
+    print_times(p);
+    ig_info("=== Layer rates ===");
+    ig_info("%13s%10s%9s%10s%9s   %-*s   %s", "Median(ms)", "GFLOP/s", "Peak(%)", "GB/s", "Peak(%)",
+            t.tactic_width, "Tactic", "Layer");
     print_rows(&t);
     ig_info("Time in reference kernels: %.1f%%",
             share_of(p->reference_ms, p->summaries[p->layers].total));

@@ -126,16 +126,12 @@ ig_status ig_check_against_cpu(ig_request *r) {
     return IG_OK;
 }
 
-static void free_arena(void *arena) {
-    ig_arena_free(arena);
-}
-
 ig_status ig_keep_fastest(ig_request *r, int level) {
     ig_engine *engine = r->engine, *twin;
     if (r->options->settings.device != IG_FASTEST_DEVICE || engine->backend->place == IG_HOST)
         return IG_OK;
     ig_arena *cpu_plan = IG_NEW(&engine->arena, ig_arena, 1);
-    ig_arena_defer(&engine->arena, free_arena, cpu_plan);
+    ig_arena_adopt(&engine->arena, cpu_plan);
     bool cpu_won;
     IG_TRY(ig_check_engine_source(engine));
     IG_TRY(make_twin(r, level, cpu_plan, &twin));

@@ -191,6 +191,14 @@ void ig_arena_defer(ig_arena *arena, void (*cleanup)(void *), void *argument) {
     arena->cleanups = entry;
 }
 
+static void free_child(void *child) {
+    ig_arena_free(child);
+}
+
+void ig_arena_adopt(ig_arena *arena, ig_arena *child) {
+    ig_arena_defer(arena, free_child, child);
+}
+
 void ig_arena_reset(ig_arena *arena) {
     for (; arena->cleanups; arena->cleanups = arena->cleanups->next)
         arena->cleanups->run(arena->cleanups->argument);

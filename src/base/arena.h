@@ -55,6 +55,8 @@ char *ig_format(ig_arena *arena, const char *format, ...) IG_PRINTF(2, 3);
 /* Runs `cleanup(argument)` when the arena is reset or freed, latest first. Register it before
  * acquiring what it releases, since registering can unwind. */
 void ig_arena_defer(ig_arena *arena, void (*cleanup)(void *), void *argument);
+/* Frees `child` along with the arena. */
+void ig_arena_adopt(ig_arena *arena, ig_arena *child);
 /* Ends all allocations but keeps their memory, so that repeating them allocates nothing. */
 void ig_arena_reset(ig_arena *arena);
 void ig_arena_free(ig_arena *arena);

@@ -17,7 +17,9 @@ def test_profile_and_layer_information(command, tmp_path):
     flags = ("--exportProfile=p.json", "--exportLayerInfo=l.json", "--dumpProfile", "--reference")
     said = command("--onnx=m.onnx", *ONCE, "--iterations=7", "--dumpLayerInfo", *flags).stdout
     assert "=== Profile (7 iterations ) ===" in said
-    assert re.search(r"   reference   softmax\n.* 100\.0 .* Total\n", said)
+    assert "[I]    Time(ms)     Avg.(ms)   Median(ms)   Time(%)   Layer\n" in said
+    assert re.search(r"\d   softmax\n.* 100\.0   Total\n", said)
+    assert re.search(r"   reference   softmax\n.* Total\n", said)
     assert re.search(r"Time in reference kernels: [\d.]+%\n.*Measured peaks: [1-9]", said)
     assert "Name: add, LayerType: Add, TacticName: reference" in said
 

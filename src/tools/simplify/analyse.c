@@ -138,14 +138,10 @@ static void run_trip(ig_arena *arena, const ig_node *loop, const ig_tensor **sta
     }
 }
 
-static void free_arena(void *arena) {
-    ig_arena_free(arena);
-}
-
 int64_t ig_count_trips(const ig_node *loop) {
     ig_arena *arena = loop->graph->arena, *turns = IG_NEW(arena, ig_arena, 2);
-    ig_arena_defer(arena, free_arena, &turns[0]);
-    ig_arena_defer(arena, free_arena, &turns[1]);
+    ig_arena_adopt(arena, &turns[0]);
+    ig_arena_adopt(arena, &turns[1]);
     const ig_tensor **state = IG_NEW(arena, const ig_tensor *, loop->in_count);
     for (int i = 1; i < loop->in_count; i++)
         state[i] = loop->in[i] ? loop->in[i]->fact.constant : NULL;

@@ -11,10 +11,6 @@
 
 #define PROTOBUF_LIMIT (((size_t)2 << 30) - (1 << 20))
 
-static void free_arena(void *arena) {
-    ig_arena_free(arena);
-}
-
 static ig_status fix_input(ig_document *d, ig_doc_port *port, const ig_shape *shape) {
     ig_type type = ig_doc_type(port->value);
     bool fits =
@@ -74,7 +70,7 @@ ig_status ig_simplify(ig_arena *arena, ig_simplification *job) {
     if (job->runtime && !d->tensorrt)
         return ig_fail(IG_BAD_ARGUMENT, "the runtime is '%s', expected tensorrt-7 or tensorrt-8",
                        job->runtime);
-    ig_arena_defer(arena, free_arena, d->analysis);
+    ig_arena_adopt(arena, d->analysis);
     return ig_where(simplify(d, job), "%s", job->path);
 }
 
