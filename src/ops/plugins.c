@@ -59,7 +59,7 @@ ig_plugin_call *ig_new_plugin_call(ig_arena *arena, const ig_node *node) {
 }
 
 static void bind(ig_plugin_tensor *to, const ig_tensor *from) {
-    *to = (ig_plugin_tensor){IG_UNDEFINED};
+    *to = (ig_plugin_tensor){.dtype = IG_UNDEFINED};
     if (!from) return;
     *to = (ig_plugin_tensor){from->dtype, from->rank, .data = from->data};
     memcpy(to->dims, from->dim, sizeof to->dims);
