@@ -68,11 +68,12 @@ static const stage widened_stages[] = {
 };
 static const stage half_weights = {FAMILIES(ig_half_weight_rules), .backward = false};
 
+static const stage siblings = {FAMILIES(ig_sibling_rules), .backward = false};
 static const stage neighbours = {FAMILIES(ig_neighbour_rules), .backward = true};
 
 /* These come last, and see float16. */
 static const stage device_stages[] = {
-    {FAMILIES(ig_sibling_rules), .backward = false},
+    {FAMILIES(ig_sibling_rules, ig_column_rules), .backward = false},
     {FAMILIES(ig_kernel_rules), .backward = true},
 };
 
@@ -223,6 +224,7 @@ static ig_status optimize_for_cpu(ig_graph *g, const job *j) {
     ig_forget_region_edges(g);
     IG_TRY(fuse(g, j));
     IG_TRY(run_stage(g, &half_weights, j, false));
+    IG_TRY(run_stage(g, &siblings, j, false));
     return run_stage(g, &neighbours, j, false);
 }
 

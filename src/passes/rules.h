@@ -46,6 +46,7 @@ extern const ig_rule ig_widened_weight_rules[];
 extern const ig_rule ig_half_weight_rules[];
 extern const ig_rule ig_coded_weight_rules[];
 extern const ig_rule ig_sibling_rules[];
+extern const ig_rule ig_column_rules[];
 extern const ig_rule ig_pool_rules[];
 extern const ig_rule ig_neighbour_rules[];
 extern const ig_rule ig_code_rules[];

@@ -1,9 +1,10 @@
 """Spelled-out attention becomes one layer."""
 
 import numpy as np
+import onnx
 import pytest
 from rewriting import agrees_on, graph, rewritten
-from support import check, random, random_feeds
+from support import build, check, random, random_feeds
 
 CONSTANTS = """<int64[4] heads = {0, 0, 2, 4}, int64[3] joined = {0, 0, 8}, float scale = {0.6},
     int64[5] packed = {0, 0, 3, 2, 4}, int64[1] front = {0}, int64[1] second = {1},
@@ -38,7 +39,7 @@ def attention(project=SEPARATE, scores=SCALED, weigh="a = Softmax(s)", mask="B,1
     )
 
 
-FUSED = ["MatMul", "MatMul", "MatMul", "Attention"]
+FUSED = ["MatMul", "Split", "Attention"]
 
 
 @pytest.mark.parametrize(
@@ -209,3 +210,23 @@ def test_two_masks_join_only_if_the_fill_outweighs_the_other(scores, fill, fuses
 @pytest.mark.parametrize("scores", ["s = Where(seen, p, fill)", "s = Where(seen, p, mask)"])
 def test_a_fill_that_does_not_hide_is_no_mask(scores):
     assert "Attention" not in hidden_by_where(scores, -2)
+
+
+def test_projections_merge_with_and_without_biases():
+    project = SEPARATE.replace("k0 = MatMul(x, wk)", "kb = MatMul(x, wk)  k0 = Add(kb, bias)")
+    proto = attention(project=project)
+    proto.graph.initializer.append(onnx.numpy_helper.from_array(random(8), "bias"))
+    assert rewritten(proto, B=2, L=5) == FUSED
+
+
+def test_a_projection_that_another_layer_reads_is_not_merged():
+    proto = attention(project=f"{SEPARATE}  z = Softmax(v0)", also=", float z")
+    assert sorted(rewritten(proto, B=2, L=5)) == sorted([*FUSED, "MatMul", "Softmax"])
+
+
+def test_a_projection_with_a_precision_of_its_own_is_not_merged():
+    proto = attention()
+    next(node for node in proto.graph.node if node.output == ["k0"]).name = "keys"
+    layers = build(proto, layer_precisions={"keys": "float16"}).layers
+    halves = ["fp16" in layer.tactic for layer in layers if layer.type == "MatMul"]
+    assert sorted(halves) == [False, True]
