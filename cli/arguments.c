@@ -3,7 +3,6 @@
 
 #include <limits.h>
 #include <string.h>
-#include <unistd.h>
 
 typedef struct parser {
     ig_arena *arena;
@@ -162,7 +161,7 @@ static ig_status unknown(const parser *p, const char *argument, const char *name
     bool is_word = argument[0] != '-' && command == IG_RUN_COMMAND;
     for (int i = 1; is_word && i < IG_COMMAND_COUNT; i++)
         if (strcmp(name, ig_commands[i].name) != 0) ig_consider_name(&guess, ig_commands[i].name);
-    if (is_word && !guess.best && !p->settings->onnx && access(argument, F_OK) == 0)
+    if (is_word && !guess.best && !p->settings->onnx && !ig_is_missing(argument))
         guess.best = ig_format(p->arena, "--onnx=%s", argument);
     return ig_fail(IG_BAD_ARGUMENT, "Unknown option: %s%s", argument,
                    guess.best ? ig_suggestion(p->arena, &guess) : " (see --help)");

@@ -35,7 +35,6 @@ ig_status ig_make_options(ig_arena *arena, const ig_settings *settings, ig_optio
 
 /* files.c */
 
-bool ig_is_same_file(const char *a, const char *b);
 /* Fails if one flag's file would overwrite another's. */
 ig_status ig_check_files(ig_arena *arena, const ig_settings *settings);
 

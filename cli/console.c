@@ -46,6 +46,7 @@ static void print_line(char level, const char *prefix, const char *text) {
     fputs(prefix, stream);
     ig_print_text(stream, text, strlen(text));
     putc('\n', stream);
+    fflush(stream); /* Windows does not buffer by line */
 }
 
 static void print_formatted(char level, const char *format, va_list arguments) {

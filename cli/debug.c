@@ -5,6 +5,7 @@
 
 #include "tools/npy.h"
 
+#include <errno.h>
 #include <ingot/precision.h>
 #include <math.h>
 #include <stdlib.h>
@@ -42,16 +43,16 @@ static ig_status save_named(const ig_job *job, const ig_named *file) {
 /* ---- All of them ---- */
 
 /* The elements on one line, as --dumpOutput has them, but with all their digits. */
-static ig_status write_text(const char *path, const ig_tensor *tensor) {
-    char *text = NULL;
-    size_t size = 0;
-    FILE *stream = open_memstream(&text, &size);
-    if (!stream) return ig_no_memory();
-    ig_print_elements(stream, tensor, ig_exact_digits(tensor));
-    ig_status status =
-        fclose(stream) ? ig_no_memory() : ig_write_file(path, &(ig_bytes){text, size}, 1);
-    free(text);
-    return status;
+static ig_status write_text(ig_arena *arena, const char *path, const ig_tensor *tensor) {
+    const char *draft;
+    IG_TRY(ig_temporary_file(arena, &draft));
+    FILE *stream = fopen(draft, "wb");
+    if (stream) ig_print_elements(stream, tensor, ig_exact_digits(tensor));
+    if (!stream || (ferror(stream) | fclose(stream)))
+        return ig_fail(IG_IO_ERROR, "cannot write '%s': %s", draft, strerror(errno));
+    ig_bytes text;
+    IG_TRY(ig_map_file(arena, draft, &text));
+    return ig_write_file(path, &text, 1);
 }
 
 static json_t *finite_json(double value) {
@@ -89,7 +90,7 @@ static ig_status save_entry(const ig_job *job, size_t index, const ig_entry *e) 
     ig_arena *arena = job->arena;
     const char *stem = ig_safe_file_name(arena, ig_format(arena, "%04zu_%s", index, e->name));
     if (wants(job, IG_STRING_FORMAT))
-        IG_TRY(write_text(ig_format(arena, "%s.str", stem), e->tensor));
+        IG_TRY(write_text(arena, ig_format(arena, "%s.str", stem), e->tensor));
     if (e->tensor->dtype == IG_STRING) return IG_OK;
     if (wants(job, IG_NUMPY_FORMAT))
         IG_TRY(write_numbers(arena, ig_format(arena, "%s.npy", stem), e->tensor));

@@ -6,21 +6,18 @@
 #include "tools/handles.h"
 #include "tools/inspect.h"
 
-#include <errno.h>
 #include <ingot/refit.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 bool ig_is_on_gpu(const ig_engine *engine) {
     return strcmp(ig_engine_property(engine, "device"), "cpu") != 0;
 }
 
 static void print_size(const char *label, const char *path) {
-    struct stat file;
-    if (stat(path, &file) == 0) ig_info("%s: %g MiB", label, (double)file.st_size / (1 << 20));
+    ig_file_facts file;
+    if (ig_examine_file(path, &file)) ig_info("%s: %g MiB", label, (double)file.size / (1 << 20));
 }
 
 static ig_status check_sources(const ig_settings *s) {
@@ -97,24 +94,14 @@ ig_status ig_print_plan_version(ig_arena *arena, const ig_settings *s) {
 
 /* ---- --timeDeserialize ---- */
 
-static void remove_file(void *path) {
-    unlink(path);
-}
-
 /* A file that holds the job's engine, weights and all, for as long as the job lasts. */
 static ig_status find_engine_file(const ig_job *job, const char **path) {
     const ig_settings *s = job->settings;
     *path = s->strip_weights ? NULL : s->save_engine;
     if (!*path && !ig_new_weights(s)) *path = s->load_engine;
     if (*path) return IG_OK;
-    const char *folder = getenv("TMPDIR") ? getenv("TMPDIR") : "/tmp";
-    char *temporary = ig_format(job->arena, "%s/ingot-XXXXXX", folder);
-    ig_arena_defer(job->arena, remove_file, temporary);
-    int file = mkstemp(temporary);
-    if (file < 0) return ig_fail(IG_IO_ERROR, "cannot write in %s: %s", folder, strerror(errno));
-    close(file);
-    *path = temporary;
-    return ig_engine_save(job->engine, temporary);
+    IG_TRY(ig_temporary_file(job->arena, path));
+    return ig_engine_save(job->engine, *path);
 }
 
 ig_status ig_time_loading(const ig_job *job) {

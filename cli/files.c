@@ -2,7 +2,6 @@
 #include "command.h"
 
 #include <string.h>
-#include <sys/stat.h>
 
 typedef struct file {
     const char *noun; /* for one that is read */
@@ -12,17 +11,11 @@ typedef struct file {
 
 typedef IG_LIST(file) file_list;
 
-bool ig_is_same_file(const char *a, const char *b) {
-    struct stat first, second;
-    return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
-           first.st_ino == second.st_ino;
-}
-
 /* Many may write to /dev/null or /dev/stdout. */
 static bool would_overwrite(const char *written, const char *other) {
-    struct stat status;
-    if (stat(written, &status) != 0) return strcmp(written, other) == 0;
-    return S_ISREG(status.st_mode) && ig_is_same_file(written, other);
+    ig_file_facts facts;
+    if (!ig_examine_file(written, &facts)) return strcmp(written, other) == 0;
+    return facts.is_regular && ig_is_same_file(written, other);
 }
 
 static void add_files(ig_arena *arena, file kind, const ig_named_list *list, file_list *files) {

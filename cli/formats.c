@@ -6,6 +6,7 @@
 #include <ingot/precision.h>
 
 #include <string.h>
+#include <strings.h>
 
 typedef IG_LIST(ig_dtype) type_list;
 
@@ -26,17 +27,25 @@ static side side_of(const ig_settings *s, bool is_input) {
 }
 
 /* `entry` is "type:layout+layout", or the layouts alone, which gives IG_UNDEFINED. */
-static ig_status parse_entry(ig_arena *arena, char *entry, ig_dtype *dtype) {
+static ig_status parse_entry(ig_arena *arena, const char *entry, ig_dtype *dtype) {
     *dtype = IG_UNDEFINED;
-    if (strchr(entry, ':')) IG_TRY(ig_parse_precision(strsep(&entry, ":"), dtype));
-    if (strcasestr(ig_format(arena, "+%s+", entry), "+chw+")) return IG_OK;
+    const char *colon = strchr(entry, ':');
+    if (colon) {
+        IG_TRY(ig_parse_precision(ig_text(arena, entry, (size_t)(colon - entry)), dtype));
+        entry = colon + 1;
+    }
+    ig_text_list layouts = ig_split(arena, entry, '+');
+    for (size_t i = 0; i < layouts.count; i++)
+        if (!strcasecmp(layouts.items[i], "chw")) return IG_OK;
     return ig_fail(IG_UNSUPPORTED, "there is no layout '%s': the only one is chw", entry);
 }
 
 static ig_status parse_formats(ig_arena *arena, const char *formats, type_list *types) {
-    for (char *rest = formats ? ig_format(arena, "%s", formats) : NULL; rest;) {
+    if (!formats) return IG_OK;
+    ig_text_list entries = ig_split(arena, formats, ',');
+    for (size_t i = 0; i < entries.count; i++) {
         ig_dtype dtype;
-        IG_TRY(parse_entry(arena, strsep(&rest, ","), &dtype));
+        IG_TRY(parse_entry(arena, entries.items[i], &dtype));
         IG_PUSH(arena, *types, dtype);
     }
     return IG_OK;

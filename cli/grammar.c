@@ -39,7 +39,7 @@ ig_status ig_parse_int(const char *text, double min, double max, int *value) {
 
 ig_status ig_parse_path(ig_arena *arena, const char *text, const char **path) {
     if (!*text) return unexpected(text, "a path");
-    const char *home = getenv("HOME");
+    const char *home = ig_path_variable(arena, ig_conventions.home_variable);
     *path = home && strncmp(text, "~/", 2) == 0 ? ig_format(arena, "%s%s", home, text + 1) : text;
     return IG_OK;
 }
@@ -60,8 +60,9 @@ ig_status ig_parse_memory(const char *text, ig_size *size) {
 
 ig_text_list ig_split(ig_arena *arena, const char *text, char separator) {
     ig_text_list parts = {0};
-    for (char *rest = ig_format(arena, "%s", text); rest;)
-        IG_PUSH(arena, parts, strsep(&rest, (const char[]){separator, 0}));
+    for (const char *end; (end = strchr(text, separator)); text = end + 1)
+        IG_PUSH(arena, parts, ig_text(arena, text, (size_t)(end - text)));
+    IG_PUSH(arena, parts, text);
     return parts;
 }
 
@@ -88,10 +89,17 @@ ig_status ig_parse_numbers(ig_arena *arena, const char *text, double min, double
     return IG_OK;
 }
 
+/* The last that is not a drive's, as the second of "name:C:\file" is. NULL if there is none. */
+static const char *last_colon(const char *item) {
+    const char *last = strrchr(item, ':');
+    bool is_drive = last && last - item > 2 && last[-2] == ':' && ig_starts_with_drive(last - 1);
+    return is_drive ? last - 2 : last;
+}
+
 /* `name:value` splits at its last colon, and `'name':value` after its closing quote. */
 static ig_status split_item(ig_arena *arena, const char *item, ig_named *named) {
     bool quoted = item[0] == '\'';
-    const char *end = quoted ? strstr(item + 1, "':") : strrchr(item, ':');
+    const char *end = quoted ? strstr(item + 1, "':") : last_colon(item);
     if (!end || end == item + quoted) return unexpected(item, "name:value or 'name':value");
     named->name = ig_text(arena, item + quoted, (size_t)(end - item) - quoted);
     named->text = end + 1 + quoted;

@@ -6,7 +6,6 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 /* A GPU's context overlaps one run's copies with the kernels of another. */
 enum { MOST_IN_FLIGHT = 2 };
@@ -41,9 +40,7 @@ typedef struct driver {
 } driver;
 
 static void wait_ms(double ms) {
-    if (ms <= 0) return;
-    struct timespec span = {(time_t)(ms / 1e3), (long)(fmod(ms, 1e3) * 1e6)};
-    nanosleep(&span, NULL);
+    if (ms > 0) ig_sleep(ms / 1e3);
 }
 
 static double now_ms(const race *r) {

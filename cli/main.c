@@ -21,6 +21,7 @@ static void print_banner(const program *p, const char *state) {
         ig_print_text(stream, p->argv[i], strlen(p->argv[i]));
     }
     putc('\n', stream);
+    fflush(stream);
 }
 
 static ig_status parse(void *argument) {
@@ -67,6 +68,7 @@ static bool execute(program *p) {
 }
 
 int main(int argc, char **argv) {
+    ig_set_up_console();
     /* Whole lines, in order, when both streams go to one file. */
     setvbuf(stdout, NULL, _IOLBF, BUFSIZ);
     setvbuf(stderr, NULL, _IOLBF, BUFSIZ);

@@ -17,7 +17,7 @@ static ig_status load_libraries(ig_arena *arena, const ig_text_list *paths) {
     for (size_t i = 0; i < paths->count; i++) {
         const char *path = paths->items[i];
         /* The loader looks for a bare name everywhere but here. */
-        if (!strchr(path, '/') && !ig_is_missing(path)) path = ig_format(arena, "./%s", path);
+        if (ig_name_of(path) == path && !ig_is_missing(path)) path = ig_format(arena, "./%s", path);
         ig_status status = ig_load_plugin(path);
         if (!status) continue;
         if (!is_foreign(path, status)) return status;

@@ -45,9 +45,10 @@ static ig_status allow_types(const ig_precision_flags *f, ig_options *options) {
 static ig_status parse_layer_type(ig_arena *arena, const char *text, ig_dtype *widest) {
     const ig_dtypes fixed = IG_ONLY(IG_INT32) | IG_ONLY(IG_INT64) | IG_ONLY(IG_BOOL);
     *widest = IG_UNDEFINED;
-    for (char *rest = ig_format(arena, "%s", text); rest;) {
+    ig_text_list names = ig_split(arena, text, '+');
+    for (size_t i = 0; i < names.count; i++) {
         ig_dtype dtype;
-        IG_TRY(ig_parse_precision(strsep(&rest, "+"), &dtype));
+        IG_TRY(ig_parse_precision(names.items[i], &dtype));
         if (!ig_dtype_in(dtype, fixed) && ig_dtype_bits(dtype) > ig_dtype_bits(*widest))
             *widest = dtype;
     }

@@ -4,9 +4,7 @@
 #include "tools/common.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 enum { BAR_WIDTH = 30 };
 #define SECONDS_BETWEEN_DRAWINGS 0.1
@@ -34,7 +32,5 @@ static bool draw(void *user, const char *phase, size_t done, size_t total) {
 }
 
 void ig_show_progress(ig_options *options) {
-    const char *terminal = getenv("TERM");
-    if (isatty(STDERR_FILENO) && !(terminal && !strcmp(terminal, "dumb")))
-        ig_options_set_progress(options, draw, NULL);
+    if (ig_has_terminal()) ig_options_set_progress(options, draw, NULL);
 }

@@ -4,11 +4,6 @@
 
 #include "tools/handles.h"
 
-#include <errno.h>
-#include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
-
 static const ig_tolerance tolerance = {.relative = 1e-4, .absolute = 1e-6};
 
 typedef struct verification {
@@ -18,27 +13,21 @@ typedef struct verification {
     ig_case_result result;
 } verification;
 
-/* The file is removed at once: a loaded engine keeps it mapped. */
-static ig_status save_and_load(verification *v, const ig_engine *engine, ig_engine **loaded) {
-    const char *folder = getenv("TMPDIR");
-    char *path = ig_format(&v->arena, "%s/ingot-XXXXXX", folder && *folder ? folder : "/tmp");
-    int file = mkstemp(path);
-    if (file < 0) return ig_fail(IG_IO_ERROR, "cannot create %s: %s", path, strerror(errno));
-    close(file);
-    ig_status status = ig_engine_save(engine, path);
-    if (!status) status = ig_engine_load_file(path, v->options, loaded);
-    unlink(path);
-    return status;
+static ig_status run_saved(verification *v, const ig_engine *engine) {
+    const char *path;
+    IG_TRY(ig_temporary_file(&v->arena, &path));
+    IG_TRY(ig_engine_save(engine, path));
+    ig_engine **loaded = ig_engine_slot(&v->arena);
+    IG_TRY(ig_engine_load_file(path, v->options, loaded));
+    return ig_run_case(&v->arena, *loaded, v->folder, tolerance, &v->result);
 }
 
 static ig_status verify_case(void *argument) {
     verification *v = argument;
-    ig_engine **built = ig_engine_slot(&v->arena), **loaded = ig_engine_slot(&v->arena);
+    ig_engine **built = ig_engine_slot(&v->arena);
     IG_TRY(ig_engine_build_file(ig_case_model(&v->arena, v->folder), v->options, built));
     IG_TRY(ig_run_case(&v->arena, *built, v->folder, tolerance, &v->result));
-    ig_status status = save_and_load(v, *built, loaded);
-    if (!status) status = ig_run_case(&v->arena, *loaded, v->folder, tolerance, &v->result);
-    return ig_where(status, "from a saved engine");
+    return ig_where(run_saved(v, *built), "from a saved engine");
 }
 
 static bool report_case(const char *folder, const ig_options *options) {

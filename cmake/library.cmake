@@ -8,7 +8,12 @@ function(ingot_objects name)
 endfunction()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} src/*.c)
-list(FILTER sources EXCLUDE REGEX "^src/(tools|cpu/kernels)/")
+if(WIN32)
+  set(other_system linux)
+else()
+  set(other_system windows)
+endif()
+list(FILTER sources EXCLUDE REGEX "^src/(tools|cpu/kernels|base/${other_system})/")
 file(GLOB_RECURSE digested CONFIGURE_DEPENDS src/*.c src/*.h src/*.cu src/*.cuh)
 set(build_id ${PROJECT_BINARY_DIR}/generated/build_id.h)
 add_custom_command(OUTPUT ${build_id} DEPENDS ${digested} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}

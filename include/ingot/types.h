@@ -10,9 +10,9 @@
 extern "C" {
 #endif
 
-#if defined(__GNUC__)
+#if defined(__GNUC__) && !defined(_WIN32)
 #define IG_API __attribute__((visibility("default")))
-#else
+#elif !defined(IG_API) /* the DLL's own build defines it */
 #define IG_API
 #endif
 

@@ -17,7 +17,7 @@ ig_bytes ig_own_bytes(ig_arena *arena, ig_bytes bytes) {
 /* Ray and batch schedulers give each worker its share of the CPUs in OMP_NUM_THREADS. */
 static int default_threads(void) {
     const char *share = getenv("OMP_NUM_THREADS");
-    int64_t wanted = share ? strtol(share, NULL, 10) : 0;
+    int64_t wanted = share ? strtoll(share, NULL, 10) : 0;
     return (int)ig_min(ig_min(ig_usable_cpus(), IG_MAX_THREADS), wanted > 0 ? wanted : INT64_MAX);
 }
 

@@ -4,15 +4,15 @@
 
 #include <ingot/types.h>
 
+/* Has the compiler check a function's format against its arguments. To MinGW, plain `printf` means
+ * Microsoft's dialect, which has no %zu. */
+#ifdef __MINGW32__
+#define IG_PRINTF(string, first) __attribute__((format(gnu_printf, string, first)))
+#else
 #define IG_PRINTF(string, first) __attribute__((format(printf, string, first)))
-#define IG_COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+#endif
 
-/* Returns from the calling function if `call` fails. */
-#define IG_TRY(call)                                                                               \
-    do {                                                                                           \
-        ig_status ig_tried = (call);                                                               \
-        if (ig_tried) return ig_tried;                                                             \
-    } while (0)
+#define IG_COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
 /* Never NULL: if the message cannot be stored, the result is ig_no_memory(). */
 __attribute__((returns_nonnull)) ig_status ig_fail(ig_code code, const char *format, ...)
@@ -31,5 +31,12 @@ typedef struct ig_logger {
 
 /* `logger` may be NULL. */
 void ig_log(const ig_logger *logger, ig_log_level level, const char *format, ...) IG_PRINTF(3, 4);
+
+/* Returns from the calling function if `call` fails. */
+#define IG_TRY(call)                                                                               \
+    do {                                                                                           \
+        ig_status ig_tried = (call);                                                               \
+        if (ig_tried) return ig_tried;                                                             \
+    } while (0)
 
 #endif

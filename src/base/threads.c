@@ -4,7 +4,6 @@
 
 #include <pthread.h>
 #include <sched.h>
-#include <signal.h>
 #include <stdalign.h>
 #include <stdatomic.h>
 
@@ -110,7 +109,7 @@ static void forget_workers(void) {
 }
 
 static void watch_forks(void) {
-    pthread_atfork(NULL, NULL, forget_workers);
+    ig_on_fork(forget_workers);
 }
 
 static bool start_worker(slot *s) {
@@ -118,15 +117,7 @@ static bool start_worker(slot *s) {
     s->sleeping = false;
     pthread_mutex_init(&s->lock, NULL);
     pthread_cond_init(&s->wake, NULL);
-    /* Signals are for the application's own threads. */
-    sigset_t all, previous;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &previous);
-    pthread_t thread;
-    bool running = !pthread_create(&thread, NULL, serve, s);
-    pthread_sigmask(SIG_SETMASK, &previous, NULL);
-    if (running) pthread_detach(thread);
-    return running;
+    return ig_start_thread(serve, s);
 }
 
 /* Returns how many threads there are to use, which is fewer if the system refuses more. */

@@ -23,7 +23,7 @@ static void forget_line(void) {
 }
 
 static void watch_forks(void) {
-    pthread_atfork(NULL, NULL, forget_line);
+    ig_on_fork(forget_line);
 }
 
 static bool is_due(const ig_turn *turn) {

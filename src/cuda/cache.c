@@ -2,7 +2,6 @@
  * its terminator, and the module. */
 #include "cuda/cache.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/map.h"
@@ -10,11 +9,10 @@
 
 /* NULL if nothing is to be cached. */
 static const char *cache_folder(ig_arena *arena) {
-    const char *chosen = getenv("INGOT_CACHE_DIR");
+    const char *chosen = ig_path_variable(arena, "INGOT_CACHE_DIR");
     if (chosen) return *chosen ? chosen : NULL;
-    const char *caches = getenv("XDG_CACHE_HOME"), *home = getenv("HOME");
-    if (caches && *caches == '/') return ig_format(arena, "%s/ingot", caches);
-    return home && *home ? ig_format(arena, "%s/.cache/ingot", home) : NULL;
+    const char *caches = ig_cache_home(arena);
+    return caches ? ig_format(arena, "%s/ingot", caches) : NULL;
 }
 
 static const char *entry_path(ig_arena *arena, const char *folder, const char *key) {

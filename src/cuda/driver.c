@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <string.h>
 
+#include "base/conventions.h"
 #include "base/os.h"
 
 enum { LEAST_VERSION = 11040 };
@@ -20,7 +21,8 @@ static ig_status failure;
 static ig_status initialize(void) {
     cu_result result = ig_cu.init(0);
     if (result == IG_CU_STUB_LIBRARY)
-        return ig_fail(IG_UNSUPPORTED, "libcuda.so.1 is the toolkit's stub: " LEAST_DRIVER);
+        return ig_fail(IG_UNSUPPORTED, "%s is the toolkit's stub: " LEAST_DRIVER,
+                       ig_conventions.cuda_driver);
     if (result == IG_CU_NO_DEVICE)
         return ig_fail(IG_UNSUPPORTED, "NVIDIA's driver is installed, but finds no GPU");
     return ig_recode(ig_cuda_check(result, "start NVIDIA's driver"), IG_IO_ERROR, IG_UNSUPPORTED);
@@ -28,12 +30,14 @@ static ig_status initialize(void) {
 
 static ig_status load(void) {
     void *library;
-    IG_TRY(ig_where(ig_open_library("libcuda.so.1", &library), LEAST_DRIVER));
+    IG_TRY(ig_where(ig_open_library(ig_conventions.cuda_driver, &library), LEAST_DRIVER));
     const char *missing = ig_bind_symbols(library, symbols, IG_COUNT_OF(symbols), &ig_cu);
     if (ig_cu.version && !ig_cu.version(&driver_version) && driver_version < LEAST_VERSION)
         return ig_fail(IG_UNSUPPORTED, "the driver is for CUDA %d.%d: " LEAST_DRIVER,
                        driver_version / 1000, driver_version % 1000 / 10);
-    if (missing) return ig_fail(IG_UNSUPPORTED, "libcuda.so.1 lacks %s: " LEAST_DRIVER, missing);
+    if (missing)
+        return ig_fail(IG_UNSUPPORTED, "%s lacks %s: " LEAST_DRIVER, ig_conventions.cuda_driver,
+                       missing);
     IG_TRY(initialize());
     return ig_cuda_check(ig_cu.version(&driver_version), "read the driver's version");
 }

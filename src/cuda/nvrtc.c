@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/conventions.h"
 #include "base/os.h"
 #include "base/sizes.h"
 
@@ -24,9 +25,6 @@ static const ig_symbol symbols[] = {
     SYMBOL(ptx_size, "nvrtcGetPTXSize"),
     SYMBOL(ptx, "nvrtcGetPTX"),
 };
-
-/* Every release from 11.2 to 11.8 has the last name. */
-static const char *const file_names[] = {"libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so.11.2"};
 
 enum { LEAST_ARCHITECTURE_OF_13 = 75, MAX_OPTIONS = 8 };
 
@@ -57,9 +55,10 @@ static int nearest_architecture(search *s, const ig_nvrtc_calls *calls) {
 /* NVRTC opens this by name when it first compiles, and does not always look beside itself. */
 static void preload_builtins(search *s, const char *path, const ig_nvrtc *nvrtc) {
     void *library;
-    if (!strchr(path, '/')) return;
-    const char *builtins = ig_format(&s->arena, "%s/libnvrtc-builtins.so.%d.%d",
-                                     ig_folder_of(&s->arena, path), nvrtc->major, nvrtc->minor);
+    if (ig_name_of(path) == path) return;
+    const char *name =
+        ig_format(&s->arena, ig_conventions.nvrtc_builtins, nvrtc->major, nvrtc->minor);
+    const char *builtins = ig_format(&s->arena, "%s/%s", ig_folder_of(&s->arena, path), name);
     ig_status_free(ig_open_library(builtins, &library));
 }
 
@@ -92,18 +91,19 @@ static void try_file(search *s, const char *path) {
 }
 
 static void try_folder(search *s, const char *folder) {
-    for (size_t i = 0; i < IG_COUNT_OF(file_names); i++)
-        try_file(s, ig_format(&s->arena, "%s/%s", folder, file_names[i]));
+    for (size_t i = 0; i < IG_NVRTC_RELEASES; i++)
+        try_file(s, ig_format(&s->arena, "%s/%s", folder, ig_conventions.nvrtc[i]));
+}
+
+static void try_toolkit(search *s, const char *toolkit) {
+    for (size_t i = 0; toolkit && *toolkit && i < IG_TOOLKIT_FOLDERS; i++)
+        try_folder(s, ig_format(&s->arena, "%s/%s", toolkit, ig_conventions.toolkit_folders[i]));
 }
 
 static void try_usual_places(search *s) {
-    for (size_t i = 0; i < IG_COUNT_OF(file_names); i++) try_file(s, file_names[i]);
-    const char *home = getenv("CUDA_HOME");
-    if (home && *home) {
-        try_folder(s, ig_format(&s->arena, "%s/lib64", home));
-        try_folder(s, ig_format(&s->arena, "%s/lib", home));
-    }
-    try_folder(s, "/usr/local/cuda/lib64");
+    for (size_t i = 0; i < IG_NVRTC_RELEASES; i++) try_file(s, ig_conventions.nvrtc[i]);
+    try_toolkit(s, ig_path_variable(&s->arena, ig_conventions.toolkit_variable));
+    try_toolkit(s, ig_conventions.usual_toolkit);
 }
 
 static ig_status explain_absence(const search *s) {
@@ -118,9 +118,9 @@ static ig_status explain_absence(const search *s) {
 
 static ig_status search_places(void *argument) {
     search *s = argument;
-    const char *places = getenv("INGOT_NVRTC");
+    const char *places = ig_path_variable(&s->arena, "INGOT_NVRTC");
     for (const char *at = places ? places : "";; at++) {
-        size_t length = strcspn(at, ":");
+        size_t length = strcspn(at, ig_conventions.list_separator);
         if (length) {
             const char *place = ig_text(&s->arena, at, length);
             try_file(s, place);

@@ -3,6 +3,7 @@
 #define IG_TOOLS_COMMON_H
 
 #include "api/random_inputs.h"
+#include "base/conventions.h"
 #include "base/map.h"
 #include "base/os.h"
 #include "base/spelling.h"

@@ -15,10 +15,6 @@ typedef struct reader {
     ig_feed *feed;
 } reader;
 
-static const char *base_name(const char *path) {
-    return strrchr(path, '/') + 1;
-}
-
 /* One image is often saved without the batch's axis. */
 static bool lacks_batch(const ig_port *port, const ig_tensor *t) {
     if (t->rank < 1 || ig_port_rank(port) != t->rank + 1 || ig_port_dim(port, 0) > 1) return false;
@@ -100,7 +96,7 @@ ig_status ig_use_data_folder(ig_arena *arena, ig_options *options, const char *f
     IG_TRY(ig_list_folder(arena, folder, "", &entries));
     for (size_t i = 0; i < entries.count; i++) {
         const char *path = entries.items[i];
-        if (!strncasecmp(base_name(path), "test_data_set", strlen("test_data_set")))
+        if (!strncasecmp(ig_name_of(path), "test_data_set", strlen("test_data_set")))
             IG_PUSH(arena, sets, path);
         else if (ig_has_extension(path, "npy"))
             IG_PUSH(arena, files, path);

@@ -4,19 +4,11 @@
 #include "tools/handles.h"
 #include "tools/values.h"
 
-#include <dirent.h>
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 static bool exists(const char *path) {
-    return access(path, F_OK) == 0;
-}
-
-static void close_folder(void *slot) {
-    DIR *folder = *(DIR **)slot;
-    if (folder) closedir(folder);
+    return ig_examine_file(path, &(ig_file_facts){0});
 }
 
 static int by_name(const void *a, const void *b) {
@@ -24,16 +16,14 @@ static int by_name(const void *a, const void *b) {
 }
 
 ig_status ig_list_folder(ig_arena *arena, const char *path, const char *prefix, ig_paths *entries) {
-    DIR **folder = IG_NEW(arena, DIR *, 1);
-    ig_arena_defer(arena, close_folder, folder);
-    *folder = opendir(path);
-    if (!*folder) return ig_fail(IG_IO_ERROR, "cannot open folder %s: %s", path, strerror(errno));
-    const char *slash = path[strlen(path) - 1] == '/' ? "" : "/";
-    for (struct dirent *entry = readdir(*folder); entry; entry = readdir(*folder))
-        if (entry->d_name[0] != '.' && strncmp(entry->d_name, prefix, strlen(prefix)) == 0)
-            IG_PUSH(arena, *entries, ig_format(arena, "%s%s%s", path, slash, entry->d_name));
-    closedir(*folder);
-    *folder = NULL;
+    ig_paths names = {0};
+    IG_TRY(ig_read_folder(arena, path, &names));
+    const char *slash = *ig_name_of(path) ? "/" : "";
+    for (size_t i = 0; i < names.count; i++) {
+        const char *name = names.items[i];
+        if (name[0] != '.' && strncmp(name, prefix, strlen(prefix)) == 0)
+            IG_PUSH(arena, *entries, ig_format(arena, "%s%s%s", path, slash, name));
+    }
     if (entries->count) qsort(entries->items, entries->count, sizeof(const char *), by_name);
     return IG_OK;
 }
@@ -142,7 +132,7 @@ ig_status ig_run_case(ig_arena *arena, const ig_engine *engine, const char *fold
         ig_status status = bind_inputs(&set);
         if (!status) status = ig_context_run(*context);
         if (!status) status = compare_outputs(&set, tolerance, &result->worst);
-        if (status) return ig_where(status, "%s", strrchr(set.folder, '/') + 1);
+        if (status) return ig_where(status, "%s", ig_name_of(set.folder));
     }
     result->data_sets = folders.count;
     return IG_OK;

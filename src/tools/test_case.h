@@ -6,8 +6,6 @@
 
 #include "tools/compare.h"
 
-typedef IG_LIST(const char *) ig_paths;
-
 /* The sorted paths of the entries whose names start with `prefix`, hidden ones aside. */
 ig_status ig_list_folder(ig_arena *arena, const char *path, const char *prefix, ig_paths *entries);
 /* Appends `folder` if it is a case, or else the cases directly inside it, sorted by name. Fails if

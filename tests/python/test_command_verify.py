@@ -68,7 +68,7 @@ def test_verify_reads_sequences_and_optionals(command, tmp_path):
     ("arguments", "message"),
     [
         ([], "needs a folder"),
-        (["absent"], "cannot open folder absent"),
+        (["absent"], "cannot open folder 'absent'"),
         (["."], "no model.onnx"),
         ([".", "--duration=1"], "not an option of 'ingot verify'"),
     ],

@@ -1,4 +1,5 @@
 /* The operators that draw random numbers. With a seed, every context draws the same series. */
+#include "base/os.h"
 #include "graph/functions.h"
 #include "ops/math/rules.h"
 #include "ops/math/stream.h"
@@ -26,9 +27,8 @@ static uint32_t seed_of(const ig_node *node) {
     }
     /* The counter tells apart calls within one tick of the clock. */
     static atomic_uint calls;
-    struct timespec now = {0};
-    timespec_get(&now, TIME_UTC);
-    return (uint32_t)now.tv_nsec + (uint32_t)now.tv_sec * 1000000007u +
+    uint64_t nanoseconds = (uint64_t)(1e9 * ig_seconds());
+    return (uint32_t)nanoseconds + (uint32_t)time(NULL) * 1000000007u +
            atomic_fetch_add(&calls, 1) * 2654435761u;
 }
 

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/conventions.h"
 #include "base/os.h"
 #include "base/tensor.h"
 
@@ -95,7 +96,7 @@ static ig_status decode_jpeg(decoding *d) {
                                         {"tjDecompress2", offsetof(jpeg, decode)},
                                         {"tjDestroy", offsetof(jpeg, close)}};
     jpeg *j = IG_NEW(d->arena, jpeg, 1);
-    IG_TRY(BIND(d, "libturbojpeg.so.0", symbols, j));
+    IG_TRY(BIND(d, ig_conventions.jpeg, symbols, j));
     ig_arena_defer(d->arena, close_jpeg, j);
     if (!(j->handle = j->open())) return ig_no_memory();
     unsigned long size = (unsigned long)d->size;
@@ -150,7 +151,7 @@ static ig_status decode_png(decoding *d) {
                                         {"png_image_finish_read", offsetof(png, decode)},
                                         {"png_image_free", offsetof(png, close)}};
     png *p = IG_NEW(d->arena, png, 1);
-    IG_TRY(BIND(d, "libpng16.so.16", symbols, p));
+    IG_TRY(BIND(d, ig_conventions.png, symbols, p));
     ig_arena_defer(d->arena, close_png, p);
     p->image.version = 1;
     drop_gamma(d);
@@ -174,7 +175,7 @@ static ig_status decode_webp(decoding *d) {
     static const ig_symbol symbols[] = {{"WebPGetInfo", offsetof(webp, header)},
                                         {"WebPDecodeRGBInto", offsetof(webp, decode)}};
     webp w;
-    IG_TRY(BIND(d, "libwebp.so.7", symbols, &w));
+    IG_TRY(BIND(d, ig_conventions.webp, symbols, &w));
     int width, height;
     if (!w.header(d->bytes, (size_t)d->size, &width, &height)) return IG_OK;
     IG_TRY(make_room(d, height, width));
@@ -246,7 +247,7 @@ static void keep_colors(const tiff *t) {
 static ig_status decode_tiff(decoding *d) {
     enum { WIDTH_TAG = 256, HEIGHT_TAG = 257, TOP_LEFT = 1 };
     tiff *t = IG_NEW(d->arena, tiff, 1);
-    IG_TRY(BIND(d, "libtiff.so.6", tiff_symbols, t));
+    IG_TRY(BIND(d, ig_conventions.tiff, tiff_symbols, t));
     ig_arena_defer(d->arena, close_tiff, t);
     void *options = t->new_options();
     if (!options) return ig_no_memory();
@@ -356,7 +357,7 @@ static ig_status decode_j2k(decoding *d) {
     enum { CODESTREAM = 0, CONTAINER = 2, PARAMETER_ROOM = 16 << 10 };
     j2k *j = IG_NEW(d->arena, j2k, 1);
     void *parameters = ig_alloc(d->arena, 1, PARAMETER_ROOM);
-    IG_TRY(BIND(d, "libopenjp2.so.7", j2k_symbols, j));
+    IG_TRY(BIND(d, ig_conventions.jpeg2000, j2k_symbols, j));
     ig_arena_defer(d->arena, close_j2k, j);
     j->codec = j->new_codec(d->bytes[0] ? CODESTREAM : CONTAINER);
     j->stream = j->new_stream(true);

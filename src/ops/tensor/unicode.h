@@ -2,7 +2,7 @@
 #ifndef IG_OPS_TENSOR_UNICODE_H
 #define IG_OPS_TENSOR_UNICODE_H
 
-#include "base/arena.h"
+#include "base/cases.h"
 
 enum { IG_LAST_CHARACTER = 0x10FFFF, IG_MALFORMED_CHARACTER = -1 };
 
@@ -11,12 +11,6 @@ enum { IG_LAST_CHARACTER = 0x10FFFF, IG_MALFORMED_CHARACTER = -1 };
 int32_t ig_next_character(ig_string text, size_t *at);
 bool ig_is_white_space(int32_t character);
 
-/* Unicode's one-to-one case mappings, whatever locale the process has set. */
-typedef struct ig_cases ig_cases;
-
-/* They last as long as the arena. */
-ig_status ig_load_cases(ig_arena *arena, const ig_cases **cases);
-int32_t ig_character_case(const ig_cases *cases, int32_t character, bool upper);
 /* Malformed bytes stay as they are. */
 ig_string ig_text_case(ig_arena *arena, const ig_cases *cases, ig_string text, bool upper);
 

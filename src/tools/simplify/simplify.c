@@ -121,9 +121,9 @@ static ig_status join(ig_arena *arena, const ig_document *d, const char *locatio
 }
 
 ig_status ig_save_simplified(ig_arena *arena, const ig_simplification *job, const char *path) {
-    const char *data_path = ig_format(arena, "%s.data", path), *slash = strrchr(data_path, '/');
+    const char *data_path = ig_format(arena, "%s.data", path);
     joiner j;
-    IG_TRY(join(arena, job->document, slash ? slash + 1 : data_path, &j));
+    IG_TRY(join(arena, job->document, ig_name_of(data_path), &j));
     if (j.model.size + j.bytes > PROTOBUF_LIMIT)
         IG_TRY(ig_write_file(data_path, j.external.items, j.external.count));
     else

@@ -1,12 +1,11 @@
-/* Files, libraries, memory, time and processors on POSIX systems. */
+/* Files and folders on Linux. */
 #define _GNU_SOURCE
 #include "base/os.h"
 
-#include <dlfcn.h>
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <sched.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -14,11 +13,7 @@
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <time.h>
 #include <unistd.h>
-
-#include "base/pages.h"
-#include "base/sizes.h"
 
 static ig_status file_error(const char *action, const char *path) {
     ig_code code = errno == ENOMEM ? IG_NO_MEMORY : IG_IO_ERROR;
@@ -95,12 +90,6 @@ void ig_release_mapped_pages(const ig_arena *arena, ig_bytes part) {
     }
 }
 
-const char *ig_folder_of(ig_arena *arena, const char *path) {
-    const char *slash = strrchr(path, '/');
-    if (!slash) return ".";
-    return slash == path ? "/" : ig_text(arena, path, (size_t)(slash - path));
-}
-
 /* ---- Writing ---- */
 
 static bool write_all(int file, ig_bytes bytes) {
@@ -146,6 +135,15 @@ ig_status ig_write_file(const char *path, const ig_bytes *parts, size_t count) {
     return status;
 }
 
+/* ---- Finding, locking and making ---- */
+
+bool ig_examine_file(const char *path, ig_file_facts *facts) {
+    struct stat found;
+    if (stat(path, &found)) return false;
+    *facts = (ig_file_facts){S_ISREG(found.st_mode), found.st_size, found.st_dev, found.st_ino};
+    return true;
+}
+
 bool ig_is_missing(const char *path) {
     return access(path, F_OK) && errno == ENOENT;
 }
@@ -175,93 +173,42 @@ ig_status ig_lock_file(ig_arena *arena, const char *path) {
     return IG_OK;
 }
 
+static void remove_file(void *path) {
+    unlink(path);
+}
+
+ig_status ig_temporary_file(ig_arena *arena, const char **path) {
+    const char *folder = getenv("TMPDIR");
+    if (!folder || !*folder) folder = "/tmp";
+    char *name = ig_format(arena, "%s/ingot-XXXXXX", folder);
+    ig_arena_defer(arena, remove_file, name);
+    int file = mkstemp(name);
+    if (file < 0) return file_error("write in", folder);
+    close(file);
+    *path = name;
+    return IG_OK;
+}
+
+static void close_folder(void *slot) {
+    DIR **folder = slot;
+    if (*folder) closedir(*folder);
+    *folder = NULL;
+}
+
+ig_status ig_read_folder(ig_arena *arena, const char *path, ig_paths *names) {
+    DIR **folder = IG_NEW(arena, DIR *, 1);
+    ig_arena_defer(arena, close_folder, folder);
+    *folder = opendir(path);
+    if (!*folder) return file_error("open folder", path);
+    for (const struct dirent *entry; (entry = readdir(*folder));)
+        IG_PUSH(arena, *names, ig_format(arena, "%s", entry->d_name));
+    close_folder(folder);
+    return IG_OK;
+}
+
 void ig_make_folders(ig_arena *arena, const char *path) {
     if (!mkdir(path, 0700) || errno != ENOENT) return;
     const char *parent = ig_folder_of(arena, path);
     if (strlen(parent) < strlen(path)) ig_make_folders(arena, parent);
     mkdir(path, 0700);
-}
-
-/* ---- Shared libraries ---- */
-
-ig_status ig_open_library(const char *path, void **library) {
-    *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-    return *library ? IG_OK : ig_fail(IG_UNSUPPORTED, "%s", dlerror());
-}
-
-const char *ig_bind_symbols(void *library, const ig_symbol *symbols, size_t count, void *table) {
-    const char *missing = NULL;
-    for (size_t i = 0; i < count; i++) {
-        void *address = dlsym(library, symbols[i].name);
-        memcpy((char *)table + symbols[i].offset, &address, sizeof address);
-        if (!address && !missing) missing = symbols[i].name;
-    }
-    return missing;
-}
-
-/* ---- Memory, time and processors ---- */
-
-void *ig_os_alloc(size_t size) {
-    bool huge = size >= IG_HUGE_PAGE;
-    void *block;
-    if (posix_memalign(&block, huge ? IG_HUGE_PAGE : IG_ALIGNMENT, size ? size : 1)) return NULL;
-    if (huge) madvise(block, size - size % IG_HUGE_PAGE, MADV_HUGEPAGE);
-    return block;
-}
-
-void ig_os_free(void *block) {
-    free(block);
-}
-
-double ig_seconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
-}
-
-/* The start of one of the kernel's files, terminated; empty if it cannot be read. */
-static void read_start(const char *path, char *text, size_t capacity) {
-    int file = open(path, O_RDONLY | O_CLOEXEC);
-    ssize_t size = file < 0 ? 0 : read(file, text, capacity - 1);
-    text[ig_max(size, 0)] = '\0';
-    if (file >= 0) close(file);
-}
-
-/* Reads up to two numbers; those that are missing, or "max", are 0. */
-static void read_numbers(const char *path, int64_t numbers[2]) {
-    char text[64], *rest = text;
-    read_start(path, text, sizeof text);
-    for (int i = 0; i < 2; i++) numbers[i] = strtoll(rest, &rest, 10);
-}
-
-static int64_t cpu_quota(void) {
-    int64_t quota[2], period[2];
-    read_numbers("/sys/fs/cgroup/cpu.max", quota);
-    if (quota[0] > 0 && quota[1] > 0) return ig_ceil_div(quota[0], quota[1]);
-    read_numbers("/sys/fs/cgroup/cpu/cpu.cfs_quota_us", quota);
-    read_numbers("/sys/fs/cgroup/cpu/cpu.cfs_period_us", period);
-    return quota[0] > 0 && period[0] > 0 ? ig_ceil_div(quota[0], period[0]) : INT_MAX;
-}
-
-int ig_usable_cpus(void) {
-    cpu_set_t allowed;
-    int64_t cpus = sched_getaffinity(0, sizeof allowed, &allowed) ? sysconf(_SC_NPROCESSORS_ONLN)
-                                                                  : CPU_COUNT(&allowed);
-    return (int)ig_max(1, ig_min(cpus, cpu_quota()));
-}
-
-const char *ig_processor_name(ig_arena *arena) {
-    static const char *const fields[] = {"\nmodel name", "\ncpu family", "\nmodel\t",
-                                         "\nCPU implementer", "\nCPU part"};
-    char text[2048];
-    read_start("/proc/cpuinfo", text, sizeof text);
-    const char *name = "";
-    for (size_t i = 0; i < IG_COUNT_OF(fields); i++) {
-        const char *line = strstr(text, fields[i]), *value = line ? strstr(line, ": ") : NULL;
-        if (!value) continue;
-        value += strlen(": ");
-        name =
-            ig_format(arena, "%s%s%.*s", name, *name ? " " : "", (int)strcspn(value, "\n"), value);
-    }
-    return name;
 }
