@@ -57,6 +57,8 @@ ig_status ig_time_loading(const ig_job *job);
 const char *ig_new_weights(const ig_settings *settings);
 /* Replaces the job's engine; if it has none yet, that of --loadEngine is refitted. */
 ig_status ig_refit_job(ig_job *job, const char *model);
+/* --dumpRefit for a file that cannot be loaded, since it is stripped and gets no weights. */
+ig_status ig_dump_stripped_weights(const ig_job *job, bool *is_stripped);
 ig_status ig_report_refit(const ig_job *job);
 
 /* profiles.c */

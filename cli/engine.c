@@ -6,6 +6,7 @@
 #include "tools/handles.h"
 #include "tools/inspect.h"
 
+#include <ingot/cache.h>
 #include <ingot/refit.h>
 #include <stdlib.h>
 #include <string.h>
@@ -15,9 +16,38 @@ bool ig_is_on_gpu(const ig_engine *engine) {
     return strcmp(ig_engine_property(engine, "device"), "cpu") != 0;
 }
 
-static void print_size(const char *label, const char *path) {
+/* 0 unless there is such a regular file. */
+static size_t file_size(const char *path) {
     ig_file_facts file;
-    if (ig_examine_file(path, &file)) ig_info("%s: %g MiB", label, (double)file.size / (1 << 20));
+    return path && ig_examine_file(path, &file) && file.is_regular ? (size_t)file.size : 0;
+}
+
+static void *note_size(void *user, size_t size) {
+    *(size_t *)user = size;
+    return NULL;
+}
+
+/* Where no file tells it, the engine is asked to save itself, and given no room. */
+static ig_status print_size(const char *label, const ig_engine *engine, const char *path) {
+    size_t size = file_size(path);
+    ig_status status = size ? IG_OK : ig_engine_save_memory(engine, note_size, &size);
+    if (!size) return status;
+    ig_status_free(status);
+    ig_info("%s: %g MiB", label, (double)size / (1 << 20));
+    return IG_OK;
+}
+
+/* A build writes its plan in the file's form, and then opens that as a load does. */
+static ig_status print_making(const ig_job *job, double seconds) {
+    const ig_settings *s = job->settings;
+    if (s->save_engine || !s->load_engine)
+        IG_TRY(print_size("Created engine with size", job->engine, s->save_engine));
+    if (!s->load_engine) {
+        ig_info("Engine built in %g sec.", seconds);
+        seconds = strtod(ig_engine_property(job->engine, "deserialize_seconds"), NULL);
+    }
+    ig_info("Engine deserialized in %g sec.", seconds);
+    return IG_OK;
 }
 
 static ig_status check_sources(const ig_settings *s) {
@@ -40,7 +70,6 @@ static ig_status save(const ig_job *job) {
     if (!s->save_engine) return IG_OK;
     IG_TRY(s->strip_weights ? ig_engine_save_stripped(job->engine, s->save_engine)
                             : ig_engine_save(job->engine, s->save_engine));
-    print_size("Created engine with size", s->save_engine);
     const char *extension = strrchr(s->save_engine, '.');
     if (extension && (!strcasecmp(extension, ".trt") || !strcasecmp(extension, ".plan")))
         ig_info("%s is in ingot's format, and TensorRT cannot load it", s->save_engine);
@@ -71,14 +100,13 @@ ig_status ig_open_engine(ig_job *job) {
     IG_TRY(make_engine(job));
     double seconds = ig_seconds() - start;
     ig_print_device(job->engine);
-    if (s->load_engine) print_size("Loaded engine size", s->load_engine);
+    if (s->load_engine) IG_TRY(print_size("Loaded engine size", job->engine, s->load_engine));
     IG_TRY(ig_check_names(job, "--shapes", &s->shapes, ig_engine_input));
     IG_TRY(ig_check_names(job, "--loadInputs", &s->inputs, ig_engine_input));
     IG_TRY(ig_check_used_profile(job));
     IG_TRY(ig_check_formats(job));
     IG_TRY(save(job));
-    ig_info("Engine %s in %g sec.", s->load_engine ? "deserialized" : "built", seconds);
-    return IG_OK;
+    return print_making(job, seconds);
 }
 
 ig_status ig_print_plan_version(ig_arena *arena, const ig_settings *s) {

@@ -47,22 +47,24 @@ json_t *ig_measured_error_json(const ig_contents *c) {
                      ig_json_array(c->errors.items, c->errors.count, error_json));
 }
 
+static json_t *text_json(const void *texts, size_t index) {
+    return ig_json_text(((const char *const *)texts)[index]);
+}
+
 static json_t *contents_json(const ig_contents *c) {
     const char *kind = c->is_stripped ? "stripped engine" : c->is_engine ? "engine" : "model";
     return json_pack(
-        "{ss so so so so so so sI so so so ss?}", "kind", kind, "producer",
+        "{ss so so so so so so sI so so so so ss?}", "kind", kind, "producer",
         ig_json_text(c->producer), "opsets", counts_json(&c->opsets), "inputs",
         ig_json_array(c->inputs.items, c->inputs.count, port_json), "outputs",
         ig_json_array(c->outputs.items, c->outputs.count, port_json), "operators",
         counts_json(&c->operators), "weights", counts_json(&c->weights), "weight_bytes",
-        (json_int_t)c->weight_bytes, "gflop", finite_json(c->operations / 1e9), "plans",
+        (json_int_t)c->weight_bytes, "missing_data",
+        ig_json_array((const void *)c->missing_data.items, c->missing_data.count, text_json),
+        "gflop", finite_json(c->operations / 1e9), "plans",
         ig_json_array(c->plans.items, c->plans.count, plan_json), "measured_error",
         ig_measured_error_json(c), "warning",
         c->is_stale ? "its types and ranges were chosen for the weights before a refit" : NULL);
-}
-
-static json_t *text_json(const void *texts, size_t index) {
-    return ig_json_text(((const char *const *)texts)[index]);
 }
 
 static json_t *fast_types_json(const ig_device_summary *device) {

@@ -47,9 +47,22 @@ static void print_weights(ig_arena *arena, const ig_refitter *refitter) {
     for (size_t i = 0; i < ig_refitter_weight_count(refitter); i++) {
         const ig_port *weight = ig_refitter_weight(refitter, i);
         ig_shape shape = ig_declared_shape(weight);
-        ig_info("%s: %s (%s)", ig_port_name(weight), ig_precision_name(ig_port_dtype(weight)),
-                ig_join_dims(arena, shape.rank, shape.dim, 'x'));
+        ig_info("%s: %s (%s)%s", ig_port_name(weight), ig_precision_name(ig_port_dtype(weight)),
+                ig_join_dims(arena, shape.rank, shape.dim, 'x'),
+                ig_refitter_is_missing(refitter, i) ? ", stripped" : "");
     }
+}
+
+ig_status ig_dump_stripped_weights(const ig_job *job, bool *is_stripped) {
+    const ig_settings *s = job->settings;
+    *is_stripped = false;
+    if (!s->dump_refit || !s->load_engine || ig_new_weights(s)) return IG_OK;
+    ig_refitter *refitter;
+    IG_TRY(open_refitter(job, &refitter));
+    for (size_t i = 0; i < ig_refitter_weight_count(refitter); i++)
+        *is_stripped |= ig_refitter_is_missing(refitter, i);
+    if (*is_stripped) print_weights(job->arena, refitter);
+    return IG_OK;
 }
 
 ig_status ig_report_refit(const ig_job *job) {

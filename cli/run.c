@@ -16,11 +16,19 @@ static ig_status infer(ig_job *job) {
     return ig_check_accuracy(job);
 }
 
+static bool needs_plan(const ig_settings *s) {
+    return !s->skip_inference || s->save_engine || s->time_refit || s->time_loading ||
+           s->dump_layers || s->export_layers || s->dump_shapes;
+}
+
 ig_status ig_run(ig_arena *arena, const ig_settings *settings) {
     if (settings->plan_version) return ig_print_plan_version(arena, settings);
     ig_job job = {
         .arena = arena, .settings = settings, .timings = IG_NEW(arena, ig_report_timings, 1)};
     IG_TRY(ig_check_accuracy_flags(arena, settings));
+    bool is_stripped;
+    IG_TRY(ig_dump_stripped_weights(&job, &is_stripped));
+    if (is_stripped && !needs_plan(settings)) return IG_OK;
     IG_TRY(ig_open_engine(&job));
     IG_TRY(ig_check_names(&job, "--loadRefOutputs", &settings->accuracy.outputs, ig_engine_output));
     IG_TRY(ig_check_debug_flags(&job));

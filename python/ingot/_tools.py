@@ -4,7 +4,7 @@ import logging
 import operator
 import os
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,14 +13,16 @@ from ._engine import Device, Path, encode_path
 from ._errors import ArgumentError
 
 
-class Remark(NamedTuple):
+@dataclass(frozen=True)
+class Remark:
     kind: str  # "problem", "dormant", "slow", "host", "rewritten" or "remains"
     subject: str  # a node, weight or input; "" for the whole model
     text: str
     remedy: str
 
 
-class Contents(NamedTuple):
+@dataclass(frozen=True)
+class Contents:
     inputs: dict[str, str]  # their types, such as "float32[batch,3]"
     outputs: dict[str, str]
     opsets: dict[str, int]
@@ -28,8 +30,9 @@ class Contents(NamedTuple):
     weights: dict[str, int]  # how many elements each type has
     errors: dict[str, float]  # of an engine's outputs, if they were measured
     weight_bytes: int
-    gflop: float | None  # None if the model cannot be imported
+    gflop: float | None  # None if the model cannot be imported, or lacks a small weight
     targets: list[str]  # of an engine's plans
+    missing_data: list[str]  # what is wrong with each file of external data that is at fault
 
 
 def check(model: Path, *, device: Device = None) -> list[Remark]:
@@ -40,11 +43,11 @@ def check(model: Path, *, device: Device = None) -> list[Remark]:
 
 def inspect(file: Path) -> Contents:
     """What an ONNX or engine file holds. Nothing is built or loaded."""
-    tables, weight_bytes, operations, targets = _native.inspect(encode_path(file))
+    tables, weight_bytes, operations, targets, missing = _native.inspect(encode_path(file))
     inputs, outputs, opsets, operators, weights, errors = map(dict, tables)
     gflop = operations / 1e9 if operations >= 0 else None
     return Contents(
-        inputs, outputs, opsets, operators, weights, errors, weight_bytes, gflop, targets
+        inputs, outputs, opsets, operators, weights, errors, weight_bytes, gflop, targets, missing
     )
 
 

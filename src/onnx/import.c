@@ -23,10 +23,28 @@ ig_status ig_descend(ig_importer *importer) {
                       IG_MAX_IMPORT_DEPTH);
 }
 
+bool ig_bind_if_absent(ig_scope *scope, ig_bytes name, ig_bytes tensor) {
+    ig_importer *importer = scope->importer;
+    uint64_t index;
+    if (!importer->problems || !ig_is_external(tensor) ||
+        !ig_parse_size(ig_external_entry(tensor, "blob"), &index) ||
+        index >= importer->blobs->count || importer->blobs->items[index].size)
+        return false;
+    ig_tensor shape = {0};
+    ig_status_free(ig_read_tensor_shape(tensor, &shape));
+    ig_value *value =
+        ig_new_value(scope->frame->graph, ig_text(importer->arena, name.data, name.size));
+    value->fact.type = ig_type_of(&shape);
+    ig_map_set(importer->arena, &importer->absent, value->name, value);
+    ig_bind(scope, name, value);
+    return true;
+}
+
 static ig_status import_initializer(ig_scope *scope, ig_bytes proto, bool sparse) {
     ig_arena *arena = scope->importer->arena;
     const ig_blobs *blobs = scope->importer->blobs;
     ig_bytes name = sparse ? ig_sparse_name(proto) : ig_bytes_field(proto, IG_TENSOR_NAME);
+    if (!sparse && ig_bind_if_absent(scope, name, proto)) return IG_OK;
     const char *text = ig_text(arena, name.data, name.size);
     const ig_tensor *tensor = NULL;
     ig_status status = sparse ? ig_read_sparse_tensor(arena, proto, blobs, &tensor)
@@ -80,7 +98,8 @@ static ig_status import_input(ig_scope *scope, ig_bytes info) {
     if (ig_is_bound(scope, name)) {
         ig_value *earlier;
         IG_TRY(ig_resolve(scope, name, &earlier));
-        return earlier->fact.constant ? IG_OK : IG_INVALID("two inputs are named '%s'", text);
+        bool is_weight = earlier->fact.constant || ig_map_find(&scope->importer->absent, text);
+        return is_weight ? IG_OK : IG_INVALID("two inputs are named '%s'", text);
     }
     ig_bytes declared = ig_bytes_field(info, IG_INFO_TYPE);
     ig_type type;

@@ -33,6 +33,7 @@ typedef struct ig_importer {
     IG_LIST(ig_unsupported *) unsupported;
     ig_map unsupported_by_op;
     ig_import_problems *problems; /* NULL stops at the first */
+    ig_map absent;                /* the names of the weights that have only their type */
 } ig_importer;
 
 /* What the bodies of one node read from the node's graph. */
@@ -82,6 +83,8 @@ ig_bytes ig_sparse_name(ig_bytes sparse_tensor);
 
 /* Fills the frame's graph from a GraphProto whose outer names are those of `outer`. */
 ig_status ig_import_subgraph(const ig_scope *outer, ig_frame *frame, ig_bytes proto);
+/* In a lenient import, binds a TensorProto whose blob is empty as a value of its type. */
+bool ig_bind_if_absent(ig_scope *scope, ig_bytes name, ig_bytes tensor);
 /* Counts one more level of nesting; the caller takes it off again. */
 ig_status ig_descend(ig_importer *importer);
 /* "ai.onnx" is another spelling of "". */

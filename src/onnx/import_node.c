@@ -75,6 +75,11 @@ static const ig_tensor *constant_from(ig_arena *arena, const ig_attr *attr) {
 
 static ig_status import_constant(ig_scope *scope, const ig_source_node *source) {
     ig_arena *arena = scope->importer->arena;
+    ig_bytes attribute = ig_bytes_field(source->proto, IG_NODE_ATTRIBUTE);
+    if (source->outputs.count == 1 &&
+        ig_bind_if_absent(scope, source->outputs.items[0],
+                          ig_bytes_field(attribute, IG_ATTRIBUTE_TENSOR)))
+        return IG_OK;
     attributes read = {0};
     IG_TRY(read_attributes(scope, source->proto, NULL, &read));
     const ig_tensor *tensor = read.list.count == 1 ? constant_from(arena, read.list.items) : NULL;

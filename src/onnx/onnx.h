@@ -48,7 +48,14 @@ typedef struct ig_import_problem {
 
 typedef IG_LIST(ig_import_problem) ig_import_problems;
 
-/* The same, but each node that is refused is listed and left out, and its outputs are unknown. */
+/* Like ig_onnx_split, but external data that cannot be had becomes an empty blob, and each file at
+ * fault is listed once. */
+ig_status ig_onnx_split_leniently(ig_arena *arena, ig_bytes file, const char *folder,
+                                  ig_import_problems *problems, ig_bytes *skeleton,
+                                  ig_blobs *blobs);
+
+/* Like ig_onnx_import, but each node that is refused is listed and left out, and its outputs are
+ * unknown. A weight whose blob is empty has only its type. */
 ig_status ig_onnx_import_leniently(ig_arena *arena, ig_bytes skeleton, const ig_blobs *blobs,
                                    ig_import_problems *problems, ig_model **model);
 

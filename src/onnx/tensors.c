@@ -128,6 +128,7 @@ static ig_status find_blob(ig_bytes proto, const ig_blobs *blobs, const ig_tenso
     if (!ig_parse_size(text, &index) || index >= blobs->count)
         return IG_INVALID("it names a blob that does not exist");
     *data = blobs->items[index];
+    if (!data->size && ig_count(shape)) return IG_INVALID("its data is missing");
     return expect_amount(shape, data->size, ig_tensor_bytes(shape), "bytes");
 }
 

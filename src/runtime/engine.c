@@ -137,6 +137,7 @@ static void list_properties(ig_engine *engine, const char *target) {
 }
 
 ig_status ig_open_plan(ig_engine *engine, const ig_plan_image *image, const ig_backend *built_for) {
+    double start = ig_seconds();
     ig_arena *arena = &engine->opened;
     ig_arena_free(arena);
     engine->general = image->general;
@@ -150,6 +151,7 @@ ig_status ig_open_plan(ig_engine *engine, const ig_plan_image *image, const ig_b
         IG_PUSH(arena, engine->outputs, output_port(&graph->outputs.items[i]));
     describe_layers(engine);
     list_properties(engine, image->target);
+    add_property(engine, "deserialize_seconds", ig_format(arena, "%g", ig_seconds() - start));
     return IG_OK;
 }
 

@@ -48,12 +48,17 @@ static ig_status find_problems(ig_arena *arena, const char *path, ig_bytes file,
                                ig_remarks *remarks) {
     ig_bytes skeleton;
     ig_blobs *blobs = IG_NEW(arena, ig_blobs, 1);
-    ig_import_problems problems = {0};
+    ig_import_problems missing = {0}, problems = {0};
     ig_model *model = NULL;
-    ig_status status = ig_onnx_split(arena, file, ig_folder_of(arena, path), &skeleton, blobs);
+    ig_status status =
+        ig_onnx_split_leniently(arena, file, ig_folder_of(arena, path), &missing, &skeleton, blobs);
     if (!status) status = ig_onnx_import_leniently(arena, skeleton, blobs, &problems, &model);
     IG_TRY(add_problem(arena, remarks, "", status));
     if (remarks->count) remarks->items[0].remedy = "export or fetch the model's files again";
+    for (const ig_import_problem *p = missing.items; p < missing.items + missing.count; p++)
+        IG_PUSH(arena, *remarks,
+                ((ig_remark){IG_PROBLEM, p->node, p->message,
+                             "put the whole file of weights beside the model, under that name"}));
     for (const ig_import_problem *p = problems.items; p < problems.items + problems.count; p++)
         IG_PUSH(arena, *remarks,
                 ((ig_remark){IG_PROBLEM, p->node, p->message, remedy_for(p->code)}));

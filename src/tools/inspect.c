@@ -60,9 +60,8 @@ static void list_ports(ig_arena *arena, ig_bytes graph, uint32_t field, const ig
     }
 }
 
-static ig_status describe_source(ig_arena *arena, const ig_engine_image *image, ig_contents *c) {
-    ig_weights weights = {0};
-    IG_TRY(ig_list_weights(arena, image->source, &image->source_blobs, &weights));
+static void describe_source(ig_arena *arena, const ig_engine_image *image, ig_weights weights,
+                            ig_contents *c) {
     counter types = {arena, .counts = &c->weights}, opsets = {arena, .counts = &c->opsets};
     ig_map by_name = {0};
     for (ig_weight *w = weights.items; w < weights.items + weights.count; w++) {
@@ -84,7 +83,12 @@ static ig_status describe_source(ig_arena *arena, const ig_engine_image *image, 
     if (c->operators.count)
         qsort((void *)c->operators.items, c->operators.count, sizeof(ig_tally_entry *),
               commonest_first);
-    return IG_OK;
+}
+
+static bool lacks_small_weight(const ig_weights *weights) {
+    for (const ig_weight *w = weights->items; w < weights->items + weights->count; w++)
+        if (w->blob >= 0 && ig_tensor_bytes(&w->tensor) < IG_BLOB_BYTES) return true;
+    return false;
 }
 
 /* NULL if its rank is not known. */
@@ -113,7 +117,9 @@ static double operations_of(ig_arena *arena, const ig_node *node) {
 static ig_status count_arithmetic(ig_arena *arena, const ig_engine_image *image,
                                   const ig_settings *settings, double *operations) {
     ig_model *model;
-    IG_TRY(ig_onnx_import(arena, image->source, &image->source_blobs, true, &model));
+    ig_import_problems problems = {0};
+    IG_TRY(ig_onnx_import_leniently(arena, image->source, &image->source_blobs, &problems, &model));
+    if (problems.count) return IG_OK;
     IG_TRY(ig_check_profiles(settings, model->graph));
     ig_estimate_inputs(settings, 0, IG_SHAPE_OPT, model->graph);
     IG_TRY(ig_infer_graph(model->graph));
@@ -159,6 +165,16 @@ static ig_status read_engine(ig_arena *arena, ig_bytes file, ig_engine_image *im
     return IG_OK;
 }
 
+static ig_status read_model(ig_arena *arena, const char *path, ig_bytes file,
+                            ig_engine_image *image, ig_contents *c) {
+    ig_import_problems missing = {0};
+    IG_TRY(ig_onnx_split_leniently(arena, file, ig_folder_of(arena, path), &missing, &image->source,
+                                   &image->source_blobs));
+    for (size_t i = 0; i < missing.count; i++)
+        IG_PUSH(arena, c->missing_data, missing.items[i].message);
+    return IG_OK;
+}
+
 ig_status ig_inspect_file(ig_arena *arena, const char *path, ig_contents *contents) {
     ig_bytes file;
     ig_engine_image image = {0};
@@ -166,10 +182,13 @@ ig_status ig_inspect_file(ig_arena *arena, const char *path, ig_contents *conten
     IG_TRY(ig_map_file(arena, path, &file));
     *contents = (ig_contents){.is_engine = ig_is_engine(file.data, file.size), .operations = -1};
     ig_status status = contents->is_engine ? read_engine(arena, file, &image, &settings, contents)
-                                           : ig_onnx_split(arena, file, ig_folder_of(arena, path),
-                                                           &image.source, &image.source_blobs);
-    if (!status) status = describe_source(arena, &image, contents);
+                                           : read_model(arena, path, file, &image, contents);
+    ig_weights weights = {0};
+    if (!status) status = ig_list_weights(arena, image.source, &image.source_blobs, &weights);
+    if (status) return ig_where(status, "%s", path);
+    describe_source(arena, &image, weights, contents);
     /* `check` says why a model cannot be imported. */
-    if (!status) ig_status_free(count_arithmetic(arena, &image, &settings, &contents->operations));
-    return ig_where(status, "%s", path);
+    if (!lacks_small_weight(&weights))
+        ig_status_free(count_arithmetic(arena, &image, &settings, &contents->operations));
+    return IG_OK;
 }

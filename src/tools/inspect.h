@@ -35,8 +35,9 @@ typedef struct ig_contents {
     ig_named_types inputs, outputs;
     ig_counts opsets, operators, weights; /* the last counts elements, by their type */
     int64_t weight_bytes;
+    IG_LIST(const char *) missing_data; /* what is wrong with each external file at fault */
     /* Of the main graph's products, with a dynamic dimension at its tuned or usual size; -1 if the
-     * model cannot be imported. */
+     * model cannot be imported, or lacks a weight that may hold sizes. */
     double operations;
     IG_LIST(ig_plan_summary) plans;
     bool is_stale; /* its narrower types were chosen for the weights before a refit */

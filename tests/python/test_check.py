@@ -79,6 +79,34 @@ def test_a_file_that_is_no_model_is_one_problem(command, tmp_path):
     assert "The model has 1 problem" in command("check", "m.onnx", status=1).stderr
 
 
+@pytest.mark.parametrize("threshold", [0, 1024])
+def test_missing_external_data_hides_nothing_else(command, tmp_path, threshold):
+    text = """g (float[2,32] x, float[32,32] w) => (float[2,32] y) {
+        k = Constant<value = float[1] {2.0}>()
+        m = MatMul(x, w)
+        n = MatMul(m, v)
+        y = Mul(n, k)
+    }"""
+
+    def save(rows):
+        proto = model(text, {"w": random(32, 32), "v": random(rows, 32)})
+        proto.graph.node[0].attribute[0].t.CopyFrom(onnx.numpy_helper.from_array(random(1), "k"))
+        options = {"location": "data", "size_threshold": threshold, "convert_attribute": True}
+        onnx.save(proto, tmp_path / "m.onnx", save_as_external_data=True, **options)
+        (tmp_path / "data").unlink()
+        return tmp_path / "m.onnx"
+
+    first = "w" if threshold else "k"
+    assert [remark.subject for remark in ingot.check(save(31))] == [first, "MatMul_2"]
+    (problem,) = ingot.check(save(32))
+    assert "beside the model" in problem.remedy
+    contents = ingot.inspect(tmp_path / "m.onnx")
+    assert (contents.weights, contents.missing_data) == ({"float32": 2049}, [problem.text])
+    assert contents.gflop == (pytest.approx(8192 / 1e9) if threshold else None)
+    assert problem.text in command("inspect", tmp_path / "m.onnx").stdout
+    assert "external data" in command("--onnx=m.onnx", status=1).stderr
+
+
 def test_plugins_serve_the_command(command, tmp_path):
     onnx.save(gate.MODEL, tmp_path / "m.onnx")
     command("check", "m.onnx", status=1)

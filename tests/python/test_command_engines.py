@@ -11,6 +11,7 @@ from commanding import ONCE, X, assert_one_error, messages
 from conftest import ROOT
 from support import assert_close, model, random
 
+WEIGHTED = "g (float[1,32] x) => (float[1,32] y) { y = MatMul(x, w) }"
 USERS_LINES = {
     "yolox_opset11": "--verbose --onnx=yolox_x.onnx --saveEngine=yolox.trt --explicitBatch",
     "tf_pad_opset11": "--explicitBatch --onnx=op11.onnx --workspace=1024 --saveEngine=op11.trt",
@@ -145,3 +146,22 @@ def test_libraries_that_cannot_serve_are_skipped(here):
     (here.path / "libtheirs.so").write_bytes(b"for another machine")
     result = here.run("--plugins=libtheirs.so", "--plugins=./libnvinfer_plugin.so")
     assert result.stderr.count("Skipping a library") == 2
+
+
+def test_a_build_says_its_size_and_times_whether_or_not_it_saves(here):
+    here.save(model(WEIGHTED, {"w": random(32, 32)}))
+    for flags in (["--saveEngine=e"], [], ["--saveEngine=/dev/null"]):
+        said = "\n".join(messages(here.run("--builderOptimizationLevel=0", *flags).stdout))
+        lines = r"with size: (.*) MiB\nEngine built in (.*) sec.\nEngine deserialized in (.*) sec."
+        size, built, deserialized = map(float, re.search(lines, said).groups())
+        assert round(size * 2**20) == (here.path / "e").stat().st_size
+        assert 0 < deserialized < built
+
+
+def test_a_stripped_engine_lists_its_weights(here):
+    here.save(model(WEIGHTED, {"w": random(32, 32)}))
+    here.run("--saveEngine=e", "--stripWeights")
+    for flags, status in ((["--skipInference"], 0), ([], 1)):
+        result = here.run("--dumpRefit", *flags, source="--loadEngine=e", status=status)
+        assert "w: fp32 (32x32), stripped" in result.stdout
+    assert_one_error(result, "refit it")

@@ -85,8 +85,8 @@ def test_simplified_models_give_the_same_outputs(simplify, case, flags):
         outputs = run_peer(proto.SerializeToString(), tensors(data, "input"))
         assert_close(outputs, list(tensors(data, "output").values()))
     if flags and case.parent.name == "cases":
-        # Their values, and sizes that follow the input's, cannot be rewritten.
-        left = {"int64_values": {"int64"}, "u2net": {"resize"}}.get(case.name, set())
+        # Its very inputs and outputs are beyond 32 bits.
+        left = {"int64"} if case.name == "int64_values" else set()
         assert traits(proto) == left
         assert not left or "remains" in [remark["kind"] for remark in report["remarks"]]
 
@@ -141,6 +141,45 @@ def test_pads_become_borders(simplify, mode):
     assert not traits(proto)
     feeds = random_feeds(source)
     assert_close(*(run_peer(m.SerializeToString(), feeds) for m in (proto, source)), 0)
+
+
+def resized_to_any_size(attributes, opset=19):
+    text = f"""g (float[1,H,W] x, int64[2] size) => (float[1,?,?] y) {{
+        sizes = Concat<axis=0>(one, size)
+        [resize] y = Resize<{attributes}>(x, none, none, sizes)
+    }}"""
+    return model(text, {"one": [1], "none": np.float32([])}, opset=opset)
+
+
+@pytest.mark.parametrize(
+    "rounding", [None, "floor", "ceil", "round_prefer_floor", "round_prefer_ceil"]
+)
+@pytest.mark.parametrize(
+    "transformation",
+    ["half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "asymmetric", "align_corners"],
+)
+def test_a_resize_to_any_size_is_spelled_out(simplify, transformation, rounding):
+    mode = f'nearest_mode="{rounding}"' if rounding else 'mode="linear"'
+    source = resized_to_any_size(
+        f'{mode}, coordinate_transformation_mode="{transformation}"',
+        19 if transformation == "half_pixel_symmetric" else 11,
+    )
+    proto, _ = simplify(source, "--for=tensorrt-7")
+    assert not traits(proto)
+    # ONNX Runtime's own Resize settles ties in float32.
+    original = ingot.build(source, reference=True)
+    for shape, size in [((1, 4), (3, 1)), ((5, 6), (10, 4)), ((9, 3), (2, 7)), ((3, 3), (3, 5))]:
+        feeds = {"x": random(1, *shape), "size": np.int64(size)}
+        assert_close(run_peer(proto.SerializeToString(), feeds), original.run(feeds), 1e-6)
+
+
+@pytest.mark.parametrize(
+    "attributes",
+    ['mode="cubic"', 'mode="linear", antialias=1', 'keep_aspect_ratio_policy="not_larger"'],
+)
+def test_other_resizes_are_named(simplify, attributes):
+    _, report = simplify(resized_to_any_size(attributes), "--for=tensorrt-7")
+    assert ("remains", "resize") in [(r["kind"], r["subject"]) for r in report["remarks"]]
 
 
 def test_a_trip_count_that_depends_on_data_is_named(simplify):

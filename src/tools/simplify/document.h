@@ -115,6 +115,8 @@ const ig_tensor *ig_doc_constant_input(const ig_doc_node *node, size_t index);
 /* Its name is NULL if the node has none of that name and kind. */
 ig_attr ig_doc_attribute_of(const ig_document *d, const ig_doc_node *node, const char *name,
                             ig_attr_kind kind);
+const char *ig_doc_text(const ig_document *d, const ig_doc_node *node, const char *attribute,
+                        const char *fallback);
 /* Unknown where nothing has been learnt. */
 ig_type ig_doc_type(const ig_doc_value *value);
 /* Whether its shape rule has accepted its inputs. A subgraph may hold nodes that it refuses. */
@@ -122,13 +124,16 @@ bool ig_doc_is_sound(const ig_doc_node *node);
 /* Its name, or else its first output's. */
 const char *ig_doc_label(const ig_doc_node *node);
 
-/* ---- The rules: fold.c, and pads.c, resizes.c, types.c and tensorrt.c for an old TensorRT ---- */
+/* ---- The rules: fold.c, and the other files for an old TensorRT ---- */
 
 /* Until nothing changes. The document is left analysed. */
 ig_status ig_fold_document(ig_document *d);
 bool ig_rewrite_pad(ig_document *d, ig_doc_node *node);
 bool ig_absorb_pad(ig_document *d, ig_doc_node *node);
 bool ig_rewrite_resize(ig_document *d, ig_doc_node *node);
+/* For one that stretches all of its input to its sizes. False, with nothing changed, unless it is
+ * nearest or plainly linear. */
+bool ig_spell_out_resize(ig_document *d, ig_doc_node *node);
 bool ig_fits_int32(const ig_tensor *t);
 void ig_narrow_float64(ig_document *d);
 void ig_narrow_weights(ig_document *d);

@@ -35,6 +35,12 @@ ig_attr ig_doc_attribute_of(const ig_document *d, const ig_doc_node *node, const
     return usable ? attr : none;
 }
 
+const char *ig_doc_text(const ig_document *d, const ig_doc_node *node, const char *attribute,
+                        const char *fallback) {
+    const char *text = ig_doc_attribute_of(d, node, attribute, IG_ATTR_STRING).s;
+    return text ? text : fallback;
+}
+
 ig_type ig_doc_type(const ig_doc_value *value) {
     if (value && value->constant) return ig_type_of(value->constant);
     return value && value->known ? value->known->fact.type : ig_unknown_type();

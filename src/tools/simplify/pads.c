@@ -15,8 +15,8 @@ typedef struct padding {
 static bool read_padding(const ig_document *d, const ig_doc_node *node, padding *p) {
     const ig_tensor *pads = ig_doc_constant_input(node, PADS);
     const ig_tensor *axes = ig_doc_constant_input(node, AXES);
-    const char *mode = ig_doc_attribute_of(d, node, "mode", IG_ATTR_STRING).s;
-    *p = (padding){ig_doc_type(node->in.items[0]), .mode = mode ? mode : "constant"};
+    *p =
+        (padding){ig_doc_type(node->in.items[0]), .mode = ig_doc_text(d, node, "mode", "constant")};
     if (!pads || (ig_doc_input(node, AXES) && !axes) || p->type.rank < 1 || !ig_doc_is_sound(node))
         return false;
     int64_t count = ig_count(pads) / 2;

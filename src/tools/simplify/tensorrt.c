@@ -67,7 +67,7 @@ static bool report_node(ig_document *d, ig_doc_node *node) {
     else if (has_empty_input(node))
         ig_doc_report(d, IG_REMAINS, ig_doc_label(node),
                       ig_format(d->arena, "%s has an empty input", node->op),
-                      ig_doc_is(node, "Resize") ? "fix the input shapes with --shapes"
+                      ig_doc_is(node, "Resize") ? "export it with scales, or as nearest or linear"
                                                 : "export it with all its inputs");
     return true;
 }
@@ -86,7 +86,8 @@ static void report_values(ig_document *d) {
         if (!value->readers || !value->constant) continue;
         if (!ig_fits_int32(value->constant))
             ig_doc_report(d, IG_REMAINS, value->name, "the weight holds values beyond int32",
-                          "TensorRT would clamp them, and give wrong answers: run it with ingot");
+                          "TensorRT 7 and 8 compute in 32 bits, so no form of it gives the right "
+                          "answers there: run it with ingot");
         if (value->constant->dtype == IG_FLOAT64)
             ig_doc_report(d, IG_REMAINS, value->name, "the weight is float64",
                           "the model's inputs, outputs or values need it: export it in float32");
