@@ -33,7 +33,8 @@ static ig_status rewrite(const ig_build *build, ig_graph *g, ig_names *names) {
                                .names = names,
                                .mapped_by = build->mapped_by};
     ig_offer_costs(build, &options);
-    IG_TRY(ig_request_int8(precision, g, &options.int8));
+    IG_TRY(ig_request_int8(precision, build->backend->place, g, &options.int8));
+    if (build->int8_outcome) *build->int8_outcome = options.int8;
     IG_TRY(ig_rebind(precision, g, build->is_trial));
     IG_TRY(ig_mark_tensors(g, precision->marked.items, precision->marked.count));
     if (!build->settings.reference) return ig_optimize(g, &options, &build->log);

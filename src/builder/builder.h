@@ -31,7 +31,8 @@ typedef struct ig_build {
     ig_progress progress;
     ig_timing_cache *timings; /* may be NULL at level 0 */
     ig_timing_policy timing_policy;
-    ig_bytes earlier_plan; /* the skeleton of a plan whose choices to repeat; may be empty */
+    ig_bytes earlier_plan;        /* the skeleton of a plan whose choices to repeat; may be empty */
+    ig_int8_layers *int8_outcome; /* if set, gets the candidates, which live with the graph */
 } ig_build;
 
 /* The plan lives in `arena`, and may borrow the source's blobs. If it is for a device and has a
@@ -81,6 +82,8 @@ const ig_map *ig_find_hungry_tactics(const ig_build *build, ig_arena *arena, con
 size_t ig_excess_scratch(const ig_map *hungry, const ig_node *node, const ig_tactic *tactic);
 /* Says once which layers the workspace has left without a tactic. */
 void ig_report_starved_layers(const ig_build *build, const ig_map *hungry, const ig_nodes *nodes);
+/* As the timing cache knows it. */
+const char *ig_machine_name(ig_arena *arena, const ig_backend *backend);
 /* What a tactic's `cost` takes as its threads. */
 int ig_units_of(const ig_build *build);
 /* For a device: warns if bfloat16 is asked for, or is in the model, and gains nothing there. */

@@ -54,8 +54,12 @@ static void free_chooser(void *argument) {
 }
 
 /* Of the weights that the plan would hold for the layer, packed or not. */
-static double held_bytes(const ig_node *node, const ig_contender *contender) {
+static double held_bytes(const chooser *c, const ig_node *node, const ig_contender *contender) {
     double bytes = (double)contender->packed_bytes;
+    /* Weights are rounded only for speed, so the memory that this saves must not count. */
+    ig_dtype half = contender->tactic->weight_type;
+    if (half != IG_UNDEFINED && ig_may_use(&c->build->settings.precision.policy, node, half))
+        bytes *= 2;
     for (int i = 0; i < node->in_count; i++) {
         const ig_tensor *weight = node->in[i] ? node->in[i]->fact.constant : NULL;
         if (weight && !ig_has_port(contender->tactic->packed_inputs, i))
@@ -68,7 +72,7 @@ static double held_bytes(const ig_node *node, const ig_contender *contender) {
 static void add_contender(chooser *c, const ig_node *node, const ig_tactic *tactic, double cost) {
     ig_contender added = {.tactic = tactic};
     if (tactic->pack) added.packed_bytes = tactic->packed_bytes(tactic, node);
-    added.rent = c->byte_price * held_bytes(node, &added);
+    added.rent = c->byte_price * held_bytes(c, node, &added);
     added.cost = cost + added.rent;
     IG_PUSH(c->scratch, c->field, added);
     size_t at = c->field.count - 1;
@@ -223,7 +227,7 @@ static ig_status hold_trial(chooser *c, const ig_node *node, ig_verdict *verdict
 
 /* ---- Verdicts ---- */
 
-static const char *machine_name(ig_arena *arena, const ig_backend *backend) {
+const char *ig_machine_name(ig_arena *arena, const ig_backend *backend) {
     const char *model = backend->place == IG_DEVICE ? backend->calls->describe(backend).name
                                                     : ig_processor_name(arena);
     return ig_format(arena, "%s on %s", backend->target, model ? model : "no card");
@@ -231,7 +235,7 @@ static const char *machine_name(ig_arena *arena, const ig_backend *backend) {
 
 /* The rivals are part of it, so a layer is timed again when settings or a release change them. */
 static ig_bytes key_of(chooser *c, const ig_node *node) {
-    if (!c->machine) c->machine = machine_name(c->scratch, c->build->backend);
+    if (!c->machine) c->machine = ig_machine_name(c->scratch, c->build->backend);
     ig_bytes signature = ig_layer_signature(c->scratch, node, false);
     uint64_t parts[] = {ig_hash(signature.data, signature.size), c->cold_weights,
                         ig_hash(&c->byte_price, sizeof c->byte_price), 0};
@@ -313,7 +317,7 @@ static totals estimate_totals(chooser *c, const ig_nodes *nodes) {
         find_contenders(c, node);
         if (!c->field.count) continue;
         sum.seconds += c->field.items[0].cost;
-        sum.bytes += held_bytes(node, c->field.items);
+        sum.bytes += held_bytes(c, node, c->field.items);
         if (c->field.count == 1 || !c->build->settings.level) continue;
         ig_bytes key = ig_layer_signature(c->scratch, node, false);
         if (!ig_map_get(&seen, key.data, key.size)) sum.seconds_to_time += c->field.items[0].cost;

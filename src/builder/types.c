@@ -32,16 +32,20 @@ static void request_layer(const ig_precision *p, const ig_tensor_range *range, i
         layer->input_means = range->means;
 }
 
-ig_status ig_request_int8(const ig_precision *p, ig_graph *g, ig_int8_layers *layers) {
+ig_status ig_request_int8(const ig_precision *p, ig_place place, ig_graph *g,
+                          ig_int8_layers *layers) {
     if (!p->ranges.count || !ig_dtype_in(IG_INT8, ig_types_in_play(&p->policy))) return IG_OK;
     IG_TRY(ig_list_int8_layers(g, g->arena, layers));
     ig_map ranges = ig_ranges_by_tensor(g->arena, &p->ranges);
-    ig_map values = ig_values_by_name(g);
+    ig_map values = ig_values_by_name(g), slow = {0};
+    for (size_t i = 0; place == IG_HOST && i < p->slow_on_cpu.count; i++)
+        ig_map_set(g->arena, &slow, p->slow_on_cpu.items[i], &slow);
     for (size_t i = 0; i < layers->count; i++) {
         ig_int8_layer *layer = &layers->items[i];
         const ig_value *result = ig_map_find(&values, layer->output);
-        request_layer(p, ig_map_find(&ranges, layer->input),
-                      leeway_once_fused(&p->policy, result->producer), layer);
+        ig_leeway leeway = leeway_once_fused(&p->policy, result->producer);
+        if (leeway.demanded || !ig_map_find(&slow, layer->name))
+            request_layer(p, ig_map_find(&ranges, layer->input), leeway, layer);
     }
     return IG_OK;
 }

@@ -6,7 +6,8 @@
 #include "runtime/precision.h"
 
 /* Lists the layers that have a range and may be INT8, for ig_pass_options. */
-ig_status ig_request_int8(const ig_precision *precision, ig_graph *g, ig_int8_layers *layers);
+ig_status ig_request_int8(const ig_precision *precision, ig_place place, ig_graph *g,
+                          ig_int8_layers *layers);
 
 /* Fails if the inputs and outputs cannot have the types that are asked for. */
 ig_status ig_check_bindings(const ig_precision *precision, const ig_graph *g);

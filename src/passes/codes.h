@@ -76,5 +76,8 @@ void ig_tag_int8_layers(ig_graph *g, const ig_int8_layers *layers);
 void ig_quantize_layers(ig_graph *g, const ig_pass_options *options, const ig_logger *log);
 /* Once their Quantize nodes are hoisted: has each of those layers write its result just once. */
 void ig_share_codes(ig_graph *g);
+/* After fusion: a layer that has taken in the rounding of the next one's input does not stand for
+ * that layer too, or the two could only be widened together. */
+void ig_untangle_int8_origins(ig_graph *g, const ig_int8_layers *layers);
 
 #endif

@@ -214,7 +214,9 @@ static ig_status fuse(ig_graph *g, const job *j) {
     else if (j->options->layer_cost && j->options->int8.count)
         IG_TRY(quantize_float_layers(g, j));
     if (!j->options->for_device) IG_TRY(run_stage(g, &host_patterns, j, false));
-    return run_stages(g, fusion_stages, IG_COUNT_OF(fusion_stages), j);
+    IG_TRY(run_stages(g, fusion_stages, IG_COUNT_OF(fusion_stages), j));
+    ig_untangle_int8_origins(g, &j->options->int8);
+    return IG_OK;
 }
 
 static ig_status optimize_for_cpu(ig_graph *g, const job *j) {

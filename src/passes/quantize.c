@@ -3,6 +3,7 @@
 
 #include "graph/infer.h"
 #include "passes/codes.h"
+#include "passes/widths.h"
 
 #include <math.h>
 #include <string.h>
@@ -63,24 +64,18 @@ void ig_tag_int8_layers(ig_graph *g, const ig_int8_layers *layers) {
 
 /* ---- Choosing layers ---- */
 
-enum { WIDE, NARROW };
-
 enum { MOST_STEPS_BACK = 12 };
 
 /* The time that an element of a layer's input takes beyond what the tactics' costs count, as bytes
  * moved: when it is stored as a float, and when a layer of its own then quantizes it. */
 enum { FLOAT_BYTES = 3, CONVERSION_BYTES = 5 };
 
-/* Each has at most one source, so together they form trees. */
 typedef struct candidate {
     ig_node *node;
     ig_int8_layer *entry;
     ig_weight_layout layout;
     ig_weight_codes weights;
-    struct candidate *source; /* the one that could write its codes, or NULL */
-    double seconds[2];        /* by width; once summed, with the best for all that stem from it */
-    double conversion_seconds;
-    bool is_narrow;
+    ig_width_choice *choice;
 } candidate;
 
 /* The layer among `names` that could write the value's codes itself, in its epilogue, or NULL. */
@@ -124,55 +119,44 @@ static bool weigh_candidate(ig_patch *p, candidate *c) {
     if (!ig_read_weight_layout(layer, weights, &c->layout)) return false;
     if (!ig_round_weights(layer->graph->arena, weights, &c->layout, &c->weights)) return false;
     const ig_node *narrow = patch_narrow_layer(p, c);
-    c->seconds[NARROW] =
+    double *seconds = c->choice->seconds;
+    seconds[IG_NARROW] =
         p->abandoned ? INFINITY : options->layer_cost(options->cost_context, narrow);
-    c->seconds[WIDE] = options->layer_cost(options->cost_context, layer);
+    seconds[IG_WIDE] = c->entry->wide_seconds = options->layer_cost(options->cost_context, layer);
     ig_finish_patch(p);
     ig_leeway leeway = ig_leeway_of(options->policy, layer);
-    if (leeway.demanded && ig_dtype_in(IG_INT8, leeway.types)) c->seconds[WIDE] = INFINITY;
+    if (leeway.demanded && ig_dtype_in(IG_INT8, leeway.types)) seconds[IG_WIDE] = INFINITY;
     if (is_static) {
         double count = (double)ig_dim_estimate(ig_type_count(ig_type_at(layer->in[0])));
         double byte = count * options->byte_seconds;
-        c->seconds[WIDE] += FLOAT_BYTES * byte;
-        c->conversion_seconds = options->launch_seconds + (FLOAT_BYTES + CONVERSION_BYTES) * byte;
+        seconds[IG_WIDE] += FLOAT_BYTES * byte;
+        c->choice->conversion_seconds =
+            options->launch_seconds + (FLOAT_BYTES + CONVERSION_BYTES) * byte;
     }
-    return c->seconds[NARROW] < INFINITY;
+    return seconds[IG_NARROW] < INFINITY;
 }
 
-static double narrow_seconds(const candidate *c, bool gets_codes) {
-    return c->seconds[NARROW] + (gets_codes ? 0 : c->conversion_seconds);
-}
-
-/* The cheapest widths for each tree, so that a layer may lose a little to keep its neighbours in 8
- * bits, and a run of small gains may pay for one conversion. */
-static void choose_widths(candidate *all, size_t count) {
-    for (size_t i = count; i-- > 0;)
-        for (int width = WIDE; all[i].source && width <= NARROW; width++)
-            all[i].source->seconds[width] +=
-                fmin(all[i].seconds[WIDE], narrow_seconds(&all[i], width == NARROW));
-    for (candidate *c = all; c < all + count; c++)
-        c->is_narrow = narrow_seconds(c, c->source && c->source->is_narrow) < c->seconds[WIDE];
-}
-
-/* Fills `all`, which has room for every node, and returns their number. */
-static size_t find_candidates(ig_patch *p, ig_graph *g, candidate *all) {
+/* Fills both arrays, which have room for every node, and returns the number of candidates. */
+static size_t find_candidates(ig_patch *p, ig_graph *g, candidate *all, ig_width_choice *choices) {
     ig_map by_name = {0};
     for (size_t i = 0; i < p->options->int8.count; i++) {
         ig_int8_layer *entry = &p->options->int8.items[i];
         ig_map_put(g->arena, &by_name, &entry->name, sizeof entry->name, entry);
     }
-    candidate **by_result = IG_NEW(g->arena, candidate *, g->value_count);
+    ig_width_choice **by_result = IG_NEW(g->arena, ig_width_choice *, g->value_count);
     size_t count = 0;
     for (ig_node *node = g->first; node; node = node->next) {
         candidate *c = &all[count];
         *c = (candidate){.node = node,
-                         .entry = ig_map_get(&by_name, &node->name, sizeof node->name)};
+                         .entry = ig_map_get(&by_name, &node->name, sizeof node->name),
+                         .choice = &choices[count]};
+        *c->choice = (ig_width_choice){0};
         if (!c->entry || c->entry->mode == IG_INT8_OFF || !ig_is_any(node, WIDE_LAYERS)) continue;
         if (!weigh_candidate(p, c)) continue;
         const ig_node *source =
             find_source(node->in[0], WIDE_LAYERS, true, &(int){MOST_STEPS_BACK});
-        c->source = source ? by_result[source->out[0]->id] : NULL;
-        by_result[node->out[0]->id] = &all[count++];
+        c->choice->source = source ? by_result[source->out[0]->id] : NULL;
+        by_result[node->out[0]->id] = &choices[count++];
     }
     return count;
 }
@@ -190,13 +174,29 @@ static void make_narrow(ig_patch *p, const candidate *c) {
 void ig_quantize_layers(ig_graph *g, const ig_pass_options *options, const ig_logger *log) {
     ig_patch p = {.options = options};
     candidate *all = IG_NEW(g->arena, candidate, g->node_count);
-    size_t count = find_candidates(&p, g, all);
-    choose_widths(all, count);
+    ig_width_choice *choices = IG_NEW(g->arena, ig_width_choice, g->node_count);
+    size_t count = find_candidates(&p, g, all, choices);
+    ig_choose_widths(choices, count);
     for (const candidate *c = all; c < all + count; c++) {
-        if (!c->is_narrow) continue;
+        if (!c->choice->is_narrow) continue;
         make_narrow(&p, c);
         ig_log(log, IG_LOG_VERBOSE, "rule int8-layer rewrote node '%s' (%s)", c->node->name,
                c->node->op->name);
+    }
+}
+
+void ig_untangle_int8_origins(ig_graph *g, const ig_int8_layers *layers) {
+    ig_map taken = {0};
+    for (size_t i = 0; i < layers->count; i++)
+        if (layers->items[i].taken) ig_map_set(g->arena, &taken, layers->items[i].name, &taken);
+    for (ig_node *node = g->first; taken.count && node; node = node->next) {
+        size_t kept = 0;
+        for (size_t i = 0; i < node->origins.count; i++) {
+            const char *origin = node->origins.items[i];
+            if (!ig_map_find(&taken, origin) || !strcmp(origin, node->name))
+                node->origins.items[kept++] = origin;
+        }
+        if (kept) node->origins.count = kept;
     }
 }
 

@@ -32,7 +32,9 @@ typedef struct ig_int8_layer {
      * rounding the weights causes. */
     ig_floats input_means;
 
-    bool taken; /* set by ig_optimize: the layer is INT8, since it may be and that is faster */
+    /* Set by ig_optimize: */
+    bool taken;          /* the layer is INT8, since it may be and that is faster */
+    double wide_seconds; /* if so, its estimate in float32, fused with nothing */
 } ig_int8_layer;
 
 typedef IG_LIST(ig_int8_layer) ig_int8_layers;

@@ -23,7 +23,8 @@ enum {
     MEASURED_BUDGET = 15,
     MEASURED_ERROR = 16,
     STUDIED_WEIGHTS = 17,
-    STALE = 18
+    STALE = 18,
+    SLOW_ON_CPU = 19
 };
 
 /* The fields of a demand, a ban, a range or an error. */
@@ -102,6 +103,8 @@ ig_bytes ig_encode_precision(ig_arena *arena, const ig_precision *p) {
     for (size_t i = 0; i < p->ranges.count; i++) write_range(&w, &p->ranges.items[i]);
     ig_write_int(&w, DYNAMIC_PRODUCTS, p->dynamic_products);
     ig_write_int(&w, UNCALIBRATED, p->uncalibrated);
+    for (size_t i = 0; i < p->slow_on_cpu.count; i++)
+        ig_write_text(&w, SLOW_ON_CPU, p->slow_on_cpu.items[i]);
     write_measurement(&w, &p->measured);
     ig_write_int(&w, STUDIED_WEIGHTS, (int64_t)p->studied_weights);
     ig_write_int(&w, STALE, p->is_stale);
@@ -167,6 +170,7 @@ static void read_bytes(ig_arena *arena, uint32_t field, ig_bytes bytes, ig_preci
                    (ig_dtypes)ig_int_field(bytes, TYPES));
         break;
     case MARKED: IG_PUSH(arena, p->marked, ig_text(arena, bytes.data, bytes.size)); break;
+    case SLOW_ON_CPU: IG_PUSH(arena, p->slow_on_cpu, ig_text(arena, bytes.data, bytes.size)); break;
     case RANGE: IG_PUSH(arena, p->ranges, read_range(arena, bytes)); break;
     case MEASURED_TARGET: p->measured.target = ig_text(arena, bytes.data, bytes.size); break;
     case MEASURED_ERROR: IG_PUSH(arena, p->measured.errors, read_error(arena, bytes)); break;

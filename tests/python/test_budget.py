@@ -43,8 +43,8 @@ def test_a_model_within_the_budget_keeps_all_its_layers_narrow():
 def test_only_the_guilty_layers_are_widened_and_they_are_named(guilty, caplog):
     proto = stack(24, guilty)
     engine = int8(proto, max_error=0.2, calibration_method="minmax")
-    assert set(layers_in(engine, "float32")) >= {f"P{i}" for i in guilty}
-    assert len(layers_in(engine, "int8")) >= 24 - 2 * len(guilty)  # a neighbour may no longer gain
+    assert set(layers_in(engine, "float32")) == {f"P{i}" for i in guilty}
+    assert len(layers_in(engine, "int8")) == 24 - len(guilty)
     assert unseen_error(engine, proto) < 0.2
     named_layers = re.search(r"Widened \d of the 24 layers in INT8, .*: (.*)", caplog.text)[1]
     assert named_layers == ", ".join(f"'P{i}'" for i in guilty)

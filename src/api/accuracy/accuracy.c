@@ -46,11 +46,12 @@ static void warn_of_unused(const ig_study *s) {
                "The calibration cache is not used, since no float32 layer may become INT8");
 }
 
-static ig_status make_unmeasured_plan(const ig_study *s) {
+static ig_status make_unmeasured_plan(ig_study *s) {
     if (s->budget < INFINITY && s->precision->max_error > 0)
         return ig_fail(IG_BAD_ARGUMENT,
                        "the error cannot be measured: the model refuses generated inputs, so it "
                        "needs calibration data or input shapes");
+    IG_TRY(ig_drop_slow_layers(s, true));
     return s->commission->make_plan(s->commission->user, false);
 }
 

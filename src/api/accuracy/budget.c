@@ -178,6 +178,7 @@ static bool shows_all_probes(const ig_study *s) {
 }
 
 static ig_status make_and_judge(ig_study *s, ig_judgement *verdict) {
+    IG_TRY(ig_drop_slow_layers(s, true));
     IG_TRY(s->commission->make_plan(s->commission->user, true));
     if (shows_all_probes(s)) return ig_judge_engine(s, s->engine, verdict);
     return ig_hold_trial(s, (ig_variation){.tuned = true}, verdict);
@@ -199,6 +200,7 @@ static void store_errors(ig_study *s, const ig_judgement *verdict) {
 /* INT8 seldom keeps the budget at once, so it is settled on quick trials before any tuning. */
 static ig_status settle_int8(ig_study *s) {
     ig_judgement verdict;
+    IG_TRY(ig_drop_slow_layers(s, false));
     IG_TRY(ig_hold_trial(s, (ig_variation){0}, &verdict));
     IG_TRY(try_dynamic_products(s, &verdict));
     ban_untried(s, &verdict.bytes);

@@ -44,8 +44,9 @@ typedef struct ig_study {
     ig_graph *graph;                   /* as imported, without its weights */
     ig_survey survey;
     ig_int8_layers int8_layers;
-    bool calibrates; /* it finds ranges from the samples */
-    double budget;   /* INFINITY if there is none */
+    ig_map slow_layers; /* the names of those that gain nothing from it on the CPU */
+    bool calibrates;    /* it finds ranges from the samples */
+    double budget;      /* INFINITY if there is none */
 
     IG_LIST(ig_watch *) watches;
     ig_map watches_by_tensor;
@@ -111,6 +112,8 @@ typedef struct ig_judgement {
 
 /* The engine's build, as a twin's: at level 0, and with no tensor marked but the probes. */
 ig_build ig_twin_build(const ig_study *s, ig_arena *arena);
+/* Gives it the engine's level and timing cache. */
+void ig_tune_twin(const ig_study *s, ig_build *build);
 /* Whether it only converts or steers, under the name of a layer that it serves. */
 bool ig_is_clerical(const ig_node *node);
 /* Maps each output's name to its port. */
@@ -135,6 +138,12 @@ ig_status ig_hold_trial(ig_study *s, ig_variation variation, ig_judgement *verdi
  * for the nodes in the model, and the second at the engine's plan. */
 ig_status ig_check_demanded_names(ig_study *s);
 ig_status ig_check_demands(ig_study *s);
+
+/* ---- speed.c ---- */
+
+/* Keeps out of INT8 the layers that are estimated to gain nothing from it on the CPU, as the
+ * settings stand; and if it `may_time`, those that the level or the timing cache finds so. */
+ig_status ig_drop_slow_layers(ig_study *s, bool may_time);
 
 /* ---- budget.c ---- */
 

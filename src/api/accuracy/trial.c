@@ -11,6 +11,8 @@ ig_build ig_twin_build(const ig_study *s, ig_arena *arena) {
     ig_build build = s->commission->build;
     build.settings = s->engine->settings;
     build.settings.level = 0;
+    /* Other tactics round differently, and the ranges must not change as the cache fills. */
+    build.timings = NULL;
     build.backend = s->engine->backend;
     build.mapped_by = NULL;
     build.log = (ig_logger){0};
@@ -23,6 +25,11 @@ ig_build ig_twin_build(const ig_study *s, ig_arena *arena) {
     for (size_t i = 0; i < s->survey.probes.count; i++)
         IG_PUSH(arena, precision->marked, s->survey.probes.items[i].tensor);
     return build;
+}
+
+void ig_tune_twin(const ig_study *s, ig_build *build) {
+    build->settings.level = s->engine->settings.level;
+    build->timings = s->commission->build.timings;
 }
 
 ig_map ig_outputs_by_name(ig_arena *arena, const ig_engine *engine) {
@@ -133,7 +140,7 @@ ig_status ig_hold_trial(ig_study *s, ig_variation variation, ig_judgement *verdi
     ig_arena *arena = &s->trial_arena;
     IG_TRY(ig_report_progress(&s->commission->build, "budget", s->trial_count++, 0));
     ig_build build = ig_twin_build(s, arena);
-    if (variation.tuned) build.settings.level = s->engine->settings.level;
+    if (variation.tuned) ig_tune_twin(s, &build);
     ig_policy *policy = &build.settings.precision.policy;
     *policy = vary_policy(arena, policy, &variation);
     for (size_t i = 0; variation.without_int8 && i < s->int8_layers.count; i++)
