@@ -52,6 +52,7 @@ ig_status ig_check(ig_arena *arena, const ig_settings *settings) {
     ig_simplification job = {0};
     IG_TRY(ig_make_options(arena, settings, &options));
     IG_TRY(ig_options_set_optimization_level(options, 0));
+    IG_TRY(ig_set_profiles(arena, settings, options));
     IG_TRY(ig_check_model(arena, settings->paths.items[0], options, &remarks));
     size_t problems = ig_count_remarks(&remarks, IG_PROBLEM);
     if (!problems && settings->runtime) IG_TRY(simplify(arena, settings, &job));

@@ -9,7 +9,7 @@
 #include <math.h>
 
 static ig_status read_saved_outputs(const ig_job *job, ig_comparison_request *request) {
-    const ig_named_list *files = &job->settings->outputs;
+    const ig_named_list *files = &job->settings->accuracy.outputs;
     if (!files->count) return IG_OK;
     IG_TRY(ig_check_names(job, "--loadOutputs", files, ig_engine_output));
     if (ig_engine_input_count(job->engine) && !job->settings->inputs.count)

@@ -6,7 +6,6 @@
 #include "tools/handles.h"
 #include "tools/inspect.h"
 
-#include <ingot/cache.h>
 #include <ingot/refit.h>
 #include <stdlib.h>
 #include <string.h>

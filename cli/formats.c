@@ -13,7 +13,7 @@ typedef IG_LIST(ig_dtype) type_list;
 /* One flag, and what it is about. */
 typedef struct side {
     const char *flag, *formats;
-    ig_status (*set_types)(ig_options *, const ig_dtype *, size_t);
+    ig_status (*set_types)(ig_options *, size_t, const ig_dtype *);
     size_t (*count)(const ig_engine *);
     const ig_port *(*port)(const ig_engine *, size_t);
 } side;
@@ -61,7 +61,7 @@ ig_status ig_set_formats(ig_arena *arena, const ig_settings *s, ig_options *opti
         side one = side_of(s, is_input);
         type_list types = {0};
         IG_TRY(ig_where(parse_formats(arena, one.formats, &types), "%s", one.flag));
-        if (changes_types(s)) IG_TRY(one.set_types(options, types.items, types.count));
+        if (changes_types(s)) IG_TRY(one.set_types(options, types.count, types.items));
     }
     return IG_OK;
 }

@@ -5,7 +5,7 @@
 
 #include "tools/statistics.h"
 
-#include <ingot/profile.h>
+#include <ingot/profiling.h>
 #include <string.h>
 
 typedef struct profile {

@@ -4,7 +4,6 @@
 
 #include "tools/handles.h"
 
-#include <ingot/cache.h>
 #include <ingot/precision.h>
 #include <ingot/tuning.h>
 #include <string.h>

@@ -6,7 +6,7 @@
 #include "tools/inspect.h"
 #include "tools/statistics.h"
 
-#include <ingot/profile.h>
+#include <ingot/profiling.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>

@@ -118,10 +118,11 @@ typedef struct ig_settings {
     bool dump_output, dump_raw, dump_profile, dump_layers, dump_shapes;
     const char *export_output, *export_times, *export_profile, *export_layers, *export_report;
 
-    ig_named_list outputs; /* of `compare`, like the rest */
+    /* Of `compare`: */
     double tolerance;
-    bool speed, json;
+    bool speed;
 
+    bool json;           /* of any subcommand but `verify` */
     const char *runtime; /* of `check` and `simplify` */
     bool system;         /* of `inspect` */
 } ig_settings;

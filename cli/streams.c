@@ -69,7 +69,7 @@ ig_status ig_open_streams(const ig_job *job, ig_streams *streams) {
         IG_PUSH(job->arena, *streams, *context);
     }
     for (size_t i = 0; i < streams->count; i++) {
-        ig_context_set_graphs(streams->items[i], !s->no_graphs);
+        ig_context_set_cuda_graphs(streams->items[i], !s->no_graphs);
         ig_context_set_spin_wait(streams->items[i], !s->no_spin_wait);
     }
     return IG_OK;

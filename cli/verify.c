@@ -52,7 +52,7 @@ ig_status ig_verify(ig_arena *arena, const ig_settings *settings) {
     ig_options *options;
     IG_TRY(ig_make_options(arena, settings, &options));
     /* A saved plan that does not load must fail, not be rebuilt. */
-    ig_options_set_strict(options, true);
+    ig_options_set_strict_loading(options, true);
 
     size_t passed = 0;
     for (size_t i = 0; i < cases.count; i++) passed += report_case(cases.items[i], options);

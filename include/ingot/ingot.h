@@ -42,7 +42,7 @@ IG_API void ig_options_set_reference(ig_options *options, bool reference);
 IG_API ig_status ig_options_set_shape(ig_options *options, const char *input, ig_shape_role role,
                                       int rank, const int64_t *dims);
 /* Makes loading fail, rather than rebuild, when an engine has no plan for this machine. */
-IG_API void ig_options_set_strict(ig_options *options, bool strict);
+IG_API void ig_options_set_strict_loading(ig_options *options, bool strict);
 IG_API void ig_options_set_log(ig_options *options, ig_log_fn log, void *user);
 IG_API void ig_options_set_progress(ig_options *options, ig_progress_fn progress, void *user);
 
@@ -64,6 +64,10 @@ IG_API ig_status ig_engine_load_memory(const void *data, size_t size, const ig_o
 IG_API bool ig_is_engine(const void *data, size_t size);
 /* Replaces `path` whole or not at all. */
 IG_API ig_status ig_engine_save(const ig_engine *engine, const char *path);
+/* Returns room for `size` bytes. NULL makes the call fail with IG_NO_MEMORY, and copy nothing. */
+typedef void *(*ig_room_fn)(void *user, size_t size);
+/* Writes what ig_engine_save would into memory that one call of `room` gives. */
+IG_API ig_status ig_engine_save_memory(const ig_engine *engine, ig_room_fn room, void *user);
 /* Free the engine's contexts first. */
 IG_API void ig_engine_free(ig_engine *engine);
 
@@ -71,11 +75,13 @@ IG_API void ig_engine_free(ig_engine *engine);
 IG_API size_t ig_engine_metadata_count(const ig_engine *engine);
 IG_API const char *ig_engine_metadata_key(const ig_engine *engine, size_t index);
 IG_API const char *ig_engine_metadata_value(const ig_engine *engine, size_t index);
-/* "producer_name", "graph_name", "domain", "description", "graph_description" or "version" of
- * the model; "device" ("cpu" or "cuda"), "target" or "threads" of the engine; and on a GPU, its
- * "device_index", "device_name", "compute_capability", "device_memory" (in bytes),
- * "multiprocessors" and "integrated"
- * ("0" or "1"). NULL for any other key. */
+/* NULL for a key that the engine lacks. The keys are:
+ * - of the model: "producer_name", "graph_name", "domain", "description", "graph_description" and
+ *   "version";
+ * - of the engine: "device" ("cpu" or "cuda"), "target", "threads" and "deserialize_seconds", which
+ *   is how long its plan took to open; and those of <ingot/precision.h>;
+ * - of a GPU: "device_index", "device_name", "compute_capability", "device_memory" (in bytes),
+ *   "multiprocessors" and "integrated" ("0" or "1"). */
 IG_API const char *ig_engine_property(const ig_engine *engine, const char *key);
 
 /* What is known, before a run, of an input or output of an engine or of a layer. */
@@ -100,8 +106,6 @@ IG_API int ig_port_rank(const ig_port *port);
 IG_API int64_t ig_port_dim(const ig_port *port, int axis);
 /* The model's name for a dynamic dimension, or NULL. */
 IG_API const char *ig_port_dim_name(const ig_port *port, int axis);
-/* The dimensions that an input was tuned with, or NULL if none were given. */
-IG_API const int64_t *ig_port_shape(const ig_port *port, ig_shape_role role);
 
 /* One step of the engine's plan: an ONNX node, or several of them fused. */
 typedef struct ig_layer ig_layer;
@@ -203,7 +207,7 @@ typedef enum ig_phase { IG_PHASE_UPLOAD, IG_PHASE_COMPUTE, IG_PHASE_DOWNLOAD } i
 /* The GPU's milliseconds for part of the last enqueued run that has ended; 0 on the CPU. */
 IG_API double ig_context_phase_ms(const ig_context *context, ig_phase phase);
 /* Whether runs whose shapes repeat are replayed as CUDA graphs. On by default. */
-IG_API void ig_context_set_graphs(ig_context *context, bool on);
+IG_API void ig_context_set_cuda_graphs(ig_context *context, bool on);
 
 /* Memory on an engine's GPU, for callers who do not use CUDA themselves. A copy waits for nothing
  * but itself. */

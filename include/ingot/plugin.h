@@ -9,6 +9,8 @@
 extern "C" {
 #endif
 
+/* A later version may change the structures below. An operator is still read, and called, with
+ * those of the version that it states. */
 enum { IG_PLUGIN_VERSION = 1, IG_PLUGIN_MAX_RANK = 12 };
 
 /* Dense, row-major and aligned for its type. One that the node leaves out is IG_UNDEFINED. */

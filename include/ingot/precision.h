@@ -1,4 +1,4 @@
-/* ingot: narrower types, and what they cost. docs/precision.md explains how they are chosen. */
+/* Narrower types, and what they cost. docs/precision.md explains how they are chosen. */
 #ifndef INGOT_PRECISION_H
 #define INGOT_PRECISION_H
 
@@ -27,10 +27,10 @@ IG_API void ig_options_set_strict_types(ig_options *options, bool strict);
 /* The types of the engine's inputs, or outputs: one for all that can take it, or one each, where
  * IG_UNDEFINED keeps the model's. Floats may become other floats, and int32 and int64 each other. A
  * float input may be uint8, which is cast; and float32 may be int8, which is calibrated. */
-IG_API ig_status ig_options_set_input_types(ig_options *options, const ig_dtype *types,
-                                            size_t count);
-IG_API ig_status ig_options_set_output_types(ig_options *options, const ig_dtype *types,
-                                             size_t count);
+IG_API ig_status ig_options_set_input_types(ig_options *options, size_t count,
+                                            const ig_dtype *types);
+IG_API ig_status ig_options_set_output_types(ig_options *options, size_t count,
+                                             const ig_dtype *types);
 /* What 1 stands for in a float32 input or output that is bound as int8; 0 for any other port. */
 IG_API float ig_port_scale(const ig_port *port);
 
@@ -65,7 +65,7 @@ IG_API ig_status ig_feed_set_input(ig_feed *feed, size_t index, ig_dtype dtype, 
  * are then left as they are. */
 IG_API ig_status ig_feed_set_name(ig_feed *feed, const char *name);
 /* A failure for the callback to return. */
-IG_API ig_status ig_data_error(const char *message);
+IG_API ig_status ig_feed_error(const char *message);
 
 typedef enum ig_calibration {
     IG_CALIBRATE_BEST, /* tries the others, and keeps that with the least error */

@@ -1,8 +1,9 @@
-/* What steers the choice of tactics: profiles, the workspace and the timing cache. */
+/* What steers the choice of tactics: profiles and the workspace; and the caches that spare a
+ * later build its work. */
 #ifndef INGOT_TUNING_H
 #define INGOT_TUNING_H
 
-#include "ingot.h"
+#include <ingot/ingot.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -16,7 +17,7 @@ extern "C" {
 IG_API ig_status ig_options_add_profile(ig_options *options);
 /* At least 1. */
 IG_API size_t ig_engine_profile_count(const ig_engine *engine);
-/* As ig_port_shape, which speaks of the first profile. NULL past either end. */
+/* The dimensions that an input was tuned with. NULL if none were given, or past either end. */
 IG_API const int64_t *ig_engine_profile_shape(const ig_engine *engine, size_t profile, size_t input,
                                               ig_shape_role role);
 
@@ -40,6 +41,15 @@ typedef enum ig_timing_policy {
 } ig_timing_policy;
 
 IG_API ig_status ig_options_set_timing_policy(ig_options *options, ig_timing_policy policy);
+
+/* ---- The engine cache ---- */
+
+/* A build loads its engine from this folder if the same model, weights and options were built there
+ * before, by this release for such a device; otherwise it adds its engine. Processes may share the
+ * folder, which need not exist, and any file in it may be deleted at any time. One that cannot be
+ * read or written gets a warning. Builds with calibration data or plugins are not cached. NULL, the
+ * default, is no folder. */
+IG_API ig_status ig_options_set_engine_cache(ig_options *options, const char *folder);
 
 #ifdef __cplusplus
 }

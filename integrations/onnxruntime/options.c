@@ -3,7 +3,6 @@
 
 #include <ctype.h>
 #include <errno.h>
-#include <ingot/cache.h>
 #include <ingot/precision.h>
 #include <ingot/tuning.h>
 #include <limits.h>

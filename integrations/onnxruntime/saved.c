@@ -1,7 +1,6 @@
 /* Engines that are saved in a model, as EPContext nodes. */
 #include "saved.h"
 
-#include <ingot/cache.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>

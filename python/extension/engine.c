@@ -1,7 +1,6 @@
 /* The type ingot._native.Engine, which describes itself in plain tuples. */
 #include "extension.h"
 
-#include <ingot/cache.h>
 #include <ingot/refit.h>
 #include <ingot/tuning.h>
 

@@ -2,7 +2,6 @@
 #define IG_PY_IMPORTS_NUMPY
 #include "extension.h"
 
-#include <ingot/cache.h>
 #include <ingot/plugin.h>
 #include <ingot/tuning.h>
 
@@ -118,7 +117,7 @@ typedef struct request {
 
 static bool configure(ig_options *options, const request *r) {
     ig_options_set_reference(options, r->reference);
-    ig_options_set_strict(options, r->strict);
+    ig_options_set_strict_loading(options, r->strict);
     ig_options_set_fp16(options, r->fp16);
     ig_options_set_tf32(options, r->tf32);
     if (r->workspace >= 0) ig_options_set_workspace(options, (size_t)r->workspace);

@@ -8,11 +8,11 @@
 /* Turns the pending exception into a status, to which the library adds which sample it was. */
 static ig_status take_exception(void) {
     PyObject *type, *value, *traceback;
-    if (!PyErr_ExceptionMatches(PyExc_Exception)) return ig_data_error(NULL);
+    if (!PyErr_ExceptionMatches(PyExc_Exception)) return ig_feed_error(NULL);
     PyErr_Fetch(&type, &value, &traceback);
     PyErr_NormalizeException(&type, &value, &traceback);
     PyObject *text = PyObject_Str(value);
-    ig_status status = ig_data_error(text ? PyUnicode_AsUTF8AndSize(text, NULL) : NULL);
+    ig_status status = ig_feed_error(text ? PyUnicode_AsUTF8AndSize(text, NULL) : NULL);
     Py_XDECREF(text);
     Py_XDECREF(type);
     Py_XDECREF(value);
@@ -58,7 +58,7 @@ static ig_status supply(void *iterator, ig_feed *feed) {
     PyGILState_STATE gil = PyGILState_Ensure();
     PyObject *sample = PyIter_Next(iterator);
     ig_status status = sample             ? feed_sample(feed, sample)
-                       : PyErr_Occurred() ? ig_data_error(NULL)
+                       : PyErr_Occurred() ? ig_feed_error(NULL)
                                           : IG_OK;
     Py_XDECREF(sample);
     PyGILState_Release(gil);
@@ -111,10 +111,10 @@ static bool set_demands(ig_options *options, PyObject *demands) {
 
 /* The types are arrays of C ints. */
 static bool set_bindings(ig_options *options, PyArrayObject *inputs, PyArrayObject *outputs) {
-    return ig_py_check(ig_options_set_input_types(options, PyArray_DATA(inputs),
-                                                  (size_t)PyArray_SIZE(inputs))) &&
-           ig_py_check(ig_options_set_output_types(options, PyArray_DATA(outputs),
-                                                   (size_t)PyArray_SIZE(outputs)));
+    return ig_py_check(ig_options_set_input_types(options, (size_t)PyArray_SIZE(inputs),
+                                                  PyArray_DATA(inputs))) &&
+           ig_py_check(ig_options_set_output_types(options, (size_t)PyArray_SIZE(outputs),
+                                                   PyArray_DATA(outputs)));
 }
 
 bool ig_py_set_precision(ig_options *options, ig_arena *arena, PyObject *settings) {

@@ -83,6 +83,6 @@ __all__ = [
 
 def __getattr__(name: str) -> ModuleType:
     """Imports a framework's integration on first use, since the framework may be absent."""
-    if name not in ("tensorflow", "torch"):
+    if name not in ("polygraphy", "ray", "tensorflow", "torch"):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return importlib.import_module(f"{__name__}.{name}")

@@ -104,7 +104,12 @@ class Engine:
         """
         source, is_path = encode_source(engine)
         native = _native.open(
-            source, is_path, is_engine=True, device=_text(device), threads=threads, strict=strict
+            source,
+            is_path,
+            is_engine=True,
+            device=encode_device(device),
+            threads=threads,
+            strict=strict,
         )
         return cls(native, device, threads)
 
@@ -203,7 +208,7 @@ def build(
     optimization_level: int = 3,
     engine_cache: Path | None = None,
     timing_cache: Path | None = None,
-    timings: Literal["reuse", "ignore", "require"] = "reuse",
+    timing_policy: Literal["reuse", "ignore", "require"] = "reuse",
     reference: bool = False,
     fp16: bool = False,
     bf16: bool = False,
@@ -236,7 +241,7 @@ def build(
         optimization_level: 0 picks tactics by a cost model; 1 to 5 time more and more of them.
         engine_cache: A folder of engines to reuse, and to add this one to. Processes may share it.
         timing_cache: A file of timings to reuse, and to add new ones to. Builds may share it.
-        timings: "ignore" times every layer, and "require" fails rather than time any.
+        timing_policy: "ignore" times every layer, and "require" fails rather than time any.
         reference: Runs the model as written, on the plain reference kernels.
         fp16, bf16, int8: Let layers use that type where it is faster.
         tf32: Lets a GPU round the operands of float32 products to 10 bits.
@@ -259,8 +264,10 @@ def build(
         progress: Called with (phase, done, total). An exception from it ends the build. True
             draws a bar for a long build, if the standard error is a terminal.
     """
-    if timings not in _TIMING_POLICIES:
-        raise ArgumentError(f"timings is {timings!r}, expected one of {_TIMING_POLICIES}")
+    if timing_policy not in _TIMING_POLICIES:
+        raise ArgumentError(
+            f"timing_policy is {timing_policy!r}, expected one of {_TIMING_POLICIES}"
+        )
     if workspace is not None and workspace < 0:
         raise ArgumentError(f"workspace is {workspace}, expected 0 or more bytes")
     source, is_path = encode_source(model)
@@ -285,11 +292,11 @@ def build(
             source,
             is_path,
             is_engine=False,
-            device=_text(device),
+            device=encode_device(device),
             threads=threads,
             level=optimization_level,
             timing_cache=encode_path(timing_cache or ""),
-            timing_policy=_TIMING_POLICIES.index(timings),
+            timing_policy=_TIMING_POLICIES.index(timing_policy),
             reference=reference,
             fp16=fp16,
             tf32=tf32,
@@ -318,11 +325,11 @@ def refit(
     """
     source = engine._native if isinstance(engine, Engine) else encode_path(engine)
     if not isinstance(weights, Mapping):
-        native = _native.refit(source, encode_path(weights), _text(device), threads)
+        native = _native.refit(source, encode_path(weights), encode_device(device), threads)
         return Engine(native, device, threads)
     arrays = {name: np.asarray(value) for name, value in weights.items()}
     given = [(name, _bridge.element_type(array.dtype), array) for name, array in arrays.items()]
-    return Engine(_native.refit(source, given, _text(device), threads), device, threads)
+    return Engine(_native.refit(source, given, encode_device(device), threads), device, threads)
 
 
 def load_plugin(path: Path) -> None:
@@ -348,7 +355,7 @@ def _encode_samples(data: _precision.Samples | None) -> Iterator[Any] | bytes | 
     return None if data is None else _precision.samples(data)
 
 
-def _text(device: Device) -> str | None:
+def encode_device(device: Device) -> str | None:
     return None if device is None else str(device).removeprefix("cuda:")
 
 

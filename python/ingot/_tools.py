@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from . import _native
-from ._engine import Device, Path, encode_path
+from ._engine import Device, Path, encode_device, encode_path
 from ._errors import ArgumentError
 
 
@@ -37,7 +37,7 @@ class Contents:
 
 def check(model: Path, *, device: Device = None) -> list[Remark]:
     """What stops an ONNX file from running, or slows it. It runs unless there is a "problem"."""
-    remarks = _native.check(encode_path(model), None if device is None else str(device))
+    remarks = _native.check(encode_path(model), encode_device(device))
     return [Remark(*remark) for remark in remarks]
 
 

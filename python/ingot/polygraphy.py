@@ -18,6 +18,8 @@ from polygraphy.tools.script import Script, inline, make_invocable, safe
 from ._engine import Engine, Source, build
 from ._errors import Error
 
+__all__ = ["IngotRunner", "IngotRunnerArgs", "argument_groups"]
+
 
 class IngotRunner(BaseRunner):
     """Runs an engine, or a model that it builds with `ingot.build` when it is activated."""

@@ -12,6 +12,8 @@ from ._engine import Engine
 from ._errors import ArgumentError, Error, UnsupportedError
 from ._service import Limits, Model
 
+__all__ = ["main"]
+
 
 def _number(kind: type, least: float, most: float = 2**40) -> Callable[[str], float]:
     def number(text: str) -> float:

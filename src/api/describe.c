@@ -86,10 +86,6 @@ const char *ig_port_dim_name(const ig_port *port, int axis) {
     return ig_dim_name(dim_at(port, axis));
 }
 
-const int64_t *ig_port_shape(const ig_port *port, ig_shape_role role) {
-    return (unsigned)role < IG_SHAPE_ROLES ? port->shapes[role] : NULL;
-}
-
 float ig_port_scale(const ig_port *port) {
     return port->scale;
 }

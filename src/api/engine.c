@@ -1,5 +1,4 @@
 /* The life of an engine: making, saving and freeing it. */
-#include <ingot/cache.h>
 #include <stdlib.h>
 #include <string.h>
 

@@ -2,7 +2,7 @@
  * Entries are renamed into place, so processes need no lock: at worst, two build the same one. */
 #include "api/engine_cache.h"
 
-#include <ingot/cache.h>
+#include <ingot/tuning.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>

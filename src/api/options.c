@@ -118,7 +118,7 @@ void ig_options_set_workspace(ig_options *options, size_t bytes) {
     options->settings.workspace = bytes;
 }
 
-void ig_options_set_strict(ig_options *options, bool strict) {
+void ig_options_set_strict_loading(ig_options *options, bool strict) {
     options->strict = strict;
 }
 

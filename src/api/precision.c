@@ -81,11 +81,11 @@ static ig_status set_types(ig_options *options, ig_dtype_list *list, const ig_dt
     return ig_protect(keep_types, &(change){options, .list = list, .types = types, .count = count});
 }
 
-ig_status ig_options_set_input_types(ig_options *options, const ig_dtype *types, size_t count) {
+ig_status ig_options_set_input_types(ig_options *options, size_t count, const ig_dtype *types) {
     return set_types(options, &options->settings.precision.input_types, types, count);
 }
 
-ig_status ig_options_set_output_types(ig_options *options, const ig_dtype *types, size_t count) {
+ig_status ig_options_set_output_types(ig_options *options, size_t count, const ig_dtype *types) {
     return set_types(options, &options->settings.precision.output_types, types, count);
 }
 

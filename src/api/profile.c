@@ -1,5 +1,5 @@
 /* The work of an engine's layers, and the machine's peaks. */
-#include <ingot/profile.h>
+#include <ingot/profiling.h>
 
 #include "runtime/context.h"
 #include "runtime/work.h"

@@ -371,7 +371,7 @@ ig_status ig_context_set_stream(ig_context *context, void *stream) {
     return IG_OK;
 }
 
-void ig_context_set_graphs(ig_context *context, bool on) {
+void ig_context_set_cuda_graphs(ig_context *context, bool on) {
     if (context->transfers) context->transfers->device->use_graphs = on;
 }
 

@@ -26,7 +26,7 @@ static bool lacks_batch(const ig_port *port, const ig_tensor *t) {
 
 static ig_status feed_tensor(ig_feed *feed, size_t index, const ig_tensor *t) {
     if (t->kind == IG_NONE) return IG_OK;
-    if (t->kind != IG_TENSOR) return ig_data_error("it is a sequence, expected a tensor");
+    if (t->kind != IG_TENSOR) return ig_feed_error("it is a sequence, expected a tensor");
     int64_t dims[IG_MAX_RANK] = {1};
     int added = lacks_batch(ig_feed_input(feed, index), t);
     memcpy(dims + added, t->dim, (size_t)t->rank * sizeof *dims);

@@ -207,10 +207,10 @@ static void a_shape_is_captured_when_it_repeats(void **state) {
     assert_int_equal(spy.replays, 3);
     assert_int_equal(spy.allocations, 0);
 
-    ig_context_set_graphs(r.context, false);
+    ig_context_set_cuda_graphs(r.context, false);
     run_and_check(r.context, 3, MOST_IMAGES);
     assert_int_equal(spy.replays, 3);
-    ig_context_set_graphs(r.context, true);
+    ig_context_set_cuda_graphs(r.context, true);
     for (int i = 0; i < 2; i++) run_and_check(r.context, i, 1);
     assert_int_equal(spy.captures, 2);
     close_rig(r);

@@ -44,7 +44,7 @@ static void another_releases_plan_is_built_anew(void **state) {
     built->image.plans[0].skeleton = (ig_bytes){"unreadable", strlen("unreadable")};
     assert_ok(ig_engine_save(built, path));
 
-    ig_options_set_strict(options, true);
+    ig_options_set_strict_loading(options, true);
     assert_fails(ig_engine_load_file(path, options, &loaded), "by ingot 0.0.1");
     assert_ok(ig_engine_load_file(path, NULL, &loaded));
     float expected[CLASSES], found[CLASSES];

@@ -1,5 +1,5 @@
 /* The timing cache's documented format, the use of threads, and counts of work. */
-#include <ingot/profile.h>
+#include <ingot/profiling.h>
 #include <ingot/tuning.h>
 #include <stdlib.h>
 #include <string.h>

@@ -53,9 +53,9 @@ def test_each_profile_is_timed(tmp_path):
         )
 
     tune(8, 32)
-    tune(32, timings="require")
+    tune(32, timing_policy="require")
     with pytest.raises(ingot.Error, match="no timing"):
-        tune(8, 16, timings="require")
+        tune(8, 16, timing_policy="require")
 
 
 @pytest.mark.parametrize(

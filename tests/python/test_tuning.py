@@ -48,7 +48,9 @@ def test_higher_levels_time_more_tactics(timed):
 
 def test_like_layers_are_timed_once_unless_timings_are_ignored(timed, tmp_path):
     assert {layer for layer, _ in timed(twins(), optimization_level=5)} == {"first"}
-    pairs = timed(twins(), optimization_level=5, timings="ignore", timing_cache=tmp_path / "cache")
+    pairs = timed(
+        twins(), optimization_level=5, timing_policy="ignore", timing_cache=tmp_path / "cache"
+    )
     assert {layer for layer, _ in pairs} == {"first", "second"}
     assert not (tmp_path / "cache").exists()
 
@@ -57,14 +59,16 @@ def test_a_cache_serves_its_own_threads_shapes_and_lower_levels(timed, tmp_path)
     options = {"timing_cache": tmp_path / "cache", "threads": 2, "optimization_level": 4}
     assert timed(twins(), **options)
     for level in range(5):
-        assert not timed(twins(), **options | {"optimization_level": level}, timings="require")
+        assert not timed(
+            twins(), **options | {"optimization_level": level}, timing_policy="require"
+        )
     for proto, change in [
         (twins(), {"threads": 1}),
         (twins(13), {}),
         (twins(), {"optimization_level": 5}),
     ]:
         with pytest.raises(ingot.ArgumentError, match="timing cache has no timing of it"):
-            ingot.build(proto, **options | change, timings="require")
+            ingot.build(proto, **options | change, timing_policy="require")
         assert timed(proto, **options | change)
         assert not timed(proto, **options | change)
 
@@ -99,7 +103,7 @@ def test_the_command_can_do_without_a_cache(command, tmp_path):
 
 def test_concurrent_builds_lose_nothing(tmp_path):
     def build(size, timings="reuse"):
-        ingot.build(twins(size), threads=1, timing_cache=tmp_path / "cache", timings=timings)
+        ingot.build(twins(size), threads=1, timing_cache=tmp_path / "cache", timing_policy=timings)
 
     sizes = range(4, 12)
     with ThreadPoolExecutor(len(sizes)) as pool:
@@ -127,7 +131,7 @@ def test_a_file_that_cannot_be_used_is_left_alone(spoil, message, tmp_path, capl
     ingot.build(twins(), optimization_level=1, timing_cache=path)
     assert message in caplog.text
     with pytest.raises(ingot.FileError, match=message):
-        ingot.build(twins(), timing_cache=path, timings="require")
+        ingot.build(twins(), timing_cache=path, timing_policy="require")
     assert path.read_bytes() == spoilt
 
 

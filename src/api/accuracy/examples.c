@@ -18,7 +18,7 @@ struct ig_feed {
 
 /* ---- The user's side ---- */
 
-ig_status ig_data_error(const char *message) {
+ig_status ig_feed_error(const char *message) {
     return ig_fail(IG_BAD_ARGUMENT, "%s", message ? message : "the data cannot be read");
 }
 

@@ -1,8 +1,8 @@
 /* How much work an engine's layers do, and how fast this machine could do it. */
-#ifndef INGOT_PROFILE_H
-#define INGOT_PROFILE_H
+#ifndef INGOT_PROFILING_H
+#define INGOT_PROFILING_H
 
-#include "ingot.h"
+#include <ingot/ingot.h>
 
 #ifdef __cplusplus
 extern "C" {
