@@ -15,7 +15,7 @@ export ORT_DISABLE_TELEMETRY = 1
 export OPENVINO_TELEMETRY_OPTOUT = 1
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all everything install demo test test-sanitized lint format operators bench trained fuzz clean
+.PHONY: all everything install demo test test-sanitized lint format operators interface bench trained fuzz clean
 .PHONY: bench-others bench-trained bench-int8
 .PHONY: gpu-models gpu-conformance gpu-compile gpu-zoo gpu-bundle current-bundle gpu-check gpu-bench
 
@@ -78,6 +78,9 @@ format: $(VENV)/dev
 
 operators: everything
 	$(BUILD)/list_operators > docs/operators.md
+
+interface: everything
+	$(IN_TREE) $(PYTHON) tests/python/test_interface.py
 
 bench: everything $(VENV)/bench
 	$(PYTHON) bench/zoo.py $(ZOO)

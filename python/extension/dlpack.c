@@ -1,21 +1,37 @@
 /* Tensors in a GPU's memory, which come and go as DLPack capsules. */
 #include "extension.h"
 
-/* DLPack's DLManagedTensor, with its nested structures spelled out. */
-typedef struct managed_tensor {
+/* DLPack's DLTensor, with its nested structures spelled out. */
+typedef struct dl_tensor {
     void *data;
     int32_t device_type, device_id, rank;
     uint8_t code, bits;
     uint16_t lanes;
     int64_t *shape, *strides;
     uint64_t byte_offset;
+} dl_tensor;
+
+/* DLManagedTensor, which consumers of every version take. */
+typedef struct managed_tensor {
+    dl_tensor tensor;
     void *owner;
     void (*deleter)(struct managed_tensor *);
 } managed_tensor;
 
-static const char capsule_name[] = "dltensor";
-enum { CUDA_DEVICE = 2 };
+/* DLManagedTensorVersioned, which alone can hold a read-only array. */
+typedef struct versioned_tensor {
+    uint32_t major, minor;
+    void *owner;
+    void (*deleter)(struct versioned_tensor *);
+    uint64_t flags;
+    dl_tensor tensor;
+} versioned_tensor;
+
+static const char capsule_name[] = "dltensor", versioned_name[] = "dltensor_versioned";
+enum { MAJOR_VERSION = 1, CUDA_DEVICE = 2 };
+enum { READ_ONLY = 1, IS_COPY = 2 };
 enum { INT = 0, UINT = 1, FLOAT = 2, BFLOAT = 4, COMPLEX = 5, BOOL = 6, NO_CODE = -1 };
+enum { E4M3FN = 10, E4M3FNUZ, E5M2, E5M2FNUZ, E8M0 };
 
 static int code_of(ig_dtype dtype) {
     switch (dtype) {
@@ -34,6 +50,11 @@ static int code_of(ig_dtype dtype) {
     case IG_COMPLEX64:
     case IG_COMPLEX128: return COMPLEX;
     case IG_BOOL: return BOOL;
+    case IG_FLOAT8E4M3FN: return E4M3FN;
+    case IG_FLOAT8E4M3FNUZ: return E4M3FNUZ;
+    case IG_FLOAT8E5M2: return E5M2;
+    case IG_FLOAT8E5M2FNUZ: return E5M2FNUZ;
+    case IG_FLOAT8E8M0: return E8M0;
     default: return NO_CODE;
     }
 }
@@ -45,7 +66,7 @@ static int gpu_of(const ig_py_engine *engine) {
 
 /* ---- Taking ---- */
 
-static bool is_dense(const managed_tensor *t) {
+static bool is_dense(const dl_tensor *t) {
     uint64_t stride = 1;
     bool dense = true;
     for (int axis = t->rank - 1; t->strides && axis >= 0; axis--) {
@@ -55,8 +76,22 @@ static bool is_dense(const managed_tensor *t) {
     return dense || stride == 0;
 }
 
-static bool read_capsule(ig_dtype dtype, PyObject *name, ig_py_view *view) {
-    const managed_tensor *t = PyCapsule_GetPointer(view->owner, capsule_name);
+/* NULL, with an exception, if it cannot be used. */
+static const dl_tensor *open_capsule(PyObject *capsule, PyObject *name, bool is_written) {
+    if (!PyCapsule_IsValid(capsule, versioned_name))
+        return PyCapsule_GetPointer(capsule, capsule_name);
+    const versioned_tensor *t = PyCapsule_GetPointer(capsule, versioned_name);
+    if (t->major != MAJOR_VERSION)
+        ig_py_refuse("%R is in DLPack's version %u, expected %d", name, t->major, MAJOR_VERSION);
+    else if (is_written && t->flags & (READ_ONLY | IS_COPY))
+        ig_py_refuse("the array for %R is read-only, or shares only a copy of itself", name);
+    else
+        return &t->tensor;
+    return NULL;
+}
+
+static bool read_capsule(ig_dtype dtype, PyObject *name, bool is_written, ig_py_view *view) {
+    const dl_tensor *t = open_capsule(view->owner, name, is_written);
     if (!t) return false;
     if (t->code != code_of(dtype) || t->bits != ig_dtype_bits(dtype) || t->lanes != 1)
         return ig_py_refuse("the element type of %R is not %s", name, ig_dtype_name(dtype));
@@ -70,7 +105,7 @@ static bool read_capsule(ig_dtype dtype, PyObject *name, ig_py_view *view) {
 
 /* The capsule is left unconsumed, so that it frees the tensor when the run lets go of it. */
 bool ig_py_device_view_of(const ig_py_engine *engine, PyObject *value, ig_dtype dtype,
-                          PyObject *name, void *stream, ig_py_view *view) {
+                          PyObject *name, void *stream, bool is_written, ig_py_view *view) {
     view->owner = NULL;
     if (PyArray_Check(value)) return true;
     PyObject *capsule = PyObject_CallMethod(ig_py_bridge, "device_capsule", "OOiN", value, name,
@@ -78,7 +113,7 @@ bool ig_py_device_view_of(const ig_py_engine *engine, PyObject *value, ig_dtype 
     if (!capsule) return false;
     bool on_device = capsule != Py_None;
     view->owner = capsule;
-    bool read = !on_device || read_capsule(dtype, name, view);
+    bool read = !on_device || read_capsule(dtype, name, is_written, view);
     if (!read || !on_device) Py_CLEAR(view->owner);
     return read;
 }
@@ -146,6 +181,26 @@ static void delete_unconsumed(PyObject *capsule) {
         delete_tensor(PyCapsule_GetPointer(capsule, capsule_name));
 }
 
+/* `room` has space for the shape and the strides. DLPack gives an empty tensor no address. */
+static dl_tensor describe(PyObject *memory, ig_dtype dtype, PyArrayObject *dims, int64_t *room) {
+    int32_t rank = (int32_t)PyArray_SIZE(dims);
+    int64_t count = 1;
+    for (int axis = rank - 1; axis >= 0; axis--) {
+        room[axis] = ((const int64_t *)PyArray_DATA(dims))[axis];
+        room[rank + axis] = count;
+        count *= room[axis];
+    }
+    return (dl_tensor){.data = count ? PyCapsule_GetPointer(memory, NULL) : NULL,
+                       .device_type = CUDA_DEVICE,
+                       .device_id = gpu_of(PyCapsule_GetContext(memory)),
+                       .rank = rank,
+                       .code = (uint8_t)code_of(dtype),
+                       .bits = (uint8_t)ig_dtype_bits(dtype),
+                       .lanes = 1,
+                       .shape = room,
+                       .strides = room + rank};
+}
+
 PyObject *ig_py_export(PyObject *module, PyObject *arguments) {
     (void)module;
     PyObject *memory;
@@ -156,20 +211,10 @@ PyObject *ig_py_export(PyObject *module, PyObject *arguments) {
         return NULL;
     if (code_of(dtype) == NO_CODE)
         return PyErr_Format(PyExc_BufferError, "DLPack cannot hold %s", ig_dtype_name(dtype));
-    size_t shape_bytes = (size_t)PyArray_SIZE(dims) * sizeof(int64_t);
-    managed_tensor *t = malloc(sizeof *t + shape_bytes);
+    managed_tensor *t = malloc(sizeof *t + 2 * (size_t)PyArray_SIZE(dims) * sizeof(int64_t));
     if (!t) return PyErr_NoMemory();
-    *t = (managed_tensor){.data = PyCapsule_GetPointer(memory, NULL),
-                          .device_type = CUDA_DEVICE,
-                          .device_id = gpu_of(PyCapsule_GetContext(memory)),
-                          .rank = (int32_t)PyArray_SIZE(dims),
-                          .code = (uint8_t)code_of(dtype),
-                          .bits = (uint8_t)ig_dtype_bits(dtype),
-                          .lanes = 1,
-                          .shape = (int64_t *)(t + 1),
-                          .owner = Py_NewRef(memory),
-                          .deleter = delete_tensor};
-    memcpy(t->shape, PyArray_DATA(dims), shape_bytes);
+    *t = (managed_tensor){describe(memory, dtype, dims, (int64_t *)(t + 1)), Py_NewRef(memory),
+                          delete_tensor};
     PyObject *capsule = PyCapsule_New(t, capsule_name, delete_unconsumed);
     if (!capsule) delete_tensor(t);
     return capsule;

@@ -114,7 +114,7 @@ PyObject *ig_py_new_output(PyArray_Descr *descriptor, int rank, npy_intp *dims, 
 /* Views a value that is in the GPU's memory, as ready for `stream`. For one that is not, the view's
  * owner is NULL. */
 bool ig_py_device_view_of(const ig_py_engine *engine, PyObject *value, ig_dtype dtype,
-                          PyObject *name, void *stream, ig_py_view *view);
+                          PyObject *name, void *stream, bool is_written, ig_py_view *view);
 /* A DeviceArray of the tensor's type and shape, not filled in. */
 PyObject *ig_py_device_array_like(ig_py_engine *engine, const ig_tensor *tensor, void **address);
 /* Functions of the module, on the memory of a DeviceArray. */

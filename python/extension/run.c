@@ -91,8 +91,9 @@ static bool hold(const run *r, const ig_py_view *view) {
 
 /* Afterwards the view has an owner only if the value is on the GPU. */
 static bool hold_device_view(const run *r, PyObject *value, const ig_port *port, PyObject *name,
-                             ig_py_view *view) {
-    if (!ig_py_device_view_of(r->engine, value, ig_port_dtype(port), name, r->stream, view))
+                             bool is_written, ig_py_view *view) {
+    if (!ig_py_device_view_of(r->engine, value, ig_port_dtype(port), name, r->stream, is_written,
+                              view))
         return false;
     return !view->owner ||
            (hold(r, view) && ig_py_check(ig_context_set_stream(r->context, r->stream)));
@@ -112,7 +113,7 @@ static bool hold_view(const binding *b, PyObject *value, ig_py_view *view) {
 
 static bool bind_tensor(const binding *b, PyObject *value) {
     ig_py_view view;
-    if (!hold_device_view(b->run, value, b->port, b->name, &view)) return false;
+    if (!hold_device_view(b->run, value, b->port, b->name, false, &view)) return false;
     if (view.owner)
         return ig_py_check(ig_context_set_device_input(b->context, b->index, ig_port_dtype(b->port),
                                                        view.rank, view.dims, view.data));
@@ -201,7 +202,7 @@ static PyObject *destination_of(const run *r, size_t index) {
 
 static bool view_destination(const run *r, const ig_port *port, PyObject *array, ig_py_view *view) {
     PyObject *name = ig_py_text(ig_port_name(port));
-    bool viewed = name && hold_device_view(r, array, port, name, view) &&
+    bool viewed = name && hold_device_view(r, array, port, name, true, view) &&
                   (view->owner || ig_py_writable_view_of(array, ig_port_dtype(port), name, view));
     Py_XDECREF(name);
     return viewed;

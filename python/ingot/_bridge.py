@@ -48,7 +48,8 @@ ELEMENT_TYPES = (
 _FIRST_NARROW_TYPE = 16
 # Neither strings, nor types that ingot packs and NumPy does not.
 WHOLE_BYTE_TYPES = frozenset([*range(1, 8), *range(9, 21), 24])
-DLPACK_CUDA = 2
+DLPACK_CPU, DLPACK_CUDA = 1, 2
+_DLPACK_VERSION = (1, 1)
 
 # By ig_code.
 _ERRORS = {
@@ -130,9 +131,16 @@ def device_capsule(value: Any, name: str, gpu: int, stream: int) -> object:
         engine = f"GPU {gpu}" if gpu >= 0 else "the CPU"
         raise _errors.ArgumentError(f"{name!r} is on GPU {index}, and the engine on {engine}")
     try:
-        return value.__dlpack__(stream=stream)
+        return _capsule_of(value, stream)
     except BufferError as cause:
         raise _errors.ArgumentError(f"{name!r}: {cause}") from None
+
+
+def _capsule_of(value: Any, stream: int) -> object:
+    try:
+        return value.__dlpack__(stream=stream, max_version=_DLPACK_VERSION)
+    except TypeError:  # from a producer that predates DLPack 1.0
+        return value.__dlpack__(stream=stream)
 
 
 def device_array(memory: object, element_type: int, dims: Array, gpu: int) -> object:

@@ -50,9 +50,11 @@ class DeviceArray:
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> object:
-        del stream, max_version  # Nothing is pending, and all versions read an unversioned capsule.
+        del stream  # Nothing is pending.
+        if dl_device == (_bridge.DLPACK_CPU, 0) and copy is not False:
+            return self.numpy().__dlpack__(max_version=max_version, copy=True)
         if copy or dl_device not in (None, self.__dlpack_device__()):
-            raise BufferError("a DeviceArray is only shared where it lies; numpy() copies it")
+            raise BufferError("a DeviceArray is shared where it lies, or copied to the CPU")
         return _native.export(self._memory, self._element_type, self._dims)
 
     def __repr__(self) -> str:

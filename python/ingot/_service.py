@@ -108,7 +108,7 @@ class Front:
             return _kserve.json_reply({"live": True})
         is_ready = await self._workers.is_ready()
         subject = {"name": self._metadata["name"]} if endpoint == "model/ready" else {"live": True}
-        # The protocol says "no" with a status of 4xx.
+        # Probes and tritonclient go by the status alone.
         return _kserve.json_reply({**subject, "ready": is_ready}, 200 if is_ready else 400)
 
     def _endpoint(self, path: str) -> str:

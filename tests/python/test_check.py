@@ -28,6 +28,7 @@ def test_a_sound_model_is_fine_and_its_slow_layers_are_noted(command):
     text = command("check", "m.onnx").stdout
     assert "The model is fine" in text
     assert "[slow] 'det': Det has no fast kernel" in text
+    assert "did you mean 'x'" in command("check", "m.onnx", "--shapes=X:2x8", status=1).stderr
 
 
 def test_every_problem_is_listed_at_once(command, tmp_path):

@@ -255,6 +255,41 @@ def test_an_array_outlives_its_engine():
     assert_close(there.numpy(), -x)
 
 
+class SharedByNumpy:
+    """NumPy's capsules, for memory on the device that NumPy never touches."""
+
+    def __init__(self, array, read_only):
+        self.__dlpack_device__ = array.__dlpack_device__
+        self.__array_interface__ = {
+            "version": 3,
+            "typestr": array.dtype.str,
+            "shape": array.shape,
+            "data": (array.address, read_only),
+        }
+
+    def __dlpack__(self, *, stream, max_version):
+        return np.asarray(self).__dlpack__(max_version=max_version)
+
+
+class Unversioned(SharedByNumpy):
+    def __dlpack__(self, *, stream):
+        return np.asarray(self).__dlpack__()
+
+
+@pytest.mark.skipif(np.lib.NumpyVersion(np.__version__) < "2.1.0", reason="it lacks DLPack 1")
+def test_both_kinds_of_capsule_are_taken_and_read_only_ones_never_written(negate):
+    x = random(2, 3, 3)
+    (there,), (room,) = (negate.run_on_device({"x": x}) for _ in range(2))
+    for given in (SharedByNumpy(there, True), Unversioned(there, False)):
+        assert_close(negate.run({"x": given}), [x])
+    with pytest.raises(ingot.ArgumentError, match="'y' is read-only"):
+        negate.run_on_device({"x": there}, {"y": SharedByNumpy(room, True)})
+    negate.run_on_device({"x": there}, {"y": SharedByNumpy(room, False)})
+    assert_close(np.from_dlpack(room, device="cpu"), x)
+    with pytest.raises(BufferError):
+        np.from_dlpack(room, device="cpu", copy=False)
+
+
 def test_unsuitable_arrays_are_refused(negate):
     (there,) = negate.run_on_device({"x": random(2, 3, 3)})
     with pytest.raises(ingot.ArgumentError, match="another shape"):

@@ -202,6 +202,7 @@ def test_mistakes_leave_the_files_alone(command, tmp_path):
     for arguments, message in [
         (["m.onnx"], "would overwrite"),
         (["o.onnx", "--shapes=x:2x4"], "does not fit input 'x'"),
+        (["o.onnx", "--shapes=X:2x3"], "did you mean 'x'"),
         (["o.onnx", "--for=tensorrt-9"], "expected tensorrt-7 or tensorrt-8"),
     ]:
         assert message in command("simplify", "m.onnx", *arguments, status=1).stderr

@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #include "api/sample.h"
+#include "base/spelling.h"
 #include "runtime/settings.h"
 #include "tools/compare.h"
 #include "tools/handles.h"
@@ -29,14 +30,18 @@ static ig_status fix_input(ig_document *d, ig_doc_port *port, const ig_shape *sh
 
 static ig_status fix_shape(ig_document *d, const ig_fixed_shape *fixed) {
     bool found = false;
+    ig_guess guess = {.typed = fixed->input};
     for (size_t i = 0; i < d->graph->inputs.count; i++) {
         ig_doc_port *port = &d->graph->inputs.items[i];
+        ig_consider_name(&guess, port->value->name);
         if (!ig_pattern_matches((ig_string){fixed->input, strlen(fixed->input)}, port->value->name))
             continue;
         IG_TRY(fix_input(d, port, &fixed->shape));
         found = true;
     }
-    return found ? IG_OK : ig_fail(IG_BAD_ARGUMENT, "the model has no input '%s'", fixed->input);
+    if (found) return IG_OK;
+    return ig_fail(IG_BAD_ARGUMENT, "the model has no input '%s'%s", fixed->input,
+                   ig_suggestion(d->arena, &guess));
 }
 
 /* Exporters declare sizes that are stale, or -1. */

@@ -66,6 +66,15 @@ def test_the_wheel_is_portable_and_typed(run, sources):
     assert {"ingot/py.typed", "ingot/_native.pyi"} <= set(zipfile.ZipFile(wheel).namelist())
 
 
+def test_the_wheel_has_the_notices_of_what_it_bundles(sources):
+    wheel = zipfile.ZipFile(sources["wheel"])
+    notices = {Path(n).stem: wheel.read(n) for n in wheel.namelist() if "/licenses/" in n}
+    assert b"Permission is hereby granted" in notices["Jansson"]
+    assert b"Redistributions in binary form" in notices["xxHash"]
+    libraries = [Path(name).name for name in wheel.namelist() if ".libs/lib" in name]
+    assert all(name.startswith("libjansson") for name in libraries)
+
+
 @pytest.mark.parametrize("kind", ["wheel", "sdist", "git"])
 def test_installed_by_pip(run, sources, kind, tmp_path):
     programs = tmp_path / "environment/bin"
