@@ -160,6 +160,7 @@ ig_value *ig_patch_attention(ig_patch *p, const ig_attention_parts *a, int64_t h
     ig_set_int(fused, "heads", heads);
     if (!p->abandoned) ig_set_float(fused, "scale", (float)a->scale);
     if (a->zero_nan_rows) ig_set_int(fused, "zero_nan_rows", 1);
+    if (a->mask_replaces) ig_set_int(fused, "mask_replaces", 1);
     return ig_patch_infer(p, fused);
 }
 
@@ -184,8 +185,10 @@ static void recognise_attention(ig_patch *p, ig_node *root) {
     if (!softmax || !ig_is_float32(result) || !match_scores(softmax->in[0], &a, &found)) return;
     if (ig_axis(ig_attr_int(softmax, "axis"), rank) != rank - 1) return;
     if (!shapes_fit(p->graph->symbols, &a, rank)) return;
-    for (int i = 0; i < found.count; i++)
+    for (int i = 0; i < found.count; i++) {
         if (!mask_fits(p->graph->symbols, &a, found.items[i].operand)) return;
+        a.mask_replaces |= ig_is_op(found.items[i].node, "Where");
+    }
     a.mask = join_masks(p, &found);
     int64_t heads = join_operands(p, &a);
     ig_patch_replace(p, result, split_heads(p, ig_patch_attention(p, &a, heads), result));

@@ -77,7 +77,7 @@ typedef struct ig_attention_parts {
     ig_value *q, *keys, *v;
     ig_value *mask; /* may be NULL */
     double scale;
-    bool zero_nan_rows;
+    bool zero_nan_rows, mask_replaces;
 } ig_attention_parts;
 
 /* Adds the fused operator, whose operands have their heads side by side. */

@@ -84,6 +84,7 @@ static void skips_only_hidden_keys_that_cannot_matter(void **state) {
         if (input < 3)
             ((float *)layer->inputs[input]->data)[ig_count(layer->inputs[input]) - 1] =
                 extremes[input];
+        ig_set_int(layer->node, "mask_replaces", round / 15);
         for (int64_t key = 0; input == 3 && key < keys; key++) ig_put(mask, key, -FLT_MAX);
         check_tactics(layer);
     }

@@ -71,6 +71,18 @@ static void rows_without_a_softmax_are_nan_or_zero(void **state) {
     check_extreme_rows((heads){"attention_fp32_16", IG_FLOAT32, 64, 64}, true);
 }
 
+static void a_replacing_mask_hides_a_key_that_is_not_finite(void **state) {
+    (void)state;
+    enum { KEYS = 20 };
+    test_layer *layer = attention_layer(usual, 5, KEYS);
+    ig_set_int(layer->node, "mask_replaces", 1);
+    ig_put(add_mask(layer, LAYER_DIMS(KEYS)), 0, -1e30);
+    ig_tensor keys = *layer->inputs[K];
+    ig_put(&keys, 0, NAN);
+    ig_put(&keys, usual.size, INFINITY);
+    check_gpu_tactics(layer);
+}
+
 static void takes_the_largest_heads_of_the_tensor_cores(void **state) {
     (void)state;
     check_gpu_tactics(attention_layer((heads){"attention_fp16", IG_FLOAT16, 160, 160}, 3, 70));
@@ -112,6 +124,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(attends_at_any_length_under_any_mask),
         cmocka_unit_test(rows_without_a_softmax_are_nan_or_zero),
+        cmocka_unit_test(a_replacing_mask_hides_a_key_that_is_not_finite),
         cmocka_unit_test(takes_the_largest_heads_of_the_tensor_cores),
         cmocka_unit_test(attends_in_bfloat16),
         cmocka_unit_test(takes_heads_that_are_wide_or_dynamic),

@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 import pytest
 from rewriting import agrees_on, graph, rewritten
-from support import build, check, random, random_feeds
+from support import build, check, layer_types, model, random, random_feeds
 
 CONSTANTS = """<int64[4] heads = {0, 0, 2, 4}, int64[3] joined = {0, 0, 8}, float scale = {0.6},
     int64[5] packed = {0, 0, 3, 2, 4}, int64[1] front = {0}, int64[1] second = {1},
@@ -230,3 +230,20 @@ def test_a_projection_with_a_precision_of_its_own_is_not_merged():
     layers = build(proto, layer_precisions={"keys": "float16"}).layers
     halves = ["fp16" in layer.tactic for layer in layers if layer.type == "MatMul"]
     assert sorted(halves) == [False, True]
+
+
+@pytest.mark.parametrize("queries", [1, 9])
+@pytest.mark.parametrize("fill", [-1e4, -np.inf])
+@pytest.mark.parametrize("spoilt", [np.nan, np.inf, 1e35])
+def test_where_hides_any_score(spoilt, fill, queries):
+    proto = model(
+        """g (float[2,L,6] q, float[2,6,S] k, float[2,S,3] v, bool[S] seen) => (float y) {
+            p = MatMul(q, k)  s = Where(seen, p, fill)  a = Softmax(s)  y = MatMul(a, v)
+        }""",
+        {"fill": np.float32(fill)},
+    )
+    feeds = random_feeds(proto, L=queries, S=21) | {"seen": np.arange(21) % 4 != 0}
+    feeds["k"][:, 0, ~feeds["seen"]] = spoilt
+    engine = check(proto, feeds)
+    assert "Attention" in layer_types(engine)
+    assert np.isfinite(engine.run(feeds)[0]).all()

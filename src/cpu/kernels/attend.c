@@ -7,6 +7,7 @@
 #include "cpu/kernels/gemm.h"
 #include "cpu/kernels/softmax.h"
 #include "cpu/loops.h"
+#include "ops/fused/attention.h"
 
 enum {
     FEW_QUERIES = 3, /* up to this many do not repay packing the keys and values */
@@ -121,7 +122,7 @@ static void find_spans(const ig_attending *a, block *b) {
 typedef struct score_row {
     float *data;
     const float *mask;
-    bool mask_varies;
+    bool mask_varies, mask_replaces;
     float scale;
 } score_row;
 
@@ -129,7 +130,8 @@ IG_INLINE ig_vec masked_scores(score_row row, int64_t key, int64_t remaining) {
     ig_vec addend = ig_zero();
     if (row.mask)
         addend = row.mask_varies ? ig_load_upto(row.mask + key, remaining) : ig_splat(*row.mask);
-    return ig_fma(ig_load_upto(row.data + key, remaining), ig_splat(row.scale), addend);
+    ig_vec sum = ig_fma(ig_load_upto(row.data + key, remaining), ig_splat(row.scale), addend);
+    return row.mask_replaces ? ig_select(addend <= IG_REPLACING_MASK, addend, sum) : sum;
 }
 
 /* Scales and masks some keys, pads them to whole vectors, and returns their largest score. */
@@ -183,6 +185,7 @@ static void weigh_scores(const ig_attending *a, block *b) {
         if (b->mask) {
             row.mask = (const float *)b->mask + r * a->mask_strides[2];
             row.mask_varies = a->mask_strides[3];
+            row.mask_replaces = a->mask_replaces;
             largest[r] = mask_row(row, b->starts[r], b->ends[r]);
         } else {
             largest[r] = mask_row(row, b->starts[r], b->ends[r]);

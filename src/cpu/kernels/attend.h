@@ -27,7 +27,7 @@ typedef struct ig_attending {
     /* Set before planning. No size is 0, and `key_heads` divides `heads`. */
     int64_t batch, heads, key_heads, queries, keys, size, value_size;
     float scale;
-    bool zero_nan_rows;
+    bool zero_nan_rows, mask_replaces;
     const ig_tensor *mask; /* may be NULL; float32, unless programs read it */
     int64_t mask_strides[4];
     const ig_attention_programs *programs; /* NULL but for a RoundedAttention, whose scale is 1 */

@@ -30,6 +30,7 @@ static void prepare_attention(ig_launch *launch, ig_arena *arena) {
                              .value_size = v.size,
                              .scale = ig_attr_float(node, "scale"),
                              .zero_nan_rows = ig_attr_int(node, "zero_nan_rows"),
+                             .mask_replaces = ig_attr_int(node, "mask_replaces"),
                              .mask = launch->in[MASK]};
     if (launch->in[MASK]) ig_view_strides(launch->in[MASK], 4, a->plan.mask_strides);
     launch->scratch_bytes = ig_plan_attending(&a->plan, launch->threads);

@@ -102,7 +102,8 @@ IG_KERNEL(0, THREADS, 2)(const ig_attention_arguments a) {
 #pragma unroll
         for (int i = 0; i < MY_QUERIES; i++) {
 #pragma unroll
-            for (int j = 0; j < MY_KEYS; j++) scores[i][j] = scores[i][j] * a.scale + mask[i][j];
+            for (int j = 0; j < MY_KEYS; j++)
+                scores[i][j] = score_of(scores[i][j], a.scale, mask[i][j]);
             scale_sums(sums[i], softmax[i].weigh<LANES>(scores[i]));
 #pragma unroll
             for (int j = 0; j < MY_KEYS; j++)

@@ -139,7 +139,7 @@ IG_KERNEL(0, THREADS, VALUE_COLUMNS <= 64 ? 3 : 2)(const ig_attention_arguments 
             float scores[WARP_KEYS / 4];
 #pragma unroll
             for (int j = 0; j < WARP_KEYS / 4; j++)
-                scores[j] = products[j / 2][2 * i + j % 2] * a.scale + mask[i][j];
+                scores[j] = score_of(products[j / 2][2 * i + j % 2], a.scale, mask[i][j]);
             warp.weigh(i, scores, weights);
         }
         warp.add_values(weights, v);

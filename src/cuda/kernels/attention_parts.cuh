@@ -1,8 +1,9 @@
 /* What the attention kernels share. A block takes some queries of one head through all the keys,
  * and rescales their sums whenever it meets a larger score, so that no scores go to memory.
  *
- * Needs: element, mask_element, HAS_MASK, MASK_BY_QUERY, ZERO_NAN_ROWS, COPIES_ASYNC, HEAD_SIZE
- * and VALUE_SIZE (constants, or the arguments), and the block's QUERIES, KEYS and VALUE_COLUMNS. */
+ * Needs: element, mask_element, HAS_MASK, MASK_BY_QUERY, MASK_REPLACES, REPLACING_MASK,
+ * ZERO_NAN_ROWS, COPIES_ASYNC, HEAD_SIZE and VALUE_SIZE (constants, or the arguments), and the
+ * block's QUERIES, KEYS and VALUE_COLUMNS. */
 
 constexpr int THREADS = IG_ATTENTION_THREADS;
 
@@ -117,6 +118,10 @@ template <typename Staged, int ROWS, int CHUNKS> struct head_tile {
         commit_copies();
     }
 };
+
+IG_INLINE float score_of(float product, float scale, float mask) {
+    return MASK_REPLACES && mask <= REPLACING_MASK ? mask : product * scale + mask;
+}
 
 /* exp(score - largest). The difference comes first, since a mask may hold the lowest float. */
 IG_INLINE float weight_of(float score, float largest) {

@@ -4,6 +4,7 @@
 #include "backend/estimate.h"
 #include "cuda/kernel.h"
 #include "cuda/tactics/costs.h"
+#include "ops/fused/attention.h"
 #include "ops/fused/fused.h"
 
 #include "cuda/kernels/attention.h"
@@ -129,6 +130,8 @@ static const char *source(const ig_tactic *tactic, const ig_node *node, const ig
     ig_define(&s, "MASK_BY_QUERY",
               mask && mask->rank > 1 && !ig_dim_is(mask->dim[mask->rank - 2], 1));
     ig_define(&s, "ZERO_NAN_ROWS", ig_attr_int(node, "zero_nan_rows") != 0);
+    ig_define(&s, "MASK_REPLACES", ig_attr_int(node, "mask_replaces") != 0);
+    ig_emit(&s, "constexpr float REPLACING_MASK = %.9ef;\n", (double)IG_REPLACING_MASK);
     ig_define(&s, "COPIES_ASYNC", backend->version >= FIRST_WITH_ASYNC_COPIES && copied_as_is);
     define_size(&s, "HEAD_SIZE", known_head_size(node, Q), "size");
     define_size(&s, "VALUE_SIZE", known_head_size(node, V), "value_size");

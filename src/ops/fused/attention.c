@@ -66,14 +66,23 @@ static ig_status attention_shape(const ig_shape_call *s) {
     return s->in[MASK] ? ig_expect_broadcasts_to(&s->in[MASK]->type, &scores, "the mask") : IG_OK;
 }
 
-static void weigh(const void *mask, ig_scores *scores) {
-    ig_add_to_scores(scores, mask);
-    ig_softmax_scores(scores, -INFINITY);
+static void clear_replaced_scores(ig_scores *scores, const ig_tensor *mask) {
+    int64_t row = ig_mask_row(mask, scores), step = ig_row_stride(mask) > 1;
+    for (int64_t i = 0; i < scores->count; i++)
+        if (ig_get(mask, row + i * step) <= IG_REPLACING_MASK) scores->values[i] = 0;
 }
 
-static void weigh_without_nan(const void *mask, ig_scores *scores) {
-    weigh(mask, scores);
-    for (int64_t i = 0; i < scores->count; i++)
+typedef struct masking {
+    const ig_tensor *mask;
+    bool replaces, zero_nan_rows;
+} masking;
+
+static void weigh(const void *self, ig_scores *scores) {
+    const masking *m = self;
+    if (m->mask && m->replaces) clear_replaced_scores(scores, m->mask);
+    ig_add_to_scores(scores, m->mask);
+    ig_softmax_scores(scores, -INFINITY);
+    for (int64_t i = 0; m->zero_nan_rows && i < scores->count; i++)
         if (isnan(scores->values[i])) scores->values[i] = 0;
 }
 
@@ -104,8 +113,9 @@ static ig_attention operands_of(const ig_call *c) {
 static ig_status attention_reference(const ig_call *c) {
     ig_attention a = operands_of(c);
     a.scale = ig_attr_float(c->node, "scale");
-    a.weigh = ig_attr_int(c->node, "zero_nan_rows") ? weigh_without_nan : weigh;
-    a.self = c->in[MASK];
+    a.weigh = weigh;
+    a.self = &(masking){c->in[MASK], ig_attr_int(c->node, "mask_replaces"),
+                        ig_attr_int(c->node, "zero_nan_rows")};
     ig_attend(&a, c->scratch);
     return IG_OK;
 }
@@ -209,7 +219,8 @@ const ig_op ig_fused_attention_ops[] = {
      .T = IG_LAYER_TYPES,
      .U = IG_LAYER_TYPES,
      .attrs = IG_ATTRS(IG_REQUIRED("heads", IG_ATTR_INT), IG_FLOAT("scale", 1),
-                       IG_INT("zero_nan_rows", 0), IG_INT("sequence_first", 0), IG_INTS("columns")),
+                       IG_INT("zero_nan_rows", 0), IG_INT("mask_replaces", 0),
+                       IG_INT("sequence_first", 0), IG_INTS("columns")),
      .arithmetic = attention_arithmetic,
      .shape = attention_shape,
      .reference = attention_reference},

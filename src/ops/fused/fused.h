@@ -29,7 +29,7 @@
  * GroupNormalization(X, scale, B) {ONNX's attributes}
  *     Channels-last, with one output. A global average is ONNX's ReduceMean over the spatial axes,
  *     and Resize, Pad, Concat, Split and Slice stay ONNX's, with their axes permuted.
- * Attention(Q, K, V, mask?) {heads, scale, zero_nan_rows, sequence_first, columns}
+ * Attention(Q, K, V, mask?) {heads, scale, zero_nan_rows, mask_replaces, sequence_first, columns}
  *     softmax(scale * Q K' + mask) V for each head. Q is [batch, queries, heads * size], K is
  *     [batch, keys, heads * size] and V is [batch, keys, heads * value size]; the output is
  *     [batch, queries, heads * value size]. The mask broadcasts to [batch, heads, queries, keys],
@@ -37,8 +37,9 @@
  *     zero_nan_rows, a row of the softmax that would be NaN (all its scores are minus infinity, or
  *     one is NaN or infinity) is zeros instead. With `columns`, which only a device gets, Q, K and
  *     V are each just a part of their input's last axis: see ig_attention_columns.
- *     Only the host gets these: any of Q, K and V may be [batch, heads, length, size]; if K and V
- *     both are, neighbouring heads of Q may share one of theirs; and sequence_first swaps the first
+ *     With mask_replaces, a mask of IG_REPLACING_MASK or less takes the score's place, as in a
+ * Where. Only the host gets these: any of Q, K and V may be [batch, heads, length, size]; if K and
+ * V both are, neighbouring heads of Q may share one of theirs; and sequence_first swaps the first
  *     two axes of the output and of the operands of rank 3.
  *
  * Dims(sources...) {code, shape, to}
