@@ -225,3 +225,63 @@ def test_an_empty_optional_has_no_element_to_get():
     unwrap = model("g (optional(float[2]) x) => (float[2] y) { y = OptionalGetElement(x) }")
     check(unwrap, {"x": random(2)}, [random(2)])
     refuses(unwrap, {"x": None}, "optional is empty")
+
+
+def listing(step):
+    """A loop whose `step` makes the sequence `next` from `s` and the iteration `i`."""
+    return model(
+        f"""g (int64 n, int64 a, int64 b) => (int64[N] all) {{
+            start = SequenceConstruct(a, b)
+            list = Loop<body = b (int64 i, bool c, s) => (c, next) {{ {step} }}>(n, "", start)
+            all = ConcatFromSequence<axis=0, new_axis=1>(list)
+        }}""",
+        {name: np.int64(k) for name, k in {"front": 0, "two": 2, "m1": -1, "m2": -2}.items()},
+    )
+
+
+def on_odd_trips(then, otherwise):
+    return f"""r = Mod(i, two)  odd = Cast<to=9>(r)  next = If<
+        then_branch = t () => (x) {{ x = {then} }},
+        else_branch = e () => (y) {{ y = {otherwise} }}>(odd)"""
+
+
+@pytest.mark.parametrize("trips", [0, 1, 9])
+@pytest.mark.parametrize(
+    ("step", "rule"),
+    [
+        ("next = SequenceInsert(s, i)", lambda s, i: [*s, i]),
+        ("next = Identity(s)", lambda s, _: s),
+        (
+            "p = SequenceAt(s, m2)  t = SequenceInsert(s, i)  q = SequenceAt(t, m2)"
+            "  sum = Add(p, q)  next = SequenceInsert(t, sum)",
+            lambda s, i: [*s, i, s[-2] + s[-1]],
+        ),
+        (on_odd_trips("SequenceInsert(s, i)", "Identity(s)"), lambda s, i: s + [i] * (i % 2)),
+        (
+            """next = Loop<body = inner (int64 j, bool d, t) => (d, u) {
+                p = SequenceAt(t, m1)  sum = Add(p, j)  u = SequenceInsert(t, sum)
+            }>(two, "", s)""",
+            lambda s, _: [*s, s[-1], s[-1] + 1],
+        ),
+        # These need the whole sequence.
+        ("k = SequenceLength(s)  next = SequenceInsert(s, k)", lambda s, _: [*s, len(s)]),
+        ("p = SequenceAt(s, front)  next = SequenceInsert(s, p)", lambda s, _: [*s, s[0]]),
+        ("p = SequenceAt(s, i)  next = SequenceInsert(s, p)", lambda s, i: [*s, s[i]]),
+        ("next = SequenceInsert(s, i, front)", lambda s, i: [i, *s]),
+        ("next = SequenceInsert(start, i)", lambda _, i: [5, 7, i]),
+        (
+            on_odd_trips("SequenceErase(s)", "SequenceInsert(s, i)"),
+            lambda s, i: s[:-1] if i % 2 else [*s, i],
+        ),
+        (
+            on_odd_trips("SequenceConstruct(i)", "SequenceInsert(s, i)"),
+            lambda s, i: [i] if i % 2 else [*s, i],
+        ),
+    ],
+)
+def test_a_loop_grows_a_sequence(step, rule, trips):
+    expected = [5, 7]
+    for trip in range(trips):
+        expected = rule(expected, trip)
+    feeds = {"n": np.array(trips), "a": np.array(5), "b": np.array(7)}
+    check(listing(step), feeds, [np.array(expected)])

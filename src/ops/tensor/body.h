@@ -57,7 +57,8 @@ typedef struct ig_trips {
     const ig_graph *body;
     ig_carried carried;
     const ig_tensor **inputs, **outputs;
-    ig_holder *holders; /* two for each carried value, used in turn */
+    ig_holder *holders;          /* two for each carried value, used in turn */
+    struct ig_appending **lists; /* for each, or NULL: see appending.h */
 } ig_trips;
 
 /* The body's inputs start as the node's own; the caller replaces those that differ. */

@@ -1,4 +1,5 @@
 /* Running a subgraph many times, in memory that does not grow with the number of trips. */
+#include "ops/tensor/appending.h"
 #include "ops/tensor/body.h"
 #include "ops/tensor/rules.h"
 
@@ -30,14 +31,22 @@ ig_tensor *ig_hold(ig_holder *holder, const ig_tensor *layout, bool keep, ig_are
 }
 
 ig_trips ig_start_trips(const ig_call *c, const ig_graph *body, ig_carried carried) {
-    return (ig_trips){
+    ig_trips trips = {
         .call = c,
         .body = body,
         .carried = carried,
         .inputs = ig_duplicate(c->scratch, c->in, body->inputs.count * sizeof *c->in),
         .outputs = IG_NEW(c->scratch, const ig_tensor *, body->outputs.count),
         .holders = IG_NEW(c->scratch, ig_holder, 2 * carried.count),
+        .lists = IG_NEW(c->scratch, ig_appending *, carried.count),
     };
+    for (int i = 0; i < carried.count; i++) {
+        int position = carried.first_input + i;
+        trips.lists[i] = ig_start_appending(c->scratch, c->in[position],
+                                            body->inputs.items[position], carried.first_output + i);
+        if (trips.lists[i]) trips.inputs[position] = &trips.lists[i]->tail;
+    }
+    return trips;
 }
 
 /* Any output may alias any input, so a value is copied to the holder that this trip did not read.
@@ -50,6 +59,10 @@ static ig_status carry(ig_trips *trips, int index) {
     const ig_call *c = trips->call;
     const ig_value *input = trips->body->inputs.items[position];
     IG_TRY(ig_expect_inferred(next, &input->fact.type));
+    if (trips->lists[index]) {
+        ig_append_result(c->scratch, trips->lists[index], next);
+        return IG_OK;
+    }
     ig_holder *spare = &trips->holders[2 * index];
     if (current == &spare->tensor) spare++;
     if (input->place == IG_DEVICE)
@@ -68,8 +81,11 @@ ig_status ig_run_trip(ig_trips *trips, int64_t trip) {
 }
 
 ig_status ig_emit_carried(const ig_trips *trips) {
-    for (int i = 0; i < trips->carried.count && i < trips->call->out_count; i++)
-        IG_TRY(ig_emit_result(trips->call, i, trips->inputs[trips->carried.first_input + i]));
+    for (int i = 0; i < trips->carried.count && i < trips->call->out_count; i++) {
+        const ig_tensor *last = trips->inputs[trips->carried.first_input + i];
+        IG_TRY(ig_emit_result(trips->call, i,
+                              trips->lists[i] ? &trips->lists[i]->whole.tensor : last));
+    }
     return IG_OK;
 }
 
