@@ -15,7 +15,7 @@ typedef struct ig_shape_hint {
     int64_t dim[IG_MAX_RANK];
 } ig_shape_hint;
 
-/* What a settings' device is if it is not the number of a GPU. */
+/* What a settings' device is if it is not the number of a GPU. Engine files hold these numbers. */
 enum { IG_ANY_DEVICE = -1, IG_CPU_DEVICE = -2, IG_FASTEST_DEVICE = -3 };
 
 typedef struct ig_settings {
