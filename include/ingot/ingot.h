@@ -165,7 +165,9 @@ IG_API ig_status ig_context_run(ig_context *context);
  * shape with no data, or NULL if they depend on the inputs' values. */
 IG_API const ig_tensor *ig_context_output(const ig_context *context, size_t index);
 
-/* Makes the run in progress return IG_CANCELLED. Any thread or signal handler may call it. */
+/* Makes a run return IG_CANCELLED at its next layer: the one in progress, or the one that follows
+ * an ig_context_prepare. At other times it does nothing. Any thread or signal handler may call it.
+ */
 IG_API void ig_context_cancel(ig_context *context);
 /* Runs that need more working memory than this fail with IG_NO_MEMORY; 0 means no limit. */
 IG_API void ig_context_set_memory_limit(ig_context *context, size_t bytes);

@@ -83,6 +83,21 @@ bool ig_py_bind_feeds(ig_py_engine *engine, ig_context *context, PyObject *feeds
 PyObject *ig_py_run(PyObject *self, PyObject *feeds);
 PyObject *ig_py_run_into(PyObject *self, PyObject *arguments);
 
+/* stopping.c */
+
+/* A run's entry in its RunOptions. It starts as {0}, which nothing can stop. */
+typedef struct ig_py_stoppable {
+    PyObject *running, *context;
+} ig_py_stoppable;
+
+/* End it afterwards, even if this fails. */
+bool ig_py_make_stoppable(ig_py_stoppable *run, ig_context *context, PyObject *options);
+/* Raises if the run has been stopped. */
+bool ig_py_may_go_on(const ig_py_stoppable *run);
+void ig_py_end_stoppable(ig_py_stoppable *run);
+/* A function of the module, on a RunOptions' set of contexts. */
+PyObject *ig_py_stop(PyObject *module, PyObject *running);
+
 /* arrays.c */
 
 /* The dense elements of a value, which last as long as `owner`. */

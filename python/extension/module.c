@@ -213,6 +213,7 @@ static PyMethodDef functions[] = {
     {"load_plugin", load_plugin, METH_VARARGS, "Registers a plugin's operators."},
     {"is_engine", is_engine, METH_O, "Whether these bytes begin an engine."},
     {"gpu_count", gpu_count, METH_NOARGS, "How many GPUs the driver has."},
+    {"stop", ig_py_stop, METH_O, "Cancels the runs in a set, and empties it."},
     {"export", ig_py_export, METH_VARARGS, "Shares a GPU's memory as a DLPack capsule."},
     {"transfer", ig_py_transfer, METH_VARARGS, "Copies between a GPU's memory and an array."},
     {"address", ig_py_address, METH_O, "Where a GPU's memory lies."},

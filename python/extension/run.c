@@ -56,13 +56,14 @@ static bool prepare(ig_context *context) {
 }
 
 /* Starts again if the program's own handler for Ctrl-C raises nothing. */
-static bool execute(ig_context *context) {
-    while (PyErr_CheckSignals() == 0) {
+static bool execute(ig_context *context, const ig_py_stoppable *stoppable) {
+    while (PyErr_CheckSignals() == 0 && ig_py_may_go_on(stoppable)) {
         PyThreadState *thread = PyEval_SaveThread();
         ig_status status = run_interruptibly(context);
         PyEval_RestoreThread(thread);
         if (!status || ig_status_code(status) != IG_CANCELLED) return ig_py_check(status);
         ig_status_free(status);
+        if (!prepare(context)) break; /* so that no cancel is lost before the next start */
     }
     return false;
 }
@@ -80,6 +81,7 @@ typedef struct run {
     /* For each output: the caller's array, on the host or the GPU; None for a new array; or True
      * for a new one on the GPU. NULL is None for all. */
     PyObject *destinations;
+    PyObject *options; /* a RunOptions, or NULL */
 } run;
 
 /* Consumes the view's owner. */
@@ -316,8 +318,12 @@ static PyObject *run_in_context(run *r, PyObject *feeds) {
     Py_ssize_t count = (Py_ssize_t)ig_engine_output_count(r->engine->engine);
     r->held = PyList_New(0);
     PyObject *outputs = r->held ? PyList_New(count) : NULL;
+    ig_py_stoppable stoppable = {0};
     bool done = outputs && bind_inputs(r, feeds) && prepare(r->context) &&
-                bind_outputs(r, outputs) && execute(r->context) && collect_late_outputs(r, outputs);
+                bind_outputs(r, outputs) &&
+                (!r->options || ig_py_make_stoppable(&stoppable, r->context, r->options)) &&
+                execute(r->context, &stoppable) && collect_late_outputs(r, outputs);
+    ig_py_end_stoppable(&stoppable);
     Py_XDECREF(r->held);
     /* The caller may destroy a stream of its own. */
     if (r->stream != DEFAULT_STREAM) ig_status_free(ig_context_set_stream(r->context, NULL));
@@ -351,8 +357,10 @@ PyObject *ig_py_run_into(PyObject *self, PyObject *arguments) {
     run r = {.engine = (ig_py_engine *)self};
     PyObject *feeds;
     unsigned long long stream;
-    if (!PyArg_ParseTuple(arguments, "OO!K", &feeds, &PyList_Type, &r.destinations, &stream))
+    if (!PyArg_ParseTuple(arguments, "OO!K|O", &feeds, &PyList_Type, &r.destinations, &stream,
+                          &r.options))
         return NULL;
+    if (r.options == Py_None) r.options = NULL;
     r.stream = stream ? (void *)(uintptr_t)stream : DEFAULT_STREAM;
     return run_mapping(&r, feeds);
 }

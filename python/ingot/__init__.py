@@ -26,13 +26,13 @@ from ._onnxruntime import replace_onnxruntime
 from ._options import (
     ExecutionMode,
     GraphOptimizationLevel,
-    RunOptions,
     SessionOptions,
     get_available_providers,
     get_device,
     set_default_logger_severity,
 )
 from ._provider import register_ort_provider
+from ._run_options import RunOptions
 from ._session import InferenceSession, ModelMetadata
 from ._tools import Contents, Remark, check, inspect, simplify
 from ._values import OrtValue

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from . import _bridge, _values
 from ._engine import Engine, Port
 from ._errors import ArgumentError
+from ._run_options import RunOptions
 from ._values import ElementType, OrtValue
 
 if TYPE_CHECKING:
@@ -108,7 +109,7 @@ class IOBinding:
         others = [*self._inputs.values(), *outputs]
         return any(isinstance(other, OrtValue) and value._overlaps(other) for other in others)
 
-    def _run(self, engine: Engine) -> None:
+    def _run(self, engine: Engine, options: RunOptions | None) -> None:
         if not self._outputs:
             raise ArgumentError("no output is bound")
         given = {name: v for name, v in self._outputs.items() if isinstance(v, OrtValue)}
@@ -119,7 +120,8 @@ class IOBinding:
         names = [port.name for port in engine.outputs]
         feeds = {name: value._value for name, value in self._inputs.items()}
         self._results = None
-        arrays = engine._native.run_into(feeds, [destinations.get(name) for name in names], 0)
+        ordered = [destinations.get(name) for name in names]
+        arrays = engine._native.run_into(feeds, ordered, 0, options)
         results = dict(zip(names, arrays, strict=True))
         for name in deferred:
             given[name].update_inplace(results[name])

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from . import _bridge, _native, _precision, _profiles
 from ._errors import ArgumentError
 from ._progress import Progress, reporter
+from ._run_options import RunOptions, own_options
 
 
 class ModelProto(Protocol):
@@ -124,13 +125,16 @@ class Engine:
         """What `save` writes."""
         return self._native.to_bytes()
 
-    def run(self, inputs: Mapping[str, Any]) -> list[Any]:
+    def run(self, inputs: Mapping[str, Any], options: RunOptions | None = None) -> list[Any]:
         """Returns the outputs in order, as new arrays.
 
         A sequence is a list of arrays, and an absent optional value is None. An input may lie on
-        the engine's GPU, as any object with `__dlpack__`.
+        the engine's GPU, as any object with `__dlpack__`. Another thread can stop the run by
+        setting `options.terminate`.
         """
-        return self._native.run(inputs)
+        if options is None:
+            return self._native.run(inputs)
+        return self._native.run_into(inputs, [None] * len(self.outputs), 0, own_options(options))
 
     def run_on_device(
         self,

@@ -8,12 +8,12 @@ from ._errors import Error
 from ._options import (
     ExecutionMode,
     GraphOptimizationLevel,
-    RunOptions,
     SessionOptions,
     get_available_providers,
     get_device,
     set_default_logger_severity,
 )
+from ._run_options import RunOptions
 from ._session import InferenceSession, ModelMetadata
 from ._values import OrtValue
 

@@ -65,14 +65,6 @@ class SessionOptions:
         return self._entries[key]
 
 
-@dataclass
-class RunOptions:
-    terminate: bool = False
-    """Makes runs fail that have not yet started."""
-    log_severity_level: int = -1
-    logid: str = ""
-
-
 def get_available_providers() -> list[str]:
     return [TENSORRT, CUDA, CPU] if _native.gpu_count() else [CPU]
 

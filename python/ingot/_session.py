@@ -8,8 +8,9 @@ from typing import Any
 from . import _native, _options
 from ._binding import IOBinding
 from ._engine import Engine, Port, Source, build, encode_source
-from ._errors import ArgumentError, Error
-from ._options import Provider, ProviderOptions, RunOptions, SessionOptions
+from ._errors import ArgumentError
+from ._options import Provider, ProviderOptions, SessionOptions
+from ._run_options import RunOptions, own_options
 
 _ENGINE_HEAD_BYTES = 8
 
@@ -80,16 +81,16 @@ class InferenceSession:
         run_options: RunOptions | None = None,
     ) -> list[Any]:
         """Returns the named outputs, or all of them if there are no names."""
-        if run_options is not None:
-            _check_may_run(run_options)
-        if not output_names:
+        if not output_names and run_options is None:
             return self._engine._native.run(input_feed)
+        if not output_names:
+            return self._engine.run(input_feed, run_options)
         try:
             indices = [self._output_index[name] for name in output_names]
         except KeyError as name:
             known = list(self._output_index)
             raise ArgumentError(f"there is no output {name}; the outputs are {known}") from None
-        outputs = self._engine._native.run(input_feed)
+        outputs = self._engine.run(input_feed, run_options)
         return [outputs[index] for index in indices]
 
     def io_binding(self) -> IOBinding:
@@ -99,9 +100,7 @@ class InferenceSession:
         self, iobinding: IOBinding, run_options: RunOptions | None = None
     ) -> None:
         """The outputs are complete when it returns."""
-        if run_options is not None:
-            _check_may_run(run_options)
-        iobinding._run(self._engine)
+        iobinding._run(self._engine, own_options(run_options))
 
     def get_engine(self) -> Engine:
         """ingot's own: the engine that does the work."""
@@ -146,11 +145,6 @@ class InferenceSession:
             version=int(text("version") or 0),
             custom_metadata_map=dict(self._engine.metadata),
         )
-
-
-def _check_may_run(options: RunOptions) -> None:
-    if options.terminate:
-        raise Error("the run's options say to terminate")
 
 
 def _is_engine(source: str | bytes) -> bool:

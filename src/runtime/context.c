@@ -234,12 +234,20 @@ static ig_status protect(ig_status (*body)(void *), ig_context *context) {
     return ig_recode(status, IG_BAD_MODEL, IG_BAD_ARGUMENT);
 }
 
+static void forget_cancel(ig_context *context) {
+    atomic_store_explicit(&context->runner.cancelled, false, memory_order_relaxed);
+}
+
 ig_status ig_context_prepare(ig_context *context) {
-    return protect(prepare, context);
+    forget_cancel(context);
+    ig_status status = protect(prepare, context);
+    context->awaits_run = !status;
+    return status;
 }
 
 static ig_status protect_run(ig_status (*body)(void *), ig_context *context) {
-    atomic_store_explicit(&context->runner.cancelled, false, memory_order_relaxed);
+    if (!context->awaits_run) forget_cancel(context);
+    context->awaits_run = false;
     if (context->transfers) return protect(body, context);
     ig_turn turn;
     bool takes_turn = !context->was_quick;

@@ -34,6 +34,7 @@ struct ig_context {
     void **targets;
     ig_transfers *transfers; /* NULL on the CPU */
     bool was_quick;          /* its last run */
+    bool awaits_run;         /* it has been prepared, and a cancel since then counts */
     bool profiling;
     ig_tally *tallies;
 };
