@@ -5,6 +5,7 @@ project(ingot VERSION 0.1.0 DESCRIPTION "An inference compiler and runtime for O
 option(INGOT_TESTS "Build the C tests" OFF)
 option(INGOT_WERROR "Treat warnings as errors" OFF)
 option(INGOT_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(INGOT_SANITIZE_THREADS "Build with ThreadSanitizer" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -25,6 +26,9 @@ if(INGOT_SANITIZE)
   add_compile_options(-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)
   add_link_options(-fsanitize=address,undefined)
+elseif(INGOT_SANITIZE_THREADS)
+  add_compile_options(-O1 -g1 -fsanitize=thread)
+  add_link_options(-fsanitize=thread)
 endif()
 
 include(GNUInstallDirs)

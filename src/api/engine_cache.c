@@ -126,6 +126,20 @@ static void report(const ig_engine *engine, ig_status status, const char *succes
     ig_status_free(status);
 }
 
+/* Also checks what a shape that fails the guard needs, while the entry can still be replaced. */
+static ig_status load_entry(const char *path, const ig_options *options, ig_engine **engine) {
+    IG_TRY(ig_engine_load_file(path, options, engine));
+    const ig_engine *loaded = *engine;
+    if (!loaded->plan->guard) return IG_OK;
+    ig_status status = loaded->general
+                           ? ig_verify_plan(&loaded->image, loaded->general, loaded->threads)
+                           : ig_verify_source(&loaded->image, loaded->threads);
+    if (!status) return IG_OK;
+    ig_engine_free(*engine);
+    *engine = NULL;
+    return ig_where(status, "%s", path);
+}
+
 ig_engine *ig_load_cached_engine(const char *path, const ig_engine *wanted,
                                  const ig_options *options) {
     if (ig_is_missing(path)) return NULL;
@@ -135,7 +149,7 @@ ig_engine *ig_load_cached_engine(const char *path, const ig_engine *wanted,
     loading.strict = true;
     loading.log = options->log;
     ig_engine *engine;
-    report(wanted, ig_engine_load_file(path, &loading, &engine), "Loaded the cached engine",
+    report(wanted, load_entry(path, &loading, &engine), "Loaded the cached engine",
            "Building again, since the cached engine cannot be used", path);
     return engine;
 }

@@ -242,6 +242,7 @@ def test_a_cache_reads_the_same_however_it_was_saved(text, tmp_path):
         (b"x: 3c010204\n", "line 1: found 'x: 3c010204', expected a header"),
         (b"TRT-1\r\n\r\nx 3c010204", "line 3: .*a colon"),
         (b"TRT-1\nx: 0.5", "line 2: found '0.5', expected up to 8 hex"),
+        (b"TRT-1\nx: 3c010", "line 2: .*truncated"),
         (b"TRT-1\nx: 7fc00000", "line 2: .*positive float32"),
         (b"TRT-1\nx: bc010204", "line 2: .*positive float32"),
         (CACHE.encode("utf-16"), "expected text in UTF-8"),

@@ -24,7 +24,8 @@ static ig_status unexpected(const char *found, const char *expected) {
     return ig_fail(IG_BAD_ARGUMENT, "found '%.60s', expected %s", found, expected);
 }
 
-static ig_status read_range(char *line, ig_tensor_range *range) {
+/* The format has no checksum, but a file that stops inside a scale has been cut short. */
+static ig_status read_range(char *line, bool ends_file, ig_tensor_range *range) {
     char *colon = strrchr(line, ':');
     if (!colon || colon == line) return unexpected(line, "a tensor's name, a colon and a scale");
     *colon = '\0';
@@ -34,6 +35,8 @@ static ig_status read_range(char *line, ig_tensor_range *range) {
         return unexpected(digits, "up to 8 hexadecimal digits");
     float peak = IG_LARGEST_INT8 * ig_float_from_bits(strtoul(digits, NULL, 16));
     if (!(peak >= 0)) return unexpected(digits, "the bits of a positive float32");
+    if (ends_file && length < 8 && peak > 0)
+        return unexpected(digits, "8 digits: the file is truncated");
     *range = (ig_tensor_range){.tensor = trim(line), .low = -peak, .high = peak};
     return IG_OK;
 }
@@ -57,7 +60,7 @@ static ig_status read_lines(ig_arena *arena, char *rest, ig_tensor_ranges *range
             continue;
         }
         ig_tensor_range range;
-        IG_TRY(ig_where(read_range(line, &range), "line %zu", number));
+        IG_TRY(ig_where(read_range(line, !rest, &range), "line %zu", number));
         IG_PUSH(arena, *ranges, range);
     }
     return has_header ? IG_OK : ig_fail(IG_BAD_ARGUMENT, "it is empty, expected " HEADER);

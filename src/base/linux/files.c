@@ -6,7 +6,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -116,22 +115,51 @@ static ig_status write_in_place(const char *path, const ig_bytes *parts, size_t 
     return status;
 }
 
+static bool is_still_at(int file, const char *path) {
+    struct stat opened, now;
+    return !fstat(file, &opened) && !stat(path, &now) && opened.st_dev == now.st_dev &&
+           opened.st_ino == now.st_ino;
+}
+
+/* A draft is locked while its writer lives. */
+static void remove_if_abandoned(const char *draft) {
+    int file = open(draft, O_WRONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    if (file < 0) return;
+    if (!flock(file, LOCK_EX | LOCK_NB) && is_still_at(file, draft)) unlink(draft);
+    close(file);
+}
+
+/* Takes the first name that no living writer has, so that killed ones leave no pile behind. */
+static int create_draft(const char *target, mode_t mode, char *draft, size_t capacity) {
+    for (unsigned number = 0;; number++) {
+        snprintf(draft, capacity, "%s.ingot-%u.part", target, number);
+        remove_if_abandoned(draft);
+        int file = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+        if (file < 0 && errno != EEXIST) return file;
+        if (file < 0) continue;
+        bool contested = flock(file, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK;
+        if (!contested && is_still_at(file, draft)) return file;
+        close(file);
+    }
+}
+
 ig_status ig_write_file(const char *path, const ig_bytes *parts, size_t count) {
-    static atomic_uint serial;
     struct stat existing;
     bool exists = !stat(path, &existing);
     if (exists && !S_ISREG(existing.st_mode)) return write_in_place(path, parts, count);
-    char resolved[PATH_MAX], temporary[PATH_MAX + 32];
+    char resolved[PATH_MAX], draft[PATH_MAX + 32];
     const char *target = exists && realpath(path, resolved) ? resolved : path;
-    snprintf(temporary, sizeof temporary, "%s.%d-%u.part", target, (int)getpid(), serial++);
-    int file = open(temporary, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC,
-                    exists ? existing.st_mode & 0777 : 0666);
+    int file = create_draft(target, exists ? existing.st_mode & 0777 : 0666, draft, sizeof draft);
     if (file < 0) return file_error("write", path);
     bool whole = write_parts(file, parts, count) && !fsync(file);
     ig_status status = whole ? IG_OK : file_error("write", path);
-    if (close(file) && !status) status = file_error("write", path);
-    if (!status && rename(temporary, target)) status = file_error("replace", path);
-    if (status) unlink(temporary);
+    /* If it was deleted, the name may be another writer's by now. */
+    bool is_ours = is_still_at(file, draft);
+    if (!status && !is_ours)
+        status = ig_fail(IG_IO_ERROR, "cannot write '%s': '%s' was deleted", path, draft);
+    if (!status && rename(draft, target)) status = file_error("replace", path);
+    if (status && is_ours) unlink(draft);
+    close(file);
     return status;
 }
 
@@ -151,12 +179,6 @@ bool ig_is_missing(const char *path) {
 static void unlock(void *file) {
     if (*(int *)file >= 0) close(*(int *)file);
     *(int *)file = -1;
-}
-
-static bool is_still_at(int file, const char *path) {
-    struct stat opened, now;
-    return !fstat(file, &opened) && !stat(path, &now) && opened.st_dev == now.st_dev &&
-           opened.st_ino == now.st_ino;
 }
 
 ig_status ig_lock_file(ig_arena *arena, const char *path) {
