@@ -11,10 +11,10 @@
 static ig_status read_saved_outputs(const ig_job *job, ig_comparison_request *request) {
     const ig_named_list *files = &job->settings->accuracy.outputs;
     if (!files->count) return IG_OK;
-    IG_TRY(ig_check_names(job, "--loadOutputs", files, ig_engine_output));
+    IG_TRY(ig_check_names(job, "--loadRefOutputs", files, ig_engine_output));
     if (ig_engine_input_count(job->engine) && !job->settings->inputs.count)
         return ig_fail(IG_BAD_ARGUMENT,
-                       "--loadOutputs: it needs --loadInputs, the inputs that gave them");
+                       "--loadRefOutputs: it needs --loadInputs, the inputs that gave them");
     const ig_tensor **saved =
         IG_NEW(job->arena, const ig_tensor *, ig_engine_output_count(job->engine));
     request->saved = saved;
@@ -24,7 +24,7 @@ static ig_status read_saved_outputs(const ig_job *job, ig_comparison_request *re
         bool is_raw;
         if (file)
             IG_TRY(ig_where(ig_read_value_file(job->arena, file->path, port, &saved[i], &is_raw),
-                            "--loadOutputs: output '%s'", ig_port_name(port)));
+                            "--loadRefOutputs: output '%s'", ig_port_name(port)));
     }
     return IG_OK;
 }

@@ -16,7 +16,7 @@ from ._bridge import Array
 from ._engine import Engine, Path
 from ._errors import ArgumentError, Error
 
-__all__ = ["Predictor", "SharedEngine", "predict"]
+__all__ = ["predict"]
 
 _LEAST_ROWS_A_CALL = 256  # spreads the cost of Ray's call to a worker
 

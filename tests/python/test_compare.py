@@ -162,9 +162,9 @@ def files(tmp_path):
 def test_the_command_judges_by_saved_outputs(command):
     command("--onnx=m.onnx", "--saveEngine=m.engine", "--skipInference")
     given = ("compare", "--loadEngine=m.engine", "--loadInputs=x:x.npy")
-    assert "ms as written" in command(*given, "--loadOutputs=y:y.npy", "--speed").stdout
-    command(*given, "--loadOutputs=y:doubled.raw", "--tolerance=2")
-    failed = command(*given, "--loadOutputs=y:doubled.raw", status=1)
+    assert "ms as written" in command(*given, "--loadRefOutputs=y:y.npy", "--speed").stdout
+    command(*given, "--loadRefOutputs=y:doubled.raw", "--tolerance=2")
+    failed = command(*given, "--loadRefOutputs=y:doubled.raw", status=1)
     error = np.linalg.norm(Y) / np.linalg.norm(2 * (Y - Y.mean()))
     assert f"FAIL output 'y': error {error:.3g}," in failed.stdout
 
@@ -184,11 +184,14 @@ def test_the_command_prints_only_json(command, tmp_path):
     ("flags", "message"),
     [
         (
-            "compare m.onnx --loadInputs=x:x.npy --loadOutputs=z:y.npy",
+            "compare m.onnx --loadInputs=x:x.npy --loadRefOutputs=z:y.npy",
             "the outputs are 'y', 'best'",
         ),
-        ("compare m.onnx --loadInputs=x:x.npy --loadOutputs=best:y.npy", "y.npy: the element type"),
-        ("compare m.onnx --loadOutputs=y:y.npy", "needs --loadInputs"),
+        (
+            "compare m.onnx --loadInputs=x:x.npy --loadRefOutputs=best:y.npy",
+            "y.npy: the element type",
+        ),
+        ("compare m.onnx --loadRefOutputs=y:y.npy", "needs --loadInputs"),
         ("compare m.onnx --iterations=3", "--iterations is not an option of 'ingot compare'"),
         ("--onnx=m.onnx --speed", "--speed is"),
         ("compare", "Model missing"),

@@ -10,6 +10,8 @@ from conftest import BUILD, ROOT
 LISTS = ROOT / "tests/interface"
 PACKAGE = ROOT / "python/ingot"
 COMMANDS = ["", "check", "compare", "inspect", "simplify", "verify"]
+# Only ingot makes these, so how it does that is its own business.
+RESULTS = ("CompiledModule", "DeviceArray", "Engine", "Function", "PreparedModel")
 
 
 def output_of(*command):
@@ -64,7 +66,8 @@ def definition(module, name):
 
 
 def describe(name, node):
-    if re.fullmatch(r".*\._(?!_.*__).*", name):
+    *_, owner, own = name.split(".")
+    if (own.startswith("_") and not own.endswith("__")) or (own == "__init__" and owner in RESULTS):
         return
     if isinstance(node, ast.FunctionDef):
         for argument in ast.walk(node.args):
