@@ -52,6 +52,8 @@ def traits(proto):
             found.add("pad")
         if node.op_type == "Resize" and any(empty):
             found.add("resize")
+        if node.op_type == "Unsqueeze" and any(i < 0 for a in node.attribute for i in a.ints):
+            found.add("axis")
         trips = weights.get(node.input[0]) if node.op_type == "Loop" else None
         if trips and numpy_helper.to_array(trips) >= 2**31:
             found.add("trips")
@@ -93,7 +95,7 @@ def test_simplified_models_give_the_same_outputs(simplify, case, flags):
 
 def test_the_cases_have_the_traits():
     found = set().union(*(traits(onnx.load(case / "model.onnx")) for case in CASES))
-    assert found == {"pad", "resize", "trips", "BOOL", "DOUBLE", "int64"}
+    assert found == {"pad", "resize", "axis", "trips", "BOOL", "DOUBLE", "int64"}
 
 
 def test_fixed_shapes_fold_all_sizes(simplify):
@@ -180,6 +182,13 @@ def test_a_resize_to_any_size_is_spelled_out(simplify, transformation, rounding)
 def test_other_resizes_are_named(simplify, attributes):
     _, report = simplify(resized_to_any_size(attributes), "--for=tensorrt-7")
     assert ("remains", "resize") in [(r["kind"], r["subject"]) for r in report["remarks"]]
+
+
+def test_axes_count_from_the_start_and_unknown_operators_are_named(simplify):
+    text = "g (float[2] x) => (float[1,2,1] y) { u = Unsqueeze(x, axes) [round] y = Round(u) }"
+    proto, report = simplify(model(text, {"axes": [-1, 0]}), "--for=tensorrt-7")
+    assert [numpy_helper.to_array(t).tolist() for t in proto.graph.initializer] == [[2, 0]]
+    assert [r["subject"] for r in report["remarks"] if r["kind"] == "remains"] == ["round"]
 
 
 def test_a_trip_count_that_depends_on_data_is_named(simplify):

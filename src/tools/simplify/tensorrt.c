@@ -46,7 +46,43 @@ static bool fill_omitted_inputs(ig_document *d, ig_doc_node *node) {
     return true;
 }
 
+/* Its axes are an attribute before opset 13. */
+static bool count_axes_from_start(ig_document *d, ig_doc_node *node) {
+    if (!ig_doc_is(node, "Unsqueeze")) return true;
+    ig_attr attr = ig_doc_attribute_of(d, node, "axes", IG_ATTR_INTS);
+    const ig_tensor *input = ig_doc_constant_input(node, 1);
+    int64_t count = input ? ig_count(input) : (int64_t)attr.ints.count, axes[IG_MAX_RANK];
+    int rank = ig_doc_type(node->out.items[0]).rank;
+    if (rank < count) return true;
+    bool has_negative = false;
+    for (int64_t i = 0; i < count; i++) {
+        int64_t axis = input ? ig_get_int(input, i) : attr.ints.items[i];
+        has_negative |= axis < 0;
+        axes[i] = ig_axis(axis, rank);
+    }
+    if (!has_negative) return true;
+    attr.ints.items = axes;
+    if (input)
+        ig_doc_set_input(d, node, 1, ig_doc_ints(d, node->in.items[1], IG_INT64, axes, count));
+    else
+        ig_doc_set_attribute(d, node, attr);
+    ig_doc_report(d, IG_REWRITTEN, ig_doc_label(node), "Unsqueeze has a negative axis",
+                  "it counts from the start");
+    return true;
+}
+
 /* ---- What remains ---- */
+
+/* The commoner of the operators that the parser of TensorRT 7.2 has no importer for. */
+static bool is_unknown_to_7(const ig_doc_node *node) {
+    static const char *const ops[] = {
+        "Compress",          "Einsum",    "GatherND", "IsInf",    "IsNaN", "Mod",
+        "NonMaxSuppression", "NonZero",   "OneHot",   "RoiAlign", "Round", "Scatter",
+        "ScatterElements",   "ScatterND", "Sign",     "Xor"};
+    for (size_t i = 0; i < IG_COUNT_OF(ops); i++)
+        if (ig_doc_is(node, ops[i])) return true;
+    return false;
+}
 
 static bool has_empty_input(const ig_doc_node *node) {
     for (size_t i = 0; i < node->in.count; i++) {
@@ -61,6 +97,10 @@ static bool report_node(ig_document *d, ig_doc_node *node) {
         ig_doc_report(d, IG_REMAINS, ig_doc_label(node), "Loop has a huge trip count",
                       "the real one could not be proved: export the loop with a bound");
     if (d->tensorrt > 7) return true;
+    if (is_unknown_to_7(node))
+        ig_doc_report(d, IG_REMAINS, ig_doc_label(node),
+                      ig_format(d->arena, "TensorRT 7 has no %s", node->op),
+                      "export the model without it, or supply a plugin");
     if (ig_doc_is(node, "Pad") && node->in.count > 1)
         ig_doc_report(d, IG_REMAINS, ig_doc_label(node), "Pad has its pads as an input",
                       "fix the input shapes with --shapes, or export at opset 10");
@@ -101,6 +141,7 @@ ig_status ig_serve_tensorrt(ig_document *d) {
         ig_sweep(d, ig_rewrite_pad);
         ig_sweep(d, ig_rewrite_resize);
         ig_sweep(d, fill_omitted_inputs);
+        ig_sweep(d, count_axes_from_start);
     }
     ig_narrow_float64(d);
     IG_TRY(ig_fold_document(d));
