@@ -66,6 +66,7 @@ enum { LAYERS = 200 };
 
 typedef struct network {
     double harm[LAYERS];
+    double hidden[LAYERS]; /* harm that shows only once the first layer is wide */
     int trials;
 } network;
 
@@ -73,7 +74,8 @@ static ig_status measure(void *user, const bool *wide, double *error) {
     network *n = user;
     n->trials++;
     *error = 0;
-    for (int i = 0; i < LAYERS; i++) *error = hypot(*error, wide[i] ? 0 : n->harm[i]);
+    for (int i = 0; i < LAYERS; i++)
+        if (!wide[i]) *error = hypot(*error, n->harm[i] + (wide[0] ? n->hidden[i] : 0));
     return IG_OK;
 }
 
@@ -117,12 +119,23 @@ static void of_equal_harms_no_more_are_widened_than_must_be(void **state) {
     assert_int_equal(search(&n, wide), LAYERS - 120);
 }
 
+static void a_harm_that_larger_ones_hide_is_found(void **state) {
+    (void)state;
+    network n = {0};
+    bool wide[LAYERS] = {0};
+    for (int i = 0; i < LAYERS; i++) n.harm[i] = i < 3 ? 0.12 : 0.004;
+    n.hidden[150] = 0.09;
+    assert_int_equal(search(&n, wide), 4);
+    assert_true(wide[150]);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_callback_calibrates),
         cmocka_unit_test(a_bad_sample_ends_the_build),
         cmocka_unit_test(culprits_are_found_wherever_they_are),
         cmocka_unit_test(of_equal_harms_no_more_are_widened_than_must_be),
+        cmocka_unit_test(a_harm_that_larger_ones_hide_is_found),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

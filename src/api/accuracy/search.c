@@ -3,8 +3,9 @@
  * Independent errors add as squares. So with only the first j layers narrow, the squared error
  * rises with j, and a run of layers is to blame for the rise across it. The run with the most blame
  * is cut in two, again and again, at one trial a cut. A layer that alone breaks the budget is
- * widened at once and the blame shared out afresh, since it may have hidden others. In the end the
- * layers are ranked by blame, and bisection finds how many of them must be wide. */
+ * widened at once and the blame shared out afresh, since it may have hidden others. So are the
+ * worst few, if they prove not to be enough. In the end the layers are ranked by blame, and
+ * bisection finds how many of them must be wide. */
 #include "api/accuracy/search.h"
 
 #include <math.h>
@@ -148,11 +149,24 @@ static size_t expected_count(const state *s) {
     return count;
 }
 
-/* Widens the fewest from the head of the ranking that will do, and returns how many. */
-static ig_status widen_worst(state *s, size_t *enough) {
+/* Ranks the suspects, and sets how many from the head are known to be enough. Errors are never
+ * quite independent, so large ones blur the blame of the rest: if those that should do were each
+ * measured, and yet do not, they are widened, and `*enough` is 0. */
+static ig_status rank_suspects(state *s, size_t *enough) {
     qsort(s->suspects, s->count, sizeof *s->suspects, most_blamed_first);
-    size_t too_few = 0, guess = expected_count(s);
+    size_t expected = expected_count(s), measured = 0;
+    while (measured < expected && s->suspects[measured].alone) measured++;
     *enough = s->count;
+    if (measured < expected || expected == s->count || s->cuts_left <= 0) return IG_OK;
+    IG_TRY(try_widening(s, 0, expected, &s->error));
+    *enough = s->error <= s->search->aim ? expected : 0;
+    for (size_t i = 0; !*enough && i < expected; i++) s->wide[s->suspects[i].layer] = true;
+    return IG_OK;
+}
+
+/* Lowers `*enough` to the fewest from the head of the ranking that will do, and widens those. */
+static ig_status widen_worst(state *s, size_t *enough) {
+    size_t too_few = 0, guess = expected_count(s);
     while (*enough - too_few > 1) {
         if (guess <= too_few || guess >= *enough) guess = (too_few + *enough) / 2;
         double error;
@@ -184,13 +198,16 @@ ig_status ig_search_layers(ig_arena *arena, const ig_search *search, bool *wide)
                .cuts = IG_NEW(arena, cut, search->count + 2),
                .error = search->none_wide,
                .cuts_left = 4 * bits_of(search->count)};
-    IG_TRY(share_out_blame(&s));
-    while (s.cuts_left > 0 && widen_culprits(&s)) {
-        IG_TRY(try_widening(&s, 0, 0, &s.error));
-        if (s.error <= search->aim) return IG_OK;
+    size_t widened = 0;
+    while (!widened) {
         IG_TRY(share_out_blame(&s));
+        if (s.cuts_left > 0 && widen_culprits(&s)) {
+            IG_TRY(try_widening(&s, 0, 0, &s.error));
+            if (s.error <= search->aim) return IG_OK;
+        } else {
+            IG_TRY(rank_suspects(&s, &widened));
+        }
     }
-    size_t widened;
     IG_TRY(widen_worst(&s, &widened));
     return pardon_innocents(&s, widened);
 }
