@@ -186,10 +186,13 @@ ig_status ig_time_contender(const ig_trial *trial, ig_contender *contender) {
 /* An epilogue can magnify rounding without bound, as a division or a comparison does, and is the
  * same code in every tactic. So the check leaves it out. */
 const ig_node *ig_without_epilogue(ig_arena *arena, const ig_node *node) {
-    if (!ig_find_attr(node, "program") || ig_is_fused_op(node, "Elementwise")) return node;
+    bool has_one = ig_find_attr(node, "program") || ig_is_fused_op(node, "SeparableConv");
+    if (!has_one || ig_is_fused_op(node, "Elementwise")) return node;
     ig_node *bare = ig_duplicate(arena, node, sizeof *bare);
     bare->attrs.items = ig_duplicate(arena, bare->attrs.items, bare->attrs.count * sizeof(ig_attr));
     ig_remove_attr(bare, "program");
+    ig_remove_attr(bare, "first_program");
+    ig_remove_attr(bare, "second_program");
     bare->in_count = (int)ig_min(bare->in_count, ig_first_extra(node));
     return bare;
 }

@@ -55,6 +55,55 @@ static void pair_convolutions(ig_patch *p, ig_node *second) {
     ig_patch_replace(p, mean, pair->out[1]);
 }
 
+/* ---- A depthwise Conv or a ConvPair, and the projection after it ---- */
+
+/* With fewer, two threads would each read all the weights for too little. */
+enum { FEWEST_JOINED_PIXELS = 192 };
+
+static int64_t estimated_pixels(const ig_value *image) {
+    int64_t count = 1;
+    for (int axis = 0; axis < ig_rank_of(image) - 1; axis++)
+        count = ig_saturating_mul(count, ig_max(1, ig_dim_estimate(ig_dim_at(image, axis))));
+    return count;
+}
+
+static bool is_worth_joining(const ig_node *front) {
+    const ig_value *wide = front->out[0];
+    if (!ig_has_rank(wide) || ig_rank_of(wide) > 5 || estimated_pixels(wide) < FEWEST_JOINED_PIXELS)
+        return false;
+    if (ig_is_fused_op(front, "ConvPair")) return ig_has_one_result(front);
+    return is_plain(front) && !has_extras(front) && ig_attr_int(front, "group") > 1 &&
+           ig_is_depthwise(front, front->in[1]->fact.constant);
+}
+
+static void set_front(ig_node *separable, const ig_node *front) {
+    bool is_pair = ig_is_fused_op(front, "ConvPair");
+    for (int i = 1; i < front->in_count; i++)
+        ig_set_input(separable, (is_pair ? IG_FIRST_STAGE : IG_SECOND_STAGE) + i - 1, front->in[i]);
+    ig_conv_stage room;
+    if (is_pair) ig_set_stage(separable, 0, ig_stage_of(front, 0, &room));
+    ig_set_stage(separable, 1, is_pair ? ig_stage_of(front, 1, &room) : front);
+}
+
+static void join_projection(ig_patch *p, ig_node *conv) {
+    const ig_node *front = ig_private_producer(conv->in[0], "ingot.ConvPair ingot.Conv");
+    if (!front || !is_worth_joining(front)) return;
+    if (!is_plain(conv) || !ig_is_pointwise_conv(conv) ||
+        conv->in[1]->fact.constant->dim[0] < FEW_FILTERS)
+        return;
+    ig_node *separable = ig_patch_like(p, conv, "ingot.SeparableConv",
+                                       IG_VALUES(front->in[0], conv->in[1], ig_input(conv, 2)));
+    set_front(separable, front);
+    for (int i = IG_FIRST_EXTRA; i < conv->in_count; i++)
+        ig_set_input(separable, ig_first_extra(separable) + i - IG_FIRST_EXTRA, conv->in[i]);
+    ig_patch_replace(p, conv->out[0], ig_patch_infer(p, separable));
+}
+
+const ig_rule ig_projection_rules[] = {
+    {"separable-conv", "ingot.Conv", join_projection},
+    {0},
+};
+
 /* ---- Scaling a pointwise Conv's input ---- */
 
 typedef struct scaling {

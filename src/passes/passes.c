@@ -70,6 +70,7 @@ static const stage half_weights = {FAMILIES(ig_half_weight_rules), .backward = f
 
 static const stage siblings = {FAMILIES(ig_sibling_rules), .backward = false};
 static const stage neighbours = {FAMILIES(ig_neighbour_rules), .backward = true};
+static const stage projections = {FAMILIES(ig_projection_rules), .backward = false};
 
 /* These come last, and see float16. */
 static const stage device_stages[] = {
@@ -227,7 +228,8 @@ static ig_status optimize_for_cpu(ig_graph *g, const job *j) {
     IG_TRY(fuse(g, j));
     IG_TRY(run_stage(g, &half_weights, j, false));
     IG_TRY(run_stage(g, &siblings, j, false));
-    return run_stage(g, &neighbours, j, false);
+    IG_TRY(run_stage(g, &neighbours, j, false));
+    return run_stage(g, &projections, j, false);
 }
 
 ig_status ig_optimize(ig_graph *g, const ig_pass_options *options, const ig_logger *log) {

@@ -1,4 +1,4 @@
-/* The CPU's ConvPair and ScaledConv against the reference kernels. */
+/* The CPU's ConvPair, SeparableConv and ScaledConv against the reference kernels. */
 #include <math.h>
 
 #include "ops/fused/conv_pair.h"
@@ -86,6 +86,113 @@ static void pair_refuses_other_layers(void **state) {
     check_no_tactic_fits(new_pair((int64_t[]){1, 9, 9, 8}, usual, 16, usual));
 }
 
+/* ---- SeparableConv ---- */
+
+static test_layer *new_projection(int rank, const int64_t *image, int64_t channels,
+                                  int64_t filters) {
+    test_layer *layer = new_layer(ig_fused_op("SeparableConv"));
+    layer_input(layer, IG_FLOAT32, rank, image);
+    layer_constant(layer, IG_FLOAT32, rank, (int64_t[]){filters, channels, 1, 1, 1});
+    if (random_between(0, 2))
+        layer_constant(layer, IG_FLOAT32, LAYER_DIMS(filters));
+    else
+        layer_skip_input(layer);
+    return layer;
+}
+
+static test_layer *new_block(const int64_t *image, stage first, int64_t channels, stage second,
+                             int64_t filters) {
+    test_layer *layer = new_projection(4, image, channels, filters);
+    add_stage(layer, 0, first, channels, image[3]);
+    add_stage(layer, 1, second, channels, 1);
+    return layer;
+}
+
+/* Up to its depthwise weights, which are `kernel` long on each spatial axis. */
+static test_layer *new_separable(int rank, const int64_t *image, int64_t kernel, int64_t filters) {
+    int64_t channels = image[rank - 1];
+    test_layer *layer = new_projection(rank, image, channels, filters);
+    layer_skip_input(layer);
+    layer_skip_input(layer);
+    layer_constant(layer, IG_FLOAT32, rank, (int64_t[]){channels, 1, kernel, kernel, kernel});
+    ig_set_int(layer->node, "second_group", channels);
+    return layer;
+}
+
+/* Large enough for three threads to take bands of several strips, some across two images. */
+static void block_in_strips(void **state) {
+    (void)state;
+    static const stage windows[] = {{3, 1, 4}, {3, 2, 4}, {5, 1, 2}, {5, 2, 6}, {7, 1, 3}};
+    for (int i = 0; i < 10; i++) {
+        int64_t image[] = {1 + i % 2, random_between(70, 110), random_between(20, 34), 2};
+        check_tactics(new_block(image, pointwise, random_between(17, 40), windows[i % 5], 9));
+    }
+    check_tactics(new_block((int64_t[]){1, 24, 130, 2}, pointwise, 70, usual, 8));
+    check_tactics(new_block((int64_t[]){29, 5, 6, 3}, pointwise, 50, usual, 24));
+    check_tactics(new_block((int64_t[]){1, 99, 61, 3}, (stage){3, 2, 1}, 32, usual, 16));
+    check_tactics(new_block((int64_t[]){1, 37, 14, 4}, pointwise, 68, usual, 70));
+}
+
+/* Three threads run these layer by layer, and one thread in strips. */
+static void block_of_few_lines(void **state) {
+    (void)state;
+    for (int i = 0; i < 12; i++) {
+        int64_t image[] = {random_between(1, 2), random_between(1, 4), random_between(1, 17),
+                           random_between(1, 13)};
+        check_tactics(new_block(image, pointwise, random_between(1, 90), usual, 40));
+    }
+    check_tactics(new_block((int64_t[]){1, 7, 7, 24}, pointwise, 340, usual, 80));
+}
+
+static void depthwise_then_projection(void **state) {
+    (void)state;
+    static const stage windows[] = {{3, 1, 4}, {3, 2, 1}, {5, 1, 2}, {4, 3, 2}, {7, 2, 3}};
+    for (int i = 0; i < 20; i++) {
+        int64_t image[] = {random_between(1, 3), random_between(2, 40), random_between(2, 40),
+                           random_between(1, 40)};
+        test_layer *layer = new_projection(4, image, image[3], random_between(1, 40));
+        layer_skip_input(layer);
+        layer_skip_input(layer);
+        add_stage(layer, 1, windows[i % 5], image[3], 1);
+        check_tactics(layer);
+    }
+    check_tactics(new_separable(LAYER_DIMS(2, 7, 150, 68), 3, 64));
+    check_tactics(new_separable(LAYER_DIMS(1, 6, 6, 340), 3, 270));
+    check_tactics(new_separable(LAYER_DIMS(2, 9, 9, 9, 12), 3, 20));
+    for (int64_t dilation = 1; dilation <= 4; dilation += 3) {
+        test_layer *layer = new_separable(LAYER_DIMS(2, 1001, 44), 5, 17);
+        ig_set_ints(layer->node, "second_dilations", &dilation, 1);
+        check_tactics(layer);
+    }
+}
+
+static void projection_has_an_epilogue(void **state) {
+    (void)state;
+    test_layer *layer = new_separable(LAYER_DIMS(2, 42, 22, 64), 3, 72);
+    layer_skip_input(layer);
+    layer_input(layer, IG_FLOAT32, LAYER_DIMS(2, 40, 20, 72));
+    ig_set_program(layer->node, &(ig_program){4,
+                                              {{.op = IG_P_INPUT},
+                                               {.op = IG_P_SIGMOID},
+                                               {.op = IG_P_INPUT, .a = 1},
+                                               {.op = IG_P_ADD, .a = 1, .b = 2}}});
+    check_tactics(layer);
+    assert_all_tactics_checked(ig_fused_op("SeparableConv"));
+}
+
+static void projection_refuses_other_layers(void **state) {
+    (void)state;
+    check_no_tactic_fits(new_block((int64_t[]){1, 9, 9, 8}, usual, 16, usual, 8));
+    test_layer *layer = new_projection(LAYER_DIMS(1, 9, 9, 8), 16, 8);
+    layer_skip_input(layer);
+    layer_skip_input(layer);
+    add_stage(layer, 1, usual, 16, 1);
+    ig_set_int(layer->node, "second_group", 8);
+    check_no_tactic_fits(layer);
+}
+
+/* ---- ScaledConv ---- */
+
 static test_layer *new_scaled(int64_t images, int64_t side, int64_t channels, int64_t filters) {
     test_layer *layer = new_layer(ig_fused_op("ScaledConv"));
     layer_input(layer, IG_FLOAT32, LAYER_DIMS(images, side, side, channels));
@@ -131,6 +238,11 @@ int main(void) {
         cmocka_unit_test(pair_in_bands_through_a_ring),
         cmocka_unit_test(pair_from_a_first_layer),
         cmocka_unit_test(pair_refuses_other_layers),
+        cmocka_unit_test(block_in_strips),
+        cmocka_unit_test(block_of_few_lines),
+        cmocka_unit_test(depthwise_then_projection),
+        cmocka_unit_test(projection_has_an_epilogue),
+        cmocka_unit_test(projection_refuses_other_layers),
         cmocka_unit_test(scaled_conv),
         cmocka_unit_test(scaled_conv_lets_nan_through),
     };

@@ -5,142 +5,15 @@
 #include <string.h>
 
 #include "cpu/kernels/folds.h"
+#include "cpu/kernels/front.h"
+#include "cpu/kernels/pair_tiles.h"
 #include "cpu/kernels/patches.h"
-#include "cpu/kernels/slice_tile.h"
-#include "cpu/kernels/sliding.h"
-#include "cpu/kernels/tile.h"
 #include "cpu/loops.h"
 
-enum { VECTORS = IG_SLICE_VECTORS };
 enum {
     STEP_PIXELS = 100, /* made at a time, if a line has fewer */
     BAND_HALOS = 24    /* lines of a band, for each that its neighbour makes too */
 };
-
-/* ---- Register tiles ---- */
-
-/* What follows a stage's sums. */
-typedef struct ending {
-    const ig_vec *weights; /* the bias, and then [depth][VECTORS] */
-    bool clamp;
-    float low, high;
-} ending;
-
-/* Pixels for the first stage to make. */
-typedef struct expansion {
-    ending stage;
-    const float *input;
-    const float *const *table; /* in place of the input, as in ig_product */
-    int64_t input_stride, pixels, segments, run;
-    float *ring;
-    const int64_t *places; /* of the pixels in the ring */
-    ig_fetch *fetch;
-} expansion;
-
-IG_INLINE void expand_tile(const expansion *e, int64_t pixel, const int height) {
-    if (e->fetch->quota) ig_fetch_some(e->fetch);
-    ig_slice_sums sum;
-    IG_EACH (i, height)
-        IG_EACH (j, VECTORS) sum[i][j] = e->stage.weights[j];
-    const ig_vec *b = e->stage.weights + VECTORS;
-    if (e->table) {
-        for (int64_t s = 0; s < e->segments; s++, b += e->run * VECTORS)
-            ig_add_slice_product(sum, ig_opaque(e->table + s * e->pixels + pixel), b, e->run,
-                                 height, VECTORS);
-    } else {
-        const float *a[IG_TILE_ROWS];
-        IG_EACH (i, height)
-            a[i] = i ? a[i - 1] + e->input_stride : e->input + pixel * e->input_stride;
-        ig_add_slice_product(sum, a, b, e->run, height, VECTORS);
-    }
-    if (e->stage.clamp) {
-        ig_vec low = ig_splat(e->stage.low), high = ig_splat(e->stage.high);
-        IG_EACH (i, height)
-            IG_EACH (j, VECTORS) sum[i][j] = ig_clamp(sum[i][j], low, high);
-    }
-    float *ring = e->ring;
-    const int64_t *places = e->places + pixel;
-    IG_EACH (i, height) {
-        float *to = ring + places[i];
-        IG_EACH (j, VECTORS) ig_store(to + j * IG_LANES, sum[i][j]);
-    }
-}
-
-#define DEFINE_EXPANDER(height)                                                                    \
-    static void expand_##height(const expansion *e, int64_t first, int64_t end) {                  \
-        for (; first < end; first += (height)) expand_tile(ig_opaque(e), first, height);           \
-    }
-#define LIST_EXPANDER(height) [height] = expand_##height,
-
-IG_EACH_TILE_HEIGHT(DEFINE_EXPANDER)
-static void (*const expanders[IG_TILE_ROWS + 1])(const expansion *, int64_t,
-                                                 int64_t) = {IG_EACH_TILE_HEIGHT(LIST_EXPANDER)};
-
-/* One line of the output. */
-typedef struct window {
-    ending stage;
-    const float *lines[IG_WIDEST_SLIDE]; /* those under the kernel's rows from `first_row` on */
-    int64_t first_row, rows;
-    float *out;
-    int64_t out_stride, pixels, channels;
-} window;
-
-IG_INLINE void slide_vector(const window *w, int64_t pixel, int vector, const int kernel,
-                            const int stride, const int pixels) {
-    ig_vec sum[IG_SLID_PIXELS];
-    IG_EACH (i, pixels) sum[i] = w->stage.weights[vector];
-    const ig_vec *taps = w->stage.weights + (1 + w->first_row * kernel) * VECTORS + vector;
-    for (int64_t row = 0; row < w->rows; row++, taps += kernel * VECTORS) {
-        const float *line =
-            ig_opaque(w->lines[row] + pixel * stride * IG_SLICE + vector * IG_LANES);
-        ig_vec weights[IG_WIDEST_SLIDE];
-        IG_EACH (k, kernel) weights[k] = taps[k * VECTORS];
-        IG_EACH (x, (pixels - 1) * stride + kernel)
-            ig_spread_input(sum, ig_load(line + x * IG_SLICE), x, weights, kernel, stride, pixels);
-    }
-    if (w->stage.clamp) {
-        ig_vec low = ig_splat(w->stage.low), high = ig_splat(w->stage.high);
-        IG_EACH (i, pixels) sum[i] = ig_clamp(sum[i], low, high);
-    }
-    int64_t count = w->pixels - pixel, lanes = w->channels - vector * IG_LANES;
-    int64_t out_stride = w->out_stride;
-    float *out = w->out + pixel * out_stride + vector * IG_LANES;
-    if (count >= pixels && lanes >= IG_LANES) {
-        IG_EACH (i, pixels) ig_store(out + i * out_stride, sum[i]);
-        return;
-    }
-    IG_EACH (i, pixels)
-        if (i < count) ig_store_upto(out + i * out_stride, sum[i], lanes);
-}
-
-/* Prefetches the output's next line, whose pieces lie too far apart for the hardware. */
-IG_INLINE void slide(const window *w, const int kernel, const int stride, const int pixels) {
-    uintptr_t step = (uintptr_t)w->out_stride * sizeof(float);
-    uintptr_t ahead = (uintptr_t)w->out + (uintptr_t)w->pixels * step;
-    for (int64_t pixel = 0; pixel < w->pixels; pixel += pixels) {
-        IG_EACH (i, pixels) {
-            __builtin_prefetch((const void *)ahead, 0, 2);
-            ahead += step;
-        }
-        for (int vector = 0; vector * IG_LANES < w->channels; vector++)
-            slide_vector(w, pixel, vector, kernel, stride, pixels);
-    }
-}
-
-typedef struct slider {
-    int kernel, stride, pixels;
-    void (*run)(const window *w);
-} slider;
-
-#define DEFINE_SLIDER(kernel, stride, pixels)                                                      \
-    static void slide_##kernel##_##stride##_##pixels(const window *w) {                            \
-        slide(w, kernel, stride, pixels);                                                          \
-    }
-#define LIST_SLIDER(kernel, stride, pixels)                                                        \
-    {kernel, stride, pixels, slide_##kernel##_##stride##_##pixels},
-
-IG_EACH_SLIDER(DEFINE_SLIDER)
-static const slider sliders[] = {IG_EACH_SLIDER(LIST_SLIDER)};
 
 /* ---- Weights: for each slice, those of the first stage and then those of the second ---- */
 
@@ -165,11 +38,14 @@ static bool fits(const ig_tactic *tactic, const ig_node *node) {
                               ig_stage_of(node, 1, &second), weights_of(node, 1));
 }
 
+static int64_t packed_floats(const ig_tensor *const *in) {
+    return ig_ceil_div(in[1]->dim[0], IG_SLICE) * slice_floats(in[1], in[3]);
+}
+
 static size_t packed_bytes(const ig_tactic *tactic, const ig_node *node) {
     (void)tactic;
-    const ig_tensor *first = weights_of(node, 0);
-    int64_t slices = ig_ceil_div(first->dim[0], IG_SLICE);
-    return (size_t)(slices * slice_floats(first, weights_of(node, 1))) * sizeof(float);
+    const ig_tensor *in[IG_PAIR_INPUTS] = {[1] = weights_of(node, 0), [3] = weights_of(node, 1)};
+    return (size_t)packed_floats(in) * sizeof(float);
 }
 
 static void pack_filter(float *to, const ig_tensor *w, const ig_tensor *bias, int64_t filter) {
@@ -181,15 +57,18 @@ static void pack_filter(float *to, const ig_tensor *w, const ig_tensor *bias, in
             to[(1 + tap * channels + c) * IG_SLICE] = from[c * taps + tap];
 }
 
-static void pack(const ig_tactic *tactic, const ig_node *node, const ig_tensor *const *in,
-                 void *packed) {
-    (void)tactic, (void)node;
+static void pack_slices(const ig_tensor *const *in, float *packed) {
     for (int64_t filter = 0; filter < in[1]->dim[0]; filter++) {
-        float *to =
-            (float *)packed + filter / IG_SLICE * slice_floats(in[1], in[3]) + filter % IG_SLICE;
+        float *to = packed + filter / IG_SLICE * slice_floats(in[1], in[3]) + filter % IG_SLICE;
         pack_filter(to, in[1], in[2], filter);
         pack_filter(to + stage_floats(in[1]), in[3], in[4], filter);
     }
+}
+
+static void pack(const ig_tactic *tactic, const ig_node *node, const ig_tensor *const *in,
+                 void *packed) {
+    (void)tactic, (void)node;
+    pack_slices(in, packed);
 }
 
 /* ---- Planning ---- */
@@ -199,12 +78,13 @@ typedef struct pair {
     ig_epilogue epilogues[2];
     bool pointwise;
     ig_patches patches;
-    const slider *slider;
+    const ig_line_slider *slider;
     int64_t step, ring_lines, line_floats;
     const int64_t *places; /* [ring_lines][width] */
     int64_t bands, slices; /* a task is one of each, of one image */
     ig_workspace rings;
-    size_t line_sums; /* in the scratch, for the mean */
+    ig_workspace halos; /* for each slice, the lines that one strip leaves to the next */
+    size_t line_sums;   /* in the scratch, for the mean */
 } pair;
 
 static ig_geometry prepare_stage(const ig_launch *launch, ig_arena *arena, int stage,
@@ -219,10 +99,7 @@ static ig_geometry prepare_stage(const ig_launch *launch, ig_arena *arena, int s
 /* Its lines have zeros at both ends, for the padding and for a ragged last block of pixels. */
 static void plan_ring(pair *p, ig_arena *arena) {
     const ig_slide *y = &p->second.axis[IG_HEIGHT_AXIS], *x = &p->second.axis[IG_WIDTH_AXIS];
-    p->slider = sliders;
-    while (p->slider->kernel != x->kernel || p->slider->stride != x->stride ||
-           p->slider->pixels != ig_slid_pixels(x->output))
-        p->slider++;
+    p->slider = ig_find_line_slider(x->kernel, x->stride, x->output);
     int64_t read = ig_round_up(x->output, p->slider->pixels) * x->stride + x->kernel;
     p->line_floats = ig_max(read, x->pad + x->input) * IG_SLICE;
     p->step = ig_max(1, ig_min(y->input, STEP_PIXELS / ig_max(1, x->input)));
@@ -244,9 +121,14 @@ static int64_t count_bands(const pair *p, int threads) {
     return ig_min(bands, y->output);
 }
 
-static void prepare(ig_launch *launch, ig_arena *arena) {
+static int64_t halo_floats(const pair *p) {
+    const ig_slide *y = &p->second.axis[IG_HEIGHT_AXIS];
+    return (y->kernel - y->stride) * p->line_floats;
+}
+
+static void plan(ig_launch *launch, ig_arena *arena, bool in_strips) {
     pair *p = launch->state = IG_NEW(arena, pair, 1);
-    ig_tensor middle = ig_middle_shape(launch->node, launch->in);
+    ig_tensor middle = ig_middle_shape(launch->node, launch->in[0], launch->in[1]);
     p->first = prepare_stage(launch, arena, 0, launch->in[0], &middle);
     p->second = prepare_stage(launch, arena, 1, &middle, launch->out[0]);
     p->pointwise = ig_is_pointwise(&p->first);
@@ -255,6 +137,9 @@ static void prepare(ig_launch *launch, ig_arena *arena) {
     plan_ring(p, arena);
     p->rings = ig_reserve_workspace(launch, launch->threads,
                                     p->ring_lines * p->line_floats * (int64_t)sizeof(float));
+    if (in_strips)
+        p->halos = ig_reserve_workspace(launch, launch->threads,
+                                        p->slices * halo_floats(p) * (int64_t)sizeof(float));
     if (!p->pointwise)
         p->patches =
             ig_prepare_patches(launch, arena, &p->first, p->step * middle.dim[2], launch->threads);
@@ -264,39 +149,47 @@ static void prepare(ig_launch *launch, ig_arena *arena) {
     }
 }
 
+static void prepare(ig_launch *launch, ig_arena *arena) {
+    plan(launch, arena, false);
+}
+
 /* ---- Running ---- */
 
 typedef struct task {
     const ig_launch *launch;
     int worker;
     int64_t image, slice;
-    int64_t first_line, end_line; /* between the stages; the first is at the ring's start */
-    expansion expansion;
-    window window;
+    int64_t first_line, end_line; /* to make between the stages, from the ring's start on */
+    ig_expansion expansion;
+    ig_pair_line window;
 } task;
 
-static ending ending_of(const ig_epilogue *e, const float *weights) {
-    return (ending){(const ig_vec *)weights, e->clamp, e->alpha, e->beta};
+static ig_ending ending_of(const ig_epilogue *e, const float *weights) {
+    return (ig_ending){(const ig_vec *)weights, e->clamp, e->clamp && e->beta != INFINITY, e->alpha,
+                       e->beta};
+}
+
+/* A halo lies before the first line, and so at the ring's end. */
+static int64_t slot_of(const task *t, int64_t line) {
+    const pair *p = t->launch->state;
+    return (line - t->first_line + p->ring_lines) % p->ring_lines;
 }
 
 /* Makes a step of lines from `line` on, and returns its end. */
 static int64_t make_lines(task *t, int64_t line) {
     const pair *p = t->launch->state;
     const ig_slide *y = &p->second.axis[IG_HEIGHT_AXIS], *x = &p->second.axis[IG_WIDTH_AXIS];
-    int64_t count = ig_min(p->step, t->end_line - line),
-            slot = (line - t->first_line) % p->ring_lines;
+    int64_t count = ig_min(p->step, t->end_line - line);
     int64_t first = (t->image * y->input + line) * x->input;
-    expansion *e = &t->expansion;
+    ig_expansion *e = &t->expansion;
     e->pixels = count * x->input;
     if (!e->pixels) return line + count;
-    e->places = p->places + slot * x->input;
+    e->places = p->places + slot_of(t, line) * x->input;
     if (p->pointwise)
         e->input = (const float *)t->launch->in[0]->data + first * e->input_stride;
     else
         e->table = ig_find_patches(t->launch, &p->patches, &p->first, first, e->pixels, t->worker);
-    ig_row_split split = ig_split_rows(e->pixels, IG_TILE_ROWS);
-    expanders[split.height](e, 0, split.tall_rows);
-    if (split.tall_rows < e->pixels) expanders[split.height - 1](e, split.tall_rows, e->pixels);
+    ig_expand_pixels(e);
     if (p->epilogues[0].unfinished)
         ig_finish_tile(&p->epilogues[0], (ig_tile){.data = e->ring + e->places[0],
                                                    .stride = p->line_floats,
@@ -317,14 +210,12 @@ static void write_line(task *t, int64_t line) {
     const pair *p = launch->state;
     const ig_slide *y = &p->second.axis[IG_HEIGHT_AXIS];
     int64_t top = line * y->stride - y->pad, channel = t->slice * IG_SLICE;
-    window *w = &t->window;
+    ig_pair_line *w = &t->window;
     w->first_row = ig_min(y->kernel, ig_max(0, -top));
     w->rows = ig_min(y->kernel, y->input - top) - w->first_row;
-    int64_t slot = w->rows > 0 ? (top + w->first_row - t->first_line) % p->ring_lines : 0;
+    int64_t slot = w->rows > 0 ? slot_of(t, top + w->first_row) : 0;
     for (int64_t row = 0; row < w->rows; row++, slot = slot + 1 < p->ring_lines ? slot + 1 : 0)
         w->lines[row] = t->expansion.ring + slot * p->line_floats;
-    w->out = (float *)launch->out[0]->data +
-             (t->image * y->output + line) * w->pixels * w->out_stride + channel;
     p->slider->run(w);
     if (p->epilogues[1].unfinished)
         ig_finish_tile(&p->epilogues[1],
@@ -353,41 +244,78 @@ static void begin_slice(task *t) {
     ig_pace_fetch(fetch, ig_max(1, pixels / IG_TILE_ROWS));
 }
 
-static void run_band(task *t, int64_t band) {
+/* Where the lines between the stages end that the output's lines before `end` need. */
+static int64_t end_needed(const ig_slide *y, int64_t end) {
+    return ig_min(y->input, (end - 1) * y->stride - y->pad + y->kernel);
+}
+
+/* Saves or restores the lines between the stages that the output's `line` shares with the one
+ * before. */
+static void move_halo(const task *t, int64_t line, bool saves) {
     const pair *p = t->launch->state;
     const ig_slide *y = &p->second.axis[IG_HEIGHT_AXIS];
-    int64_t first = ig_part_start(y->output, p->bands, band);
-    int64_t end = ig_part_start(y->output, p->bands, band + 1);
-    t->first_line = ig_max(0, first * y->stride - y->pad);
-    t->end_line = ig_min(y->input, (end - 1) * y->stride - y->pad + y->kernel);
-    begin_slice(t);
-    for (int64_t line = first, made = t->first_line; line < end; line++) {
-        int64_t needed = ig_min(t->end_line, line * y->stride - y->pad + y->kernel);
-        while (made < needed) made = make_lines(t, made);
-        write_line(t, line);
+    float *halo =
+        (float *)ig_workspace_of(t->launch, p->halos, t->worker) + t->slice * halo_floats(p);
+    for (int64_t i = ig_max(0, line * y->stride - y->pad); i < end_needed(y, line); i++) {
+        float *in_ring = t->expansion.ring + slot_of(t, i) * p->line_floats;
+        memcpy(saves ? halo : in_ring, saves ? in_ring : halo,
+               (size_t)p->line_floats * sizeof(float));
+        halo += p->line_floats;
     }
 }
 
-static void run_tasks(const void *job, int64_t first, int64_t end, int worker) {
-    const ig_launch *launch = job;
+/* Writes the next lines of a band, the first at `out`. */
+static void run_lines(task *t, ig_span band, ig_span lines, float *out) {
+    const pair *p = t->launch->state;
+    const ig_slide *y = &p->second.axis[IG_HEIGHT_AXIS];
+    t->first_line = ig_max(0, lines.first * y->stride - y->pad);
+    t->end_line = end_needed(y, lines.end);
+    if (lines.first > band.first) {
+        t->first_line = ig_max(t->first_line, end_needed(y, lines.first));
+        move_halo(t, lines.first, false);
+    }
+    begin_slice(t);
+    int64_t made = t->first_line;
+    ig_pair_line *w = &t->window;
+    for (int64_t line = lines.first; line < lines.end; line++) {
+        while (made < end_needed(y, line + 1)) made = make_lines(t, made);
+        w->out = out + (line - lines.first) * w->pixels * w->out_stride + t->slice * IG_SLICE;
+        write_line(t, line);
+    }
+    if (lines.end < band.end) move_halo(t, lines.end, true);
+}
+
+static task new_task(const ig_launch *launch, int worker, ig_fetch *fetch) {
     const pair *p = launch->state;
     int64_t segments = ig_segment_count(&p->first);
-    ig_fetch fetch;
-    task t = {
+    return (task){
         .launch = launch,
         .worker = worker,
         .expansion = {.input_stride = p->first.pixel_stride,
                       .segments = segments,
                       .run = ig_count_from(launch->in[1], 1) / segments,
                       .ring = ig_workspace_of(launch, p->rings, worker),
-                      .fetch = &fetch},
+                      .fetch = fetch},
         .window = {.out_stride = ig_row_stride(launch->out[0]), .pixels = launch->out[0]->dim[2]},
     };
+}
+
+static void run_tasks(const void *job, int64_t first, int64_t end, int worker) {
+    const ig_launch *launch = job;
+    const pair *p = launch->state;
+    ig_fetch fetch;
+    task t = new_task(launch, worker, &fetch);
+    t.window.prefetches = true;
     memset(t.expansion.ring, 0, p->rings.pitch);
+    int64_t height = launch->out[0]->dim[1], line_floats = t.window.pixels * t.window.out_stride;
     for (int64_t i = first; i < end; i++) {
         t.image = i / p->slices / p->bands;
         t.slice = i % p->slices;
-        run_band(&t, i / p->slices % p->bands);
+        int64_t index = i / p->slices % p->bands;
+        ig_span band = {ig_part_start(height, p->bands, index),
+                        ig_part_start(height, p->bands, index + 1)};
+        float *out = launch->out[0]->data;
+        run_lines(&t, band, band, out + (t.image * height + band.first) * line_floats);
     }
 }
 
@@ -413,6 +341,30 @@ static ig_status run(const ig_launch *launch) {
     if (launch->out[1]) finish_means(launch);
     return IG_OK;
 }
+
+/* The lines of the task's image among these pixels. */
+static ig_span lines_among(const task *t, int64_t first, int64_t end) {
+    int64_t height = t->launch->out[0]->dim[1], top = t->image * height, width = t->window.pixels;
+    return (ig_span){ig_max(0, first / width - top), ig_min(height, end / width - top)};
+}
+
+static void make_strip(const ig_launch *launch, const ig_strip *strip) {
+    const pair *p = launch->state;
+    ig_fetch fetch;
+    task t = new_task(launch, strip->worker, &fetch);
+    if (strip->first == strip->band_first) memset(t.expansion.ring, 0, p->rings.pitch);
+    int64_t pixels = ig_count_between(launch->out[0], 1, 3);
+    for (; t.slice < p->slices; t.slice++) {
+        for (t.image = strip->first / pixels; t.image * pixels < strip->end; t.image++) {
+            int64_t done = ig_max(0, t.image * pixels - strip->first);
+            run_lines(&t, lines_among(&t, strip->band_first, strip->band_end),
+                      lines_among(&t, strip->first, strip->end),
+                      strip->data + done * t.window.out_stride);
+        }
+    }
+}
+
+const ig_front ig_pair_front = {packed_floats, pack_slices, plan, run, make_strip};
 
 const ig_tactic IG_ISA(ig_conv_pair_tactics)[] = {
     {.name = "conv_then_depthwise",

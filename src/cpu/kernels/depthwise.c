@@ -1,5 +1,6 @@
 /* Conv with one filter for each channel, or with groups too narrow for a product's tiles. Vectors
  * run along the output's channels. */
+#include "cpu/kernels/front.h"
 #include "cpu/kernels/patches.h"
 #include "cpu/kernels/sliding.h"
 #include "cpu/loops.h"
@@ -137,11 +138,10 @@ IG_EACH_SLIDER(DEFINE_SLIDER)
 EACH_GROUP_SLIDER(DEFINE_GROUP_SLIDER)
 static const slider sliders[] = {IG_EACH_SLIDER(LIST_SLIDER) EACH_GROUP_SLIDER(LIST_GROUP_SLIDER)};
 
-static const slider *find_slider(const ig_tactic *tactic, int64_t kernel, int64_t stride,
-                                 int64_t width) {
+static const slider *find_slider(bool grouped, int64_t kernel, int64_t stride, int64_t width) {
     for (const slider *s = sliders; s < sliders + IG_COUNT_OF(sliders); s++)
         if (s->kernel == kernel && s->stride == stride && s->pixels == ig_slid_pixels(width) &&
-            s->grouped == tactic->variant[GROUPED_VARIANT])
+            s->grouped == grouped)
             return s;
     return NULL;
 }
@@ -181,8 +181,8 @@ static bool fits(const ig_tactic *tactic, const ig_node *node) {
     if (groups == 1 || !suits_groups(tactic, w, groups)) return false;
     if (!tactic->variant[SLIDING_VARIANT]) return true;
     return w->dim[0] >= IG_LANES && ig_step_attr(node, "dilations", IG_WIDTH_AXIS) == 1 &&
-           find_slider(tactic, w->dim[w->rank - 1], ig_step_attr(node, "strides", IG_WIDTH_AXIS),
-                       1);
+           find_slider(tactic->variant[GROUPED_VARIANT], w->dim[w->rank - 1],
+                       ig_step_attr(node, "strides", IG_WIDTH_AXIS), 1);
 }
 
 static double cost(const ig_tactic *tactic, const ig_node *node, int threads) {
@@ -195,15 +195,17 @@ static double cost(const ig_tactic *tactic, const ig_node *node, int threads) {
     return cycles * IG_CYCLE_SECONDS / threads;
 }
 
-static size_t packed_bytes(const ig_tactic *tactic, const ig_node *node) {
-    (void)tactic;
-    const ig_tensor *w = node->in[1]->fact.constant;
-    return (size_t)ig_packed_floats(ig_count_from(w, 1), w->dim[0]) * sizeof(float);
+static int64_t packed_floats(const ig_tensor *const *in) {
+    return ig_packed_floats(ig_count_from(in[1], 1), in[1]->dim[0]);
 }
 
-static void pack(const ig_tactic *tactic, const ig_node *node, const ig_tensor *const *in,
-                 void *packed) {
-    (void)tactic, (void)node;
+static size_t packed_bytes(const ig_tactic *tactic, const ig_node *node) {
+    (void)tactic;
+    const ig_tensor *in[] = {NULL, node->in[1]->fact.constant};
+    return (size_t)packed_floats(in) * sizeof(float);
+}
+
+static void pack_weights(const ig_tensor *const *in, float *packed) {
     const ig_tensor *w = in[1];
     int64_t filters = w->dim[0], channels = w->dim[1], width = w->dim[w->rank - 1];
     int64_t rows = ig_count_between(w, 2, w->rank - 1), stride = ig_round_up(filters, IG_LANES);
@@ -211,11 +213,17 @@ static void pack(const ig_tactic *tactic, const ig_node *node, const ig_tensor *
     for (int64_t filter = 0; filter < filters; filter++) {
         for (int64_t c = 0; c < channels; c++) {
             for (int64_t row = 0; row < rows; row++) {
-                float *to = (float *)packed + (row * channels + c) * width * stride + filter;
+                float *to = packed + (row * channels + c) * width * stride + filter;
                 for (int64_t x = 0; x < width; x++) to[x * stride] = *from++;
             }
         }
     }
+}
+
+static void pack(const ig_tactic *tactic, const ig_node *node, const ig_tensor *const *in,
+                 void *packed) {
+    (void)tactic, (void)node;
+    pack_weights(in, packed);
 }
 
 /* The entries that a segment needs for this many output pixels. */
@@ -224,15 +232,16 @@ static int64_t table_pitch(const depthwise *d, int64_t pixels) {
     return s ? (ig_round_up(pixels, s->pixels) - 1) * s->stride + s->kernel : pixels;
 }
 
-static void prepare(ig_launch *launch, ig_arena *arena) {
+static void plan(ig_launch *launch, ig_arena *arena, bool sliding, bool grouped) {
     depthwise *d = launch->state = IG_NEW(arena, depthwise, 1);
     const ig_geometry *g = &d->geometry;
     d->geometry = ig_geometry_of(launch->node, launch->in[0], launch->in[1], launch->out[0]);
     d->gathered = *g;
     d->line_pixels = ig_output_pixels(g);
-    if (launch->tactic->variant[SLIDING_VARIANT]) {
-        const ig_slide *x = &g->axis[IG_WIDTH_AXIS];
-        d->slider = find_slider(launch->tactic, x->kernel, x->stride, x->output);
+    const ig_slide *x = &g->axis[IG_WIDTH_AXIS];
+    if (sliding && x->dilation == 1)
+        d->slider = find_slider(grouped, x->kernel, x->stride, x->output);
+    if (d->slider) {
         d->line_pixels = x->output;
         d->gathered.axis[IG_WIDTH_AXIS] =
             (ig_slide){x->input, table_pitch(d, x->output), 1, 1, 1, x->pad};
@@ -249,6 +258,11 @@ static void prepare(ig_launch *launch, ig_arena *arena) {
     int64_t pitch = table_pitch(d, ig_min(SPAN_PIXELS, d->line_pixels));
     d->patches = ig_prepare_patches(launch, arena, &d->gathered, pitch, launch->threads);
     d->epilogue = ig_prepare_epilogue(launch, arena);
+}
+
+static void prepare(ig_launch *launch, ig_arena *arena) {
+    const int *variant = launch->tactic->variant;
+    plan(launch, arena, variant[SLIDING_VARIANT], variant[GROUPED_VARIANT]);
 }
 
 static int64_t slice_start(const depthwise *d, int64_t slice) {
@@ -272,10 +286,12 @@ static ig_fetch *plan_fetch(const depthwise *d, const span *s, ig_fetch *fetch) 
     return fetch;
 }
 
-static void run_span(const ig_launch *launch, int64_t slice, int64_t line, int64_t x, int worker) {
+/* Makes `pixels` of one line, from the output's pixel `row` on. `out` is the place of that one. */
+static void run_span(const ig_launch *launch, int64_t slice, int64_t row, int64_t pixels,
+                     float *out, int worker) {
     const depthwise *d = launch->state;
     const ig_epilogue *e = &d->epilogue;
-    int64_t row = line * d->line_pixels + x, out_stride = ig_row_stride(launch->out[0]);
+    int64_t line = row / d->line_pixels, x = row % d->line_pixels;
     span s = {
         .segments = ig_tap_count(&d->gathered),
         .weights = launch->packed,
@@ -285,9 +301,9 @@ static void run_span(const ig_launch *launch, int64_t slice, int64_t line, int64
         .bias = launch->in[2] ? launch->in[2]->data : NULL,
         .addend = ig_extra_at(&e->addend, row, 0),
         .addend_stride = e->addend.row_stride,
-        .out = (float *)launch->out[0]->data + row * out_stride,
-        .out_stride = out_stride,
-        .pixels = ig_min(SPAN_PIXELS, d->line_pixels - x),
+        .out = out,
+        .out_stride = ig_row_stride(launch->out[0]),
+        .pixels = pixels,
         .first_channel = slice_start(d, slice),
         .end_channel = slice_start(d, slice + 1),
         .clamp = e->clamp,
@@ -304,16 +320,19 @@ static void run_span(const ig_launch *launch, int64_t slice, int64_t line, int64
         d->slider->run(&s);
     else
         gather(s);
-    ig_finish_output(launch, e, row, s.pixels, s.first_channel, s.end_channel - s.first_channel);
+    if (e->unfinished)
+        ig_finish_tile(e, (ig_tile){out + s.first_channel, s.out_stride, row, s.first_channel,
+                                    pixels, s.end_channel - s.first_channel});
 }
 
 static void run_spans(const void *job, int64_t first, int64_t end, int worker) {
     const ig_launch *launch = job;
     const depthwise *d = launch->state;
     for (int64_t i = first; i < end; i++) {
-        int64_t line = i / d->spans_per_line;
-        run_span(launch, line / d->lines, line % d->lines, i % d->spans_per_line * SPAN_PIXELS,
-                 worker);
+        int64_t line = i / d->spans_per_line, x = i % d->spans_per_line * SPAN_PIXELS;
+        int64_t row = line % d->lines * d->line_pixels + x;
+        run_span(launch, line / d->lines, row, ig_min(SPAN_PIXELS, d->line_pixels - x),
+                 (float *)launch->out[0]->data + row * ig_row_stride(launch->out[0]), worker);
     }
 }
 
@@ -324,6 +343,26 @@ static ig_status run(const ig_launch *launch) {
                        floats * ig_count_from(launch->in[1], 1) / 2 + 1, run_spans, launch);
     return IG_OK;
 }
+
+/* ---- Ahead of a projection ---- */
+
+static void prepare_front(ig_launch *launch, ig_arena *arena, bool in_strips) {
+    plan(launch, arena, launch->in[1]->dim[0] >= IG_LANES, false);
+    depthwise *d = launch->state;
+    if (in_strips) d->slices = 1;
+}
+
+static void make_strip(const ig_launch *launch, const ig_strip *strip) {
+    const depthwise *d = launch->state;
+    for (int64_t row = strip->first, pixels; row < strip->end; row += pixels) {
+        pixels =
+            ig_min(SPAN_PIXELS, ig_min(strip->end - row, d->line_pixels - row % d->line_pixels));
+        run_span(launch, 0, row, pixels,
+                 strip->data + (row - strip->first) * ig_row_stride(launch->out[0]), strip->worker);
+    }
+}
+
+const ig_front ig_depthwise_front = {packed_floats, pack_weights, prepare_front, run, make_strip};
 
 #define DEPTHWISE(name_, sliding, grouped)                                                         \
     IG_CONV_TACTIC(name_, "Conv"), IG_PACKS_WEIGHTS(packed_bytes, pack),                           \

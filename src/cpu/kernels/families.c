@@ -7,6 +7,7 @@ extern const ig_tactic IG_ISA(ig_attention_tactics)[];
 extern const ig_tactic IG_ISA(ig_compact_winograd_tactics)[];
 extern const ig_tactic IG_ISA(ig_conv_tactics)[];
 extern const ig_tactic IG_ISA(ig_conv_pair_tactics)[];
+extern const ig_tactic IG_ISA(ig_separable_conv_tactics)[];
 extern const ig_tactic IG_ISA(ig_scaled_conv_tactics)[];
 extern const ig_tactic IG_ISA(ig_conv_transpose_tactics)[];
 extern const ig_tactic IG_ISA(ig_depthwise_tactics)[];
@@ -43,6 +44,7 @@ const ig_tactic *const IG_ISA(ig_cpu_families)[] = {
     IG_ISA(ig_compact_winograd_tactics),
     IG_ISA(ig_conv_tactics),
     IG_ISA(ig_conv_pair_tactics),
+    IG_ISA(ig_separable_conv_tactics),
     IG_ISA(ig_scaled_conv_tactics),
     IG_ISA(ig_conv_transpose_tactics),
     IG_ISA(ig_depthwise_tactics),

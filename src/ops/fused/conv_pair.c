@@ -2,6 +2,7 @@
 #include "ops/fused/conv_pair.h"
 
 #include "ops/arithmetic.h"
+#include "ops/fused/fused.h"
 #include "ops/fused/layers.h"
 #include "ops/nn/conv.h"
 #include "ops/registry.h"
@@ -16,9 +17,6 @@ enum {
         prefix "auto_pad", prefix "dilations", prefix "group", prefix "pads", prefix "strides",    \
             prefix "program"                                                                       \
     }
-#define STAGE_ATTRS(prefix)                                                                        \
-    IG_TEXT(prefix "auto_pad", "NOTSET"), IG_INTS(prefix "dilations"), IG_INT(prefix "group", 1),  \
-        IG_INTS(prefix "pads"), IG_INTS(prefix "strides"), IG_INTS(prefix "program")
 
 static const char *const plain_names[IG_STAGE_ATTRS] = STAGE_NAMES("");
 static const char *const stage_names[2][IG_STAGE_ATTRS] = {STAGE_NAMES("first_"),
@@ -46,12 +44,12 @@ void ig_set_stage(ig_node *pair, int stage, const ig_node *conv) {
     }
 }
 
-ig_tensor ig_middle_shape(const ig_node *pair, const ig_tensor *const *in) {
+ig_tensor ig_middle_shape(const ig_node *pair, const ig_tensor *x, const ig_tensor *first_weights) {
     ig_conv_stage room;
-    ig_fact x = {.type = ig_type_of(in[0])}, w = {.type = ig_type_of(in[1])};
-    ig_type type = x.type;
+    ig_fact input = {.type = ig_type_of(x)}, w = {.type = ig_type_of(first_weights)};
+    ig_type type = input.type;
     ig_tensor middle = {0};
-    ig_status_free(ig_conv_shape(ig_stage_of(pair, 0, &room), &x, &w, NULL, &type));
+    ig_status_free(ig_conv_shape(ig_stage_of(pair, 0, &room), &input, &w, NULL, &type));
     ig_type_is_static(&type, &middle);
     return middle;
 }
@@ -75,6 +73,11 @@ static bool has_common_window(const ig_node *conv, const ig_tensor *w) {
     return true;
 }
 
+bool ig_is_depthwise(const ig_node *conv, const ig_tensor *weights) {
+    return weights && weights->rank > 2 && ig_count(weights) > 0 && weights->dim[1] == 1 &&
+           weights->dim[0] == ig_attr_int(conv, "group");
+}
+
 bool ig_suits_conv_pair(const ig_node *first, const ig_tensor *first_weights, const ig_node *second,
                         const ig_tensor *second_weights) {
     if (!is_image_weight(first_weights) || !is_image_weight(second_weights)) return false;
@@ -85,38 +88,50 @@ bool ig_suits_conv_pair(const ig_node *first, const ig_tensor *first_weights, co
            has_common_window(second, second_weights);
 }
 
-static ig_status stage_shape(const ig_shape_call *s, int stage, const ig_fact *x, ig_fact *y) {
+/* The input that holds a stage's weights. Its bias is the next. */
+static int stage_input(const ig_node *node, int stage) {
+    return (ig_is_fused_op(node, "ConvPair") ? 1 : IG_FIRST_STAGE) + 2 * stage;
+}
+
+ig_status ig_stage_shape(const ig_shape_call *s, int stage, const ig_fact *x, ig_fact *y) {
     ig_conv_stage room;
+    int weights = stage_input(s->node, stage);
     ig_shape_call conv = *s;
     conv.node = ig_stage_of(s->node, stage, &room);
-    conv.in = (const ig_fact *[]){x, s->in[1 + 2 * stage], s->in[2 + 2 * stage]};
+    conv.in = (const ig_fact *[]){x, s->in[weights], s->in[weights + 1]};
     conv.in_count = 3;
     conv.out = y;
-    return ig_fused_conv_shape(&conv);
+    IG_TRY(ig_fused_conv_shape(&conv));
+    ig_tensor sizes;
+    return ig_type_is_static(&y->type, &sizes) ? ig_check_dims(sizes.rank, sizes.dim) : IG_OK;
 }
 
 static ig_status pair_shape(const ig_shape_call *s) {
     ig_fact middle = s->out[0];
-    IG_TRY(stage_shape(s, 0, s->in[0], &middle));
-    ig_tensor sizes;
-    if (ig_type_is_static(&middle.type, &sizes)) IG_TRY(ig_check_dims(sizes.rank, sizes.dim));
-    IG_TRY(stage_shape(s, 1, &middle, &s->out[0]));
+    IG_TRY(ig_stage_shape(s, 0, s->in[0], &middle));
+    IG_TRY(ig_stage_shape(s, 1, &middle, &s->out[0]));
     ig_type *mean = &s->out[1].type;
     *mean = s->out[0].type;
     for (int axis = 1; axis < mean->rank - 1; axis++) mean->dim[axis] = ig_dim_of(1);
     return IG_OK;
 }
 
-static ig_status run_stage(const ig_call *c, int stage, const ig_tensor *x, ig_tensor *y) {
+ig_status ig_run_stage(const ig_call *c, int stage, const ig_tensor *x, ig_tensor *y,
+                       ig_span pixels) {
     ig_conv_stage room;
+    int weights = stage_input(c->node, stage);
     ig_call conv = *c;
     conv.node = ig_stage_of(c->node, stage, &room);
-    conv.in = (const ig_tensor *[]){x, c->in[1 + 2 * stage], c->in[2 + 2 * stage]};
+    conv.in = (const ig_tensor *[]){x, c->in[weights], c->in[weights + 1]};
     conv.in_count = 3;
     conv.out = &y;
-    conv.first = 0;
-    conv.end = ig_count(y);
+    conv.first = pixels.first * y->dim[y->rank - 1];
+    conv.end = pixels.end * y->dim[y->rank - 1];
     return conv.node->op->reference(&conv);
+}
+
+static ig_span all_pixels(const ig_tensor *image) {
+    return (ig_span){0, ig_count_between(image, 0, image->rank - 1)};
 }
 
 static void average_pixels(ig_tensor *mean, const ig_tensor *y) {
@@ -130,16 +145,16 @@ static void average_pixels(ig_tensor *mean, const ig_tensor *y) {
 }
 
 static ig_status pair_reference(const ig_call *c) {
-    ig_tensor shape = ig_middle_shape(c->node, c->in);
+    ig_tensor shape = ig_middle_shape(c->node, c->in[0], c->in[1]);
     ig_tensor *middle = ig_new_tensor(c->scratch, IG_FLOAT32, shape.rank, shape.dim);
-    IG_TRY(run_stage(c, 0, c->in[0], middle));
-    IG_TRY(run_stage(c, 1, middle, c->out[0]));
+    IG_TRY(ig_run_stage(c, 0, c->in[0], middle, all_pixels(middle)));
+    IG_TRY(ig_run_stage(c, 1, middle, c->out[0], all_pixels(c->out[0])));
     if (c->out[1]) average_pixels(c->out[1], c->out[0]);
     return IG_OK;
 }
 
 static double pair_arithmetic(const ig_call *c) {
-    ig_tensor middle = ig_middle_shape(c->node, c->in);
+    ig_tensor middle = ig_middle_shape(c->node, c->in[0], c->in[1]);
     return ig_filter_operations(&middle, c->in[1]) + ig_filter_operations(c->out[0], c->in[3]);
 }
 
@@ -151,7 +166,7 @@ const ig_op ig_conv_pair_ops[] = {
      .T = IG_ONLY(IG_FLOAT32),
      .min_outputs = 1,
      .max_outputs = 2,
-     .attrs = IG_ATTRS(STAGE_ATTRS("first_"), STAGE_ATTRS("second_")),
+     .attrs = IG_ATTRS(IG_ATTRS_OF_STAGE("first_"), IG_ATTRS_OF_STAGE("second_")),
      .shape = pair_shape,
      .reference = pair_reference,
      .arithmetic = pair_arithmetic},

@@ -6,6 +6,7 @@ extern const ig_op ig_chain_ops[];
 extern const ig_op ig_channels_last_ops[];
 extern const ig_op ig_conv_pair_ops[];
 extern const ig_op ig_scaled_conv_ops[];
+extern const ig_op ig_separable_conv_ops[];
 extern const ig_op ig_copy_ops[];
 extern const ig_op ig_dims_ops[];
 extern const ig_op ig_fused_elementwise_ops[];
@@ -19,6 +20,7 @@ const ig_op *const ig_fused_families[] = {
     ig_channels_last_ops,
     ig_conv_pair_ops,
     ig_scaled_conv_ops,
+    ig_separable_conv_ops,
     ig_copy_ops,
     ig_dims_ops,
     ig_fused_elementwise_ops,

@@ -21,7 +21,7 @@
  * ScaledConv(X, W, B?, scale, shift?, extras...) {Conv's attributes, relu}
  *     A pointwise Conv of X * scale + shift, or with `relu` of that sum's positive part. Both have
  *     X's rank, and a float for each channel of all the images or of each. Only the CPU gets it, as
- *     it does the ConvPair of conv_pair.h.
+ *     it does the ConvPair and SeparableConv of conv_pair.h.
  * MatMul(A, B, bias?, extras...) {transB, program}
  *     ONNX's MatMul on ranks of 2 or more. With transB, the last two axes of B are swapped. The
  *     bias is a vector along the output's last axis. On the CPU, a constant B may have 16 bits.
@@ -59,8 +59,10 @@
 
 enum { IG_FIRST_EXTRA = 3 };
 enum { IG_INPUT_SCALE = 3, IG_INPUT_SHIFT }; /* of a ScaledConv, whose extras come after them */
+enum { IG_FIRST_STAGE = 3, IG_SECOND_STAGE = 5 }; /* a SeparableConv's W1 and W2 */
 
 static inline int ig_first_extra(const ig_node *node) {
+    if (ig_is_fused_op(node, "SeparableConv")) return IG_SECOND_STAGE + 2;
     return ig_is_fused_op(node, "ScaledConv") ? IG_INPUT_SHIFT + 1 : IG_FIRST_EXTRA;
 }
 

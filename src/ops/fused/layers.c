@@ -68,6 +68,32 @@ ig_status ig_fused_conv_shape(const ig_shape_call *s) {
     return check_epilogue(s);
 }
 
+static bool is_filled_with(const ig_node *node, const char *name, int64_t value) {
+    ig_ints list = ig_attr_ints(node, name);
+    for (size_t i = 0; i < list.count; i++)
+        if (list.items[i] != value) return false;
+    return true;
+}
+
+static bool has_pointwise_window(const ig_node *conv, const ig_type *w) {
+    for (int axis = 2; axis < w->rank; axis++)
+        if (!ig_dim_is(w->dim[axis], 1)) return false;
+    return ig_attr_int(conv, "group") == 1 && is_filled_with(conv, "strides", 1) &&
+           is_filled_with(conv, "pads", 0);
+}
+
+bool ig_is_pointwise_conv(const ig_node *conv) {
+    const ig_type *w = &conv->in[1]->fact.type;
+    return w->rank != IG_UNKNOWN_RANK && has_pointwise_window(conv, w);
+}
+
+ig_status ig_pointwise_conv_shape(const ig_shape_call *s, const ig_fact *x) {
+    IG_TRY(ig_conv_shape(s->node, x, s->in[1], s->in[2], &s->out[0].type));
+    if (!has_pointwise_window(s->node, &s->in[1]->type))
+        return IG_INVALID("expected one tap and one group, with no stride or padding");
+    return check_epilogue(s);
+}
+
 static ig_status conv_reference(const ig_call *c) {
     ig_tensor *result = ig_layer_result(c);
     ig_convolve(c->node, c->in[0], c->in[1], c->in[2], result, (ig_span){c->first, c->end},

@@ -6,6 +6,8 @@
 
 /* Each also checks the epilogue. */
 ig_status ig_fused_conv_shape(const ig_shape_call *s);
+/* Refuses any other window. `x` stands for input 0. */
+ig_status ig_pointwise_conv_shape(const ig_shape_call *s, const ig_fact *x);
 ig_status ig_fused_matmul_shape(const ig_shape_call *s);
 
 /* Where the layer puts the result that its epilogue reads, which is not yet rounded. */

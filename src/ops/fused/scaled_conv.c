@@ -5,25 +5,6 @@
 #include "ops/nn/checks.h"
 #include "ops/nn/conv.h"
 
-static bool is_filled_with(const ig_node *node, const char *name, int64_t value) {
-    ig_ints list = ig_attr_ints(node, name);
-    for (size_t i = 0; i < list.count; i++)
-        if (list.items[i] != value) return false;
-    return true;
-}
-
-static bool has_pointwise_window(const ig_node *conv, const ig_type *w) {
-    for (int axis = 2; axis < w->rank; axis++)
-        if (!ig_dim_is(w->dim[axis], 1)) return false;
-    return ig_attr_int(conv, "group") == 1 && is_filled_with(conv, "strides", 1) &&
-           is_filled_with(conv, "pads", 0);
-}
-
-bool ig_is_pointwise_conv(const ig_node *conv) {
-    const ig_type *w = &conv->in[1]->fact.type;
-    return w->rank != IG_UNKNOWN_RANK && has_pointwise_window(conv, w);
-}
-
 static ig_status check_vector(const ig_fact *vector, const char *what, const ig_type *x) {
     if (!vector) return IG_OK;
     IG_TRY(ig_expect_rank(vector, what, x->rank, x->rank));
@@ -34,9 +15,7 @@ static ig_status check_vector(const ig_fact *vector, const char *what, const ig_
 }
 
 static ig_status scaled_shape(const ig_shape_call *s) {
-    IG_TRY(ig_fused_conv_shape(s));
-    if (!has_pointwise_window(s->node, &s->in[1]->type))
-        return IG_INVALID("expected one tap and one group, with no stride or padding");
+    IG_TRY(ig_pointwise_conv_shape(s, s->in[0]));
     IG_TRY(check_vector(s->in[IG_INPUT_SCALE], "input scale", &s->in[0]->type));
     return check_vector(s->in[IG_INPUT_SHIFT], "input shift", &s->in[0]->type);
 }
