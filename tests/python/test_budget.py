@@ -208,3 +208,14 @@ numpy.save("y.npy", ingot.Engine.load("a.engine").run({"x": numpy.load("x.npy")}
 def test_a_budget_must_be_above_zero(budget):
     with pytest.raises(ingot.ArgumentError, match="expected a number above 0"):
         build(stack(1), max_error=budget)
+
+
+def test_layers_that_only_an_untuned_trial_would_narrow_do_not_defeat_the_budget():
+    proto = model(
+        """g (float[N,3,H,W] x) => (float[N,20] y) {
+            c = Conv(x, filters)  p = GlobalAveragePool(c)  f = Flatten(p)  y = MatMul(f, w) }""",
+        {"filters": random(16, 3, 3, 3), "w": random(16, 20)},
+    )
+    shapes = {"x": (1, 3, 32, 32)}
+    engine = build(proto, bf16=True, max_error=1e-4, optimization_level=4, opt_shapes=shapes)
+    assert engine.errors["y"] <= 1e-4

@@ -65,6 +65,13 @@ static ig_status measure_floor(const hunt *h, double *floor) {
     all.wide = wide;
     ig_judgement verdict;
     IG_TRY(ig_hold_trial(s, all, &verdict));
+    if (verdict.error > s->budget && all.types == IG_HALF_TYPES && verdict.halves.count) {
+        /* A trial may narrow layers that tuning had left wide. */
+        for (size_t i = 0; i < verdict.halves.count; i++)
+            ig_ban_nodes(&s->engine->arena, &s->precision->policy, &verdict.halves.items[i].nodes,
+                         IG_HALF_TYPES);
+        IG_TRY(ig_hold_trial(s, all, &verdict));
+    }
     if (verdict.error > s->budget && s->engine->settings.tf32 &&
         s->engine->backend->place == IG_DEVICE) {
         ig_log(&s->engine->log, IG_LOG_INFO, "Turned TF32 off: with it, %s has an error of %.3g",
