@@ -105,9 +105,8 @@ void ig_add_device_frame(ig_frame *frame) {
 /* The stream's order makes it safe to reuse a block that an earlier launch has yet to read. */
 ig_status ig_take_device_memory(ig_frame *frame, ig_slot *slot) {
     size_t size = ig_tensor_bytes(&slot->tensor);
-    ig_block *block = ig_pool_find(&frame->device->pool, size);
+    ig_block *block = ig_pool_claim(&frame->device->pool, size);
     IG_TRY(ig_reserve_on(frame->runner->device, IG_DEVICE_MEMORY, &block->buffer, size));
-    block->users = 1;
     slot->block = block;
     slot->tensor.data = block->buffer.data;
     return IG_OK;

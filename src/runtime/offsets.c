@@ -7,6 +7,8 @@
 #define LARGE_FRAME_BYTES ((size_t)8 << 20)
 /* Placing by size compares each pair of values, which must cost less than touching the memory. */
 enum { BYTES_PER_PAIR = 64 };
+/* Each value is compared with those that are live, of which there may be no more than this. */
+enum { MOST_LIVE = 512 };
 
 typedef struct extent {
     size_t offset, size;
@@ -43,13 +45,26 @@ static size_t span_of(const extent *extents, size_t count) {
     return span;
 }
 
+/* Halves the list: a pair of neighbours becomes one extent, which lasts as long as either. */
+static size_t merge_neighbours(ig_arena *scratch, extent **live, size_t count) {
+    extent *merged = IG_NEW(scratch, extent, count / 2);
+    for (size_t i = 0; i < count / 2; i++) {
+        const extent *a = live[2 * i], *b = live[2 * i + 1];
+        size_t end = end_of(a) > end_of(b) ? end_of(a) : end_of(b);
+        merged[i] = (extent){a->offset, end - a->offset, .dies = (int)ig_max(a->dies, b->dies)};
+        live[i] = &merged[i];
+    }
+    return count / 2;
+}
+
 /* The lowest gap tends to be memory that is still in cache. */
-static void place_by_birth(extent *extents, size_t count, extent **live) {
+static void place_by_birth(ig_arena *scratch, extent *extents, size_t count, extent **live) {
     size_t live_count = 0;
     for (size_t i = 0; i < count; i++) {
         size_t kept = 0;
         for (size_t k = 0; k < live_count; k++)
             if (live[k]->dies > extents[i].born) live[kept++] = live[k];
+        if (kept == MOST_LIVE) kept = merge_neighbours(scratch, live, kept);
         place(&extents[i], live, kept);
         live_count = kept + 1;
     }
@@ -77,7 +92,7 @@ size_t ig_assign_offsets(ig_arena *scratch, ig_slot *const *roots, size_t count,
                               .in_branch = roots[i]->in_branch,
                               .root = i};
     }
-    place_by_birth(extents, count, placed);
+    place_by_birth(scratch, extents, count, placed);
     size_t span = span_of(extents, count);
     if (span > LARGE_FRAME_BYTES && count * count < span / BYTES_PER_PAIR) {
         extent *sorted = ig_duplicate(scratch, extents, count * sizeof *extents);

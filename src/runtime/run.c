@@ -18,7 +18,7 @@ ig_status ig_run_kernel(ig_job *job) {
 
 static ig_status take_memory(ig_frame *frame, const ig_value *value) {
     ig_slot *slot = ig_slot_of(frame, value);
-    if (slot->block) slot->block->users--;
+    ig_release_block(slot->block);
     if (value->place == IG_DEVICE) return ig_take_device_memory(frame, slot);
     slot->block = ig_pool_take(&frame->pool, ig_tensor_bytes(&slot->tensor));
     slot->tensor.data = slot->block->buffer.data;
@@ -84,7 +84,7 @@ static void release_finished(const ig_job *job, ig_value *const *values, int cou
     for (int i = 0; i < count; i++) {
         if (!values[i] || frame->plan->last_use[values[i]->id] != job - frame->jobs) continue;
         ig_slot *slot = ig_slot_of(frame, values[i]);
-        if (slot->block) slot->block->users--;
+        ig_release_block(slot->block);
         slot->block = NULL;
     }
 }

@@ -2,7 +2,7 @@
 #include "runtime/offsets.h"
 #include "support/check.h"
 
-enum { MOST_VALUES = 60, MIB = 1 << 20 };
+enum { MOST_VALUES = 60, CROWD = 4000, MIB = 1 << 20 };
 
 static ig_slot value(int64_t bytes, int born, int dies) {
     return (ig_slot){.tensor = ig_tensor_of(IG_UINT8, 1, &bytes), .born = born, .dies = dies};
@@ -10,7 +10,7 @@ static ig_slot value(int64_t bytes, int born, int dies) {
 
 static size_t checked_span(ig_slot *slots, size_t count) {
     ig_arena scratch = {0};
-    ig_slot *roots[MOST_VALUES] = {0};
+    ig_slot **roots = IG_NEW(&scratch, ig_slot *, count);
     for (size_t i = 0; i < count; i++) roots[i] = &slots[i];
     size_t span = ig_assign_offsets(&scratch, roots, count, IG_ALIGNMENT);
     ig_arena_free(&scratch);
@@ -40,6 +40,17 @@ static void live_values_never_overlap(void **state) {
     }
 }
 
+static void thousands_may_be_live(void **state) {
+    (void)state;
+    static ig_slot slots[CROWD];
+    uint32_t seed = 1;
+    for (int i = 0; i < CROWD; i++)
+        slots[i] = value(below(&seed, 500), i, i + 1 + below(&seed, CROWD / 2));
+    checked_span(slots, CROWD);
+    for (int i = 0; i < CROWD; i++) slots[i] = value(64, i, i < CROWD / 2 ? CROWD / 2 : CROWD);
+    assert_int_equal(checked_span(slots, CROWD), 64 * CROWD / 2);
+}
+
 /* In the order of birth, the small one would leave a gap that is too narrow for the last. */
 static void large_frames_waste_no_gap(void **state) {
     (void)state;
@@ -66,6 +77,7 @@ static void a_branch_reuses_only_its_own_memory(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(live_values_never_overlap),
+        cmocka_unit_test(thousands_may_be_live),
         cmocka_unit_test(large_frames_waste_no_gap),
         cmocka_unit_test(a_branch_reuses_only_its_own_memory),
     };

@@ -146,3 +146,18 @@ def test_over_2_gb_of_external_weights(tmp_path, command):
     path.unlink()
     assert 2**31 < size < 1.01 * 4 * rows * width
     assert_close(outputs, [last])
+
+
+def test_hundreds_of_live_values_whose_sizes_depend_on_data():
+    arms = range(200)
+    lines = " ".join(f"t{i} = Tile(kept, n{i})  y{i} = Neg(t{i})" for i in arms)
+    proto = model(
+        f"""g (float[N] x, bool[N] keep) => ({", ".join(f"y{i}" for i in arms)}) {{
+            kept = Compress(x, keep)  {lines} }}""",
+        {f"n{i}": np.int64([1 + i * 7 % 200]) for i in arms},
+    )
+    engine = build(proto)
+    for length in (9, 40, 3):
+        x = random(length)
+        expected = [-np.tile(x[x > 0], 1 + i * 7 % 200) for i in arms]
+        assert_close(engine.run({"x": x, "keep": x > 0}), expected, 0)
