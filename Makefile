@@ -60,6 +60,24 @@ test-sanitized:
 	    TEST_ENV="ASAN_OPTIONS=$(SANITIZER_OPTIONS):detect_leaks=0:allocator_may_return_null=1 \
 	              LD_PRELOAD='$$($(CC) -print-file-name=libasan.so) libstdc++.so.6'"
 
+.PHONY: test-threads test-large release-files bench-scaling
+
+# ThreadSanitizer would otherwise refuse to start threads after a fork.
+test-threads:
+	cmake -S . -B $(BUILD)-threads -DINGOT_TESTS=ON -DINGOT_SANITIZE_THREADS=ON $(CMAKE_FLAGS)
+	cmake --build $(BUILD)-threads -j $(JOBS) --target test_concurrency test_threads
+	cd $(BUILD)-threads && TSAN_OPTIONS=halt_on_error=1:die_after_fork=0 \
+	    ctest --output-on-failure -R 'test_concurrency|test_threads'
+
+test-large: everything
+	$(IN_TREE) $(PYTHON) -m pytest -q $(PYTEST_FLAGS) tests/large
+
+release-files: everything
+	$(IN_TREE) $(NVRTC) $(PYTHON) tests/releases/record.py
+
+bench-scaling: everything
+	$(IN_TREE) $(PYTHON) bench/scaling.py $(BUILD)/scaling $(BENCH_FLAGS)
+
 C_FILES = $(shell find include src cli python integrations tests examples scripts \
                        -name '*.[ch]' -o -name '*.cpp' -o -name '*.cu' -o -name '*.cuh' -o -name '*.js')
 
@@ -211,4 +229,4 @@ gpu-bench: current-bundle
 	$(IN_BUNDLE) bench/gpu_race.py --zoo $(ZOO) $(GPU_FLAGS)
 
 clean:
-	rm -rf $(BUILD) $(BUILD)-sanitized $(BUNDLE)
+	rm -rf $(BUILD) $(BUILD)-sanitized $(BUILD)-threads $(BUNDLE)

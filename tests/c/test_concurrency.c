@@ -1,6 +1,5 @@
 /* Many threads on one engine. `make test-threads` runs this under ThreadSanitizer. */
 #define _XOPEN_SOURCE 700
-#include <ingot/cache.h>
 #include <ingot/network.h>
 #include <pthread.h>
 #include <stdlib.h>

@@ -62,7 +62,25 @@ static void another_releases_plan_is_built_anew(void **state) {
     unlink(path);
 }
 
+/* Those that no public call shows. tests/releases/record.py chose them. */
+static void the_first_releases_settings_keep_their_meaning(void **state) {
+    (void)state;
+    ig_engine *engine;
+    assert_ok(ig_engine_load_file("tests/releases/0.1.0/settings.engine", NULL, &engine));
+    const ig_settings *settings = &engine->settings;
+    assert_int_equal(settings->level, 4);
+    assert_int_equal(settings->device, IG_CPU_DEVICE);
+    assert_false(settings->tf32);
+    assert_true(settings->limits_workspace);
+    assert_int_equal(settings->workspace, 1 << 24);
+    assert_int_equal(settings->precision.policy.allowed, IG_ONLY(IG_BFLOAT16));
+    assert_true(settings->precision.max_error == 1e-5);
+    ig_engine_free(engine);
+}
+
 int main(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(another_releases_plan_is_built_anew)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_first_releases_settings_keep_their_meaning),
+        cmocka_unit_test(another_releases_plan_is_built_anew)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -73,7 +73,7 @@ def test_any_damaged_byte_of_a_timing_cache_is_noticed(tmp_path):
     for at in range(len(whole)):
         cache.write_bytes(with_a_bit_flipped(whole, at))
         with pytest.raises(ingot.FileError):
-            build(GUARDED, timing_cache=cache, timings="require")
+            build(GUARDED, timing_cache=cache, timing_policy="require")
 
 
 # ---- Saving ----
