@@ -7,6 +7,7 @@
 #include "base/os.h"
 #include "base/threads.h"
 #include "graph/infer.h"
+#include "ops/fused/conv_pool.h"
 #include "ops/fused/quantized.h"
 
 enum { SAMPLES = 24, SAMPLE_LENGTH = 2 };
@@ -184,9 +185,10 @@ ig_status ig_time_contender(const ig_trial *trial, ig_contender *contender) {
 /* ---- Checking ---- */
 
 /* An epilogue can magnify rounding without bound, as a division or a comparison does, and is the
- * same code in every tactic. So the check leaves it out. */
+ * same code in every tactic. So the check leaves it out, and also a pool, which needs every sum. */
 const ig_node *ig_without_epilogue(ig_arena *arena, const ig_node *node) {
-    bool has_one = ig_find_attr(node, "program") || ig_is_fused_op(node, "SeparableConv");
+    bool has_one = ig_find_attr(node, "program") || ig_is_fused_op(node, "SeparableConv") ||
+                   ig_has_pool(node);
     if (!has_one || ig_is_fused_op(node, "Elementwise")) return node;
     ig_node *bare = ig_duplicate(arena, node, sizeof *bare);
     bare->attrs.items = ig_duplicate(arena, bare->attrs.items, bare->attrs.count * sizeof(ig_attr));
@@ -194,6 +196,7 @@ const ig_node *ig_without_epilogue(ig_arena *arena, const ig_node *node) {
     ig_remove_attr(bare, "first_program");
     ig_remove_attr(bare, "second_program");
     bare->in_count = (int)ig_min(bare->in_count, ig_first_extra(node));
+    if (ig_has_pool(node)) bare->out_count = 1;
     return bare;
 }
 
@@ -251,6 +254,7 @@ ig_status ig_check_contender(ig_trial *trial, const ig_contender *contender, boo
     ig_launch launch = contender->launch;
     launch.node = ig_without_epilogue(trial->arena, launch.node);
     launch.in_count = launch.node->in_count;
+    launch.out_count = launch.node->out_count;
     launch.in = trial->in;
     launch.out = out;
     if (!trial->bench) prepare(trial, &launch);

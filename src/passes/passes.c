@@ -39,7 +39,8 @@ static const stage pattern_stages[] = {
 static const stage host_patterns = {FAMILIES(SIMPLIFY, ig_rotary_rules, ig_head_rules),
                                     .merges_repeats = true};
 static const stage fusion_stages[] = {
-    {FAMILIES(SIMPLIFY, ig_pool_rules, ig_trivial_transpose_rules), .merges_repeats = true},
+    {FAMILIES(SIMPLIFY, ig_pool_rules, ig_upsampling_rules, ig_trivial_transpose_rules),
+     .merges_repeats = true},
     {FAMILIES(ig_epilogue_rules), .backward = false},
     {FAMILIES(ig_chain_rules), .backward = true},
 };
@@ -71,6 +72,7 @@ static const stage half_weights = {FAMILIES(ig_half_weight_rules), .backward = f
 static const stage siblings = {FAMILIES(ig_sibling_rules), .backward = false};
 static const stage neighbours = {FAMILIES(ig_neighbour_rules), .backward = true};
 static const stage projections = {FAMILIES(ig_projection_rules), .backward = false};
+static const stage resampling = {FAMILIES(ig_resampling_rules), .backward = false};
 
 /* These come last, and see float16. */
 static const stage device_stages[] = {
@@ -229,7 +231,8 @@ static ig_status optimize_for_cpu(ig_graph *g, const job *j) {
     IG_TRY(run_stage(g, &half_weights, j, false));
     IG_TRY(run_stage(g, &siblings, j, false));
     IG_TRY(run_stage(g, &neighbours, j, false));
-    return run_stage(g, &projections, j, false);
+    IG_TRY(run_stage(g, &projections, j, false));
+    return run_stage(g, &resampling, j, false);
 }
 
 ig_status ig_optimize(ig_graph *g, const ig_pass_options *options, const ig_logger *log) {

@@ -50,6 +50,8 @@ extern const ig_rule ig_column_rules[];
 extern const ig_rule ig_pool_rules[];
 extern const ig_rule ig_neighbour_rules[];
 extern const ig_rule ig_projection_rules[];
+extern const ig_rule ig_upsampling_rules[];
+extern const ig_rule ig_resampling_rules[];
 extern const ig_rule ig_code_rules[];
 extern const ig_rule ig_leftover_code_rules[];
 extern const ig_rule ig_hoisting_rules[];

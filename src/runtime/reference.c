@@ -80,8 +80,10 @@ ig_status ig_run_reference(ig_job *job) {
     if (launch->node->op->flags & IG_OP_RANGED) {
         call.end = ig_count(launch->out[0]);
         int shares = (int)ig_min(launch->threads, call.end / LEAST_ELEMENTS_PER_THREAD);
-        /* The threads' arenas are outside the budget, which only one thread may touch. */
-        if (shares > 1 && !frame->runner->budget.limit) return run_shared(&call, frame, shares);
+        /* The threads' arenas are outside the budget, which only one thread may touch. A second
+         * output is made from the whole of the first. */
+        if (shares > 1 && !frame->runner->budget.limit && launch->out_count == 1)
+            return run_shared(&call, frame, shares);
     }
     ig_arena_reset(&frame->scratch);
     return run_kernel(&call);

@@ -110,13 +110,74 @@ static void an_infinity_does_not_leak_through_a_zero_weight(void **state) {
     check_tactics(layer);
 }
 
-static void antialiasing_is_left_to_the_reference(void **state) {
+static void antialiases(void **state) {
+    (void)state;
+    for (int round = 0; round < 36; round++) {
+        test_layer *layer = random_resize_layer(round);
+        ig_set_int(layer->node, "antialias", 1);
+        ig_set_int(layer->node, "exclude_outside", random_between(0, 1));
+        int64_t dims[4], sizes[4];
+        for (int i = 0; i < 4; i++) {
+            dims[i] = random_between(1, i ? 19 : 3);
+            sizes[i] = random_between(0, 2) ? random_between(1, dims[i] + 2) : dims[i];
+        }
+        layer_input(layer, IG_FLOAT32, 4, dims);
+        add_sizes(layer, 4, sizes);
+        check_tactics(layer);
+    }
+}
+
+static void an_infinity_survives_hundreds_of_zero_weights(void **state) {
     (void)state;
     test_layer *layer = resize_layer("linear", "half_pixel");
     ig_set_int(layer->node, "antialias", 1);
-    layer_input(layer, IG_FLOAT32, LAYER_DIMS(9, 9));
-    add_sizes(layer, LAYER_DIMS(2, 2));
-    check_no_tactic_fits(layer);
+    ig_set_int(layer->node, "exclude_outside", 1);
+    ig_put(layer_input(layer, IG_FLOAT32, LAYER_DIMS(601, 2)), 600, INFINITY);
+    add_sizes(layer, LAYER_DIMS(1, 2));
+    check_tactics(layer);
+}
+
+/* Relu(resized * first - second), where each extra is broadcast along the axes of its bits. */
+static void check_resize_epilogue(const char *mode, const int64_t *dims, const int64_t *sizes,
+                                  const int64_t broadcast[2]) {
+    static const ig_program program = {6,
+                                       {{.op = IG_P_INPUT},
+                                        {.op = IG_P_INPUT, .a = 1},
+                                        {.op = IG_P_MUL, .b = 1},
+                                        {.op = IG_P_INPUT, .a = 2},
+                                        {.op = IG_P_SUB, .a = 2, .b = 3},
+                                        {.op = IG_P_RELU, .a = 4}}};
+    test_layer *layer = new_layer(ig_fused_op("Resize"));
+    ig_set_string(layer->node, "mode", mode);
+    layer_input(layer, IG_FLOAT32, 4, dims);
+    add_sizes(layer, 4, sizes);
+    for (int k = 0; k < 2; k++) {
+        int64_t shape[4];
+        for (int i = 0; i < 4; i++) shape[i] = broadcast[k] >> i & 1 ? 1 : sizes[i];
+        int dropped = shape[0] == 1;
+        layer_input(layer, IG_FLOAT32, 4 - dropped, shape + dropped);
+    }
+    ig_set_program(layer->node, &program);
+    check_tactics(layer);
+}
+
+static void resizes_with_an_epilogue(void **state) {
+    (void)state;
+    for (int round = 0; round < 48; round++) {
+        int channel_axis = round % 3 ? 3 : 1;
+        int64_t dims[4] = {2}, sizes[4] = {2};
+        for (int i = 1; i < 4; i++) {
+            dims[i] = i == channel_axis ? random_channels() : random_between(1, 6);
+            sizes[i] = i == channel_axis ? dims[i] : random_between(1, 12);
+        }
+        check_resize_epilogue(round % 2 ? "nearest" : "linear", dims, sizes,
+                              (int64_t[]){round % 16, round < 16 ? 0 : random_between(0, 15)});
+    }
+    /* Lines of several pieces. */
+    check_resize_epilogue("cubic", (int64_t[]){1, 2, 40, 83}, (int64_t[]){1, 3, 130, 83},
+                          (int64_t[]){0, 7});
+    check_resize_epilogue("linear", (int64_t[]){1, 1, 2, 40}, (int64_t[]){1, 1, 3, 9000},
+                          (int64_t[]){0, 8});
 }
 
 static void samples_grids(void **state) {
@@ -145,7 +206,9 @@ int main(void) {
         cmocka_unit_test(resizes_any_axes),
         cmocka_unit_test(resizes_past_the_caches),
         cmocka_unit_test(an_infinity_does_not_leak_through_a_zero_weight),
-        cmocka_unit_test(antialiasing_is_left_to_the_reference),
+        cmocka_unit_test(antialiases),
+        cmocka_unit_test(an_infinity_survives_hundreds_of_zero_weights),
+        cmocka_unit_test(resizes_with_an_epilogue),
         cmocka_unit_test(samples_grids),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,4 +1,5 @@
 /* Conv as a product of input patches and filters, for any kernel, stride, padding and groups. */
+#include "cpu/kernels/conv_pool.h"
 #include "cpu/kernels/patches.h"
 #include "passes/exact.h"
 
@@ -14,6 +15,7 @@ typedef struct conv {
     ig_geometry geometry;
     ig_blocks blocks; /* a batch is a bundle of groups, which share a table and cache lines */
     ig_epilogue epilogue;
+    const ig_conv_pool *pool;
     bool pointwise;           /* the input is A as it stands */
     double inputs_per_output; /* pixels; 0 if the stride skips some */
     int64_t reach;            /* how many pixels further on than in proportion a patch may end */
@@ -128,6 +130,7 @@ static void prepare(ig_launch *launch, ig_arena *arena) {
     bundle_groups(&c->blocks, g);
     if (method_of(tactic) == PAIRED) c->scaled_rows = ig_reserve_scaled_rows(launch, &c->blocks);
     c->epilogue = ig_prepare_epilogue(launch, arena);
+    c->pool = ig_prepare_conv_pool(launch, arena, &c->blocks, 1, 1);
     c->pointwise = ig_is_pointwise(g);
     find_input_pace(c);
     if (!c->pointwise)
@@ -207,13 +210,14 @@ static void run_task(void *argument, int64_t task, int worker) {
         multiply_group(job, p, &block, group, worker);
     ig_finish_output(launch, &c->epilogue, block.row, block.rows, first * g->filters + block.column,
                      size * block.columns);
+    ig_pool_block(launch, c->pool, task, &block, worker);
 }
 
 static ig_status run(const ig_launch *launch) {
     const conv *c = launch->state;
     if (!launch->tactic->pack)
         pack_weights(launch->tactic, launch->in[1], c->geometry.groups, late_weights(launch));
-    ig_run_blocks(launch, &c->blocks, run_task);
+    ig_run_pooled_blocks(launch, c->pool, &c->blocks, run_task);
     return IG_OK;
 }
 

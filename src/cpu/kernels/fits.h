@@ -16,14 +16,18 @@ static inline bool ig_fits_bytes(const ig_tactic *tactic, const ig_node *node) {
            ig_dtype_bits(node->in[0]->fact.type.dtype) % 8 == 0;
 }
 
+static inline bool ig_has_float32_inputs(const ig_node *node) {
+    for (int i = 0; i < node->in_count; i++)
+        if (node->in[i] && !ig_is_tensor_of(node->in[i], IG_ONLY(IG_FLOAT32))) return false;
+    return true;
+}
+
 /* Its inputs are all float32, and only its first output is wanted. */
 static inline bool ig_fits_float32(const ig_tactic *tactic, const ig_node *node) {
     (void)tactic;
-    for (int i = 0; i < node->in_count; i++)
-        if (node->in[i] && !ig_is_tensor_of(node->in[i], IG_ONLY(IG_FLOAT32))) return false;
     for (int i = 1; i < node->out_count; i++)
         if (node->out[i]) return false;
-    return true;
+    return ig_has_float32_inputs(node);
 }
 
 #endif

@@ -1,4 +1,5 @@
 /* Tactics for MatMul and Conv that keep their weights as float16 or bfloat16. */
+#include "cpu/kernels/conv_pool.h"
 #include "cpu/kernels/fits.h"
 #include "cpu/kernels/panels.h"
 #include "cpu/kernels/patches.h"
@@ -99,6 +100,8 @@ typedef struct conv {
     ig_panel_layer layer;
     ig_geometry geometry;
     ig_patches patches;
+    const ig_conv_pool *pool;
+    bool is_matmul;
 } conv;
 
 static bool fits_conv(const ig_tactic *tactic, const ig_node *node) {
@@ -117,7 +120,9 @@ static void prepare_conv(ig_launch *launch, ig_arena *arena) {
     conv *c = launch->state = IG_NEW(arena, conv, 1);
     c->geometry = ig_geometry_of(launch->node, launch->in[0], launch->in[1], launch->out[0]);
     c->layer = plan_layer(launch, ig_conv_extent(&c->geometry), arena);
-    if (ig_is_pointwise(&c->geometry)) return;
+    c->pool = ig_prepare_conv_pool(launch, arena, &c->layer.blocks, 1, 1);
+    c->is_matmul = ig_is_pointwise(&c->geometry) && !c->pool;
+    if (c->is_matmul) return;
     c->patches = ig_prepare_patches(launch, arena, &c->geometry, ig_block_rows(&c->layer.blocks),
                                     c->layer.blocks.threads);
 }
@@ -136,12 +141,13 @@ static void convolve_block(void *argument, int64_t task, int worker) {
     ig_aim_at_output(&p, launch, &layer->epilogue, block.row, block.column);
     ig_widening_gemm(&p, &layer->b, block.column);
     ig_finish_output(launch, &layer->epilogue, block.row, block.rows, block.column, block.columns);
+    ig_pool_block(launch, c->pool, task, &block, worker);
 }
 
 static ig_status run_conv(const ig_launch *launch) {
     const conv *c = launch->state;
-    if (ig_is_pointwise(&c->geometry)) return ig_run_panel_layer(launch);
-    ig_run_blocks(launch, &c->layer.blocks, convolve_block);
+    if (c->is_matmul) return ig_run_panel_layer(launch);
+    ig_run_pooled_blocks(launch, c->pool, &c->layer.blocks, convolve_block);
     return IG_OK;
 }
 

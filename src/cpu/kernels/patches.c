@@ -6,7 +6,7 @@
 #include "cpu/kernels/fits.h"
 
 bool ig_fits_conv(const ig_tactic *tactic, const ig_node *node) {
-    if (!ig_fits_float32(tactic, node)) return false;
+    if (!ig_has_float32_inputs(node)) return false;
     const ig_fact *w = &node->in[1]->fact;
     int rank = w->type.rank;
     if (rank < 3 || rank > IG_AXES + 2 || node->in[0]->fact.type.rank != rank) return false;

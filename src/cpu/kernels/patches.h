@@ -29,7 +29,8 @@ typedef struct ig_geometry {
     .packed_inputs = IG_INPUT(1), .packed_bytes = (bytes), .pack = (pack_)
 
 /* Whether the node is a float32 convolution that an ig_geometry can describe, and the tactic packs
- * its weights just if they are constant and not empty. */
+ * its weights just if they are constant and not empty. A tactic that takes a Conv of one group
+ * must also compute its pool: see conv_pool.h. */
 #define ig_fits_conv IG_ISA(ig_fits_conv)
 bool ig_fits_conv(const ig_tactic *tactic, const ig_node *node);
 /* For a ConvTranspose the axes are the node's own, with the meaning that ig_window gives them. */

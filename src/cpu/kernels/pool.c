@@ -1,4 +1,6 @@
 /* Maximum and average pools over channels-last tensors of up to three spatial axes. */
+#include "cpu/kernels/pool.h"
+
 #include "cpu/kernels/fits.h"
 #include "cpu/kernels/folds.h"
 #include "cpu/loops.h"
@@ -17,12 +19,12 @@ typedef struct pool_axis {
     const span *spans;
 } pool_axis;
 
-typedef struct pool {
+struct ig_pool {
     pool_axis axis[AXES];
     int64_t channels, window;
     /* If not 0, each worker has this many floats, and first folds the window's rows into them. */
     int64_t line_floats;
-} pool;
+};
 
 static bool fits_pool(const ig_tactic *tactic, const ig_node *node) {
     return ig_fits_float32(tactic, node) && ig_attr_ints(node, "kernel_shape").count <= AXES;
@@ -44,15 +46,20 @@ static pool_axis plan_axis(ig_arena *arena, const ig_window *w, int axis, bool c
     return (pool_axis){w->input[axis], w->output[axis], ig_min(step, w->input[axis]), spans};
 }
 
+ig_pool *ig_plan_pool(ig_arena *arena, const ig_window *w, bool count_padding) {
+    ig_pool *p = IG_NEW(arena, ig_pool, 1);
+    for (int i = 0; i < AXES; i++)
+        p->axis[i] = plan_axis(arena, w, i - (AXES - w->rank), count_padding);
+    return p;
+}
+
 static void prepare_pool(ig_launch *launch, ig_arena *arena) {
     const ig_tensor *x = launch->in[0];
     int rank = x->rank - 2;
     ig_window w = ig_window_of(launch->node, rank, x->dim + 1, launch->out[0]->dim + 1, NULL);
     bool count_padding = ig_attr_int(launch->node, "count_include_pad");
-    pool *p = launch->state = IG_NEW(arena, pool, 1);
+    ig_pool *p = launch->state = ig_plan_pool(arena, &w, count_padding);
     p->channels = x->dim[x->rank - 1];
-    for (int i = 0; i < AXES; i++)
-        p->axis[i] = plan_axis(arena, &w, i - (AXES - rank), count_padding);
     int64_t rows = 1;
     for (int i = 0; i < rank - 1; i++) rows *= ig_min(w.kernel[i], w.input[i]);
     const pool_axis *across = &p->axis[WIDTH];
@@ -68,7 +75,7 @@ static void prepare_pool(ig_launch *launch, ig_arena *arena) {
 }
 
 /* `lines` are the input rows under one row of the output, whose pixels are `stride` apart. */
-IG_INLINE void fold_lines(const ig_fold fold, const pool *p, float *line, ig_runs lines,
+IG_INLINE void fold_lines(const ig_fold fold, const ig_pool *p, float *line, ig_runs lines,
                           int64_t stride) {
     int64_t pixels = stride == p->channels ? 1 : p->axis[WIDTH].input;
     int64_t length = p->axis[WIDTH].input * p->channels / pixels;
@@ -94,29 +101,55 @@ IG_INLINE void fold_square(const ig_fold fold, float *out, const ig_runs *runs, 
     }
 }
 
-IG_INLINE void fold_window(const ig_fold fold, float *out, const ig_runs *runs, int64_t channels,
-                           float divisor) {
-    int64_t side = runs->outer == runs->inner && channels % IG_LANES == 0 ? runs->outer : 0;
-    switch (side) {
-    case 2: fold_square(fold, out, runs, 2, channels, divisor); break;
-    case 3: fold_square(fold, out, runs, 3, channels, divisor); break;
-    default: ig_fold_across(fold, out, *runs, channels, divisor);
+/* The windows of one line of the output. `runs` is at the start of their first input line. */
+typedef struct strip {
+    ig_runs runs;
+    const span *spans;
+    float *out;
+    int64_t stride, out_stride, channels;
+    float counted; /* along the other axes */
+} strip;
+
+/* Folds the windows from `first` on while they are squares of `side`, and returns where that ends.
+ */
+IG_INLINE int64_t fold_squares(const ig_fold fold, const int side, const strip s, int64_t first,
+                               int64_t end) {
+    ig_runs runs = s.runs;
+    for (; first < end && s.spans[first].count == side; first++) {
+        runs.first = s.runs.first + s.spans[first].first * s.stride;
+        fold_square(fold, s.out + first * s.out_stride, &runs, side, s.channels,
+                    s.counted * s.spans[first].counted);
+    }
+    return first;
+}
+
+IG_INLINE void fold_strip(const ig_fold fold, const strip s, int64_t first, int64_t end) {
+    int64_t side = s.channels % IG_LANES ? 0 : s.runs.outer;
+    for (int64_t i = first; i < end; i++) {
+        if (side == 2) i = fold_squares(fold, 2, s, i, end);
+        if (side == 3) i = fold_squares(fold, 3, s, i, end);
+        if (i == end) break;
+        ig_runs runs = s.runs;
+        runs.first += s.spans[i].first * s.stride;
+        runs.inner = s.spans[i].count;
+        ig_fold_across(fold, s.out + i * s.out_stride, runs, s.channels,
+                       s.counted * s.spans[i].counted);
     }
 }
 
-IG_INLINE void pool_row(const ig_fold fold, const ig_launch *launch, int64_t row, int worker) {
-    const pool *p = launch->state;
+/* With a `line` to fold the rows into, the part has all the channels. */
+IG_INLINE void pool_part(const ig_fold fold, const ig_pool *p, const ig_tensor *x,
+                         const ig_tensor *y, ig_pool_part part, float *line) {
     const pool_axis *depth = &p->axis[DEPTH], *height = &p->axis[HEIGHT], *width = &p->axis[WIDTH];
-    int64_t plane = row / height->output;
+    int64_t plane = part.line / height->output;
     span zs = depth->spans[plane % depth->output];
-    span ys = height->spans[row % height->output];
-    int64_t stride = ig_row_stride(launch->in[0]);
+    span ys = height->spans[part.line % height->output];
+    int64_t stride = ig_row_stride(x);
     int64_t pitch = width->input * stride;
     int64_t source = (plane / depth->output * depth->input + zs.first) * height->input + ys.first;
-    const float *in = (const float *)launch->in[0]->data + source * pitch;
+    const float *in = (const float *)x->data + source * pitch + part.channel;
     ig_runs runs = {.outer = ys.count, .outer_stride = height->dilation * pitch};
-    if (p->line_floats) {
-        float *line = (float *)launch->scratch + worker * p->line_floats;
+    if (line) {
         ig_runs lines = {.first = in,
                          .outer = zs.count,
                          .outer_stride = depth->dilation * height->input * pitch,
@@ -127,28 +160,41 @@ IG_INLINE void pool_row(const ig_fold fold, const ig_launch *launch, int64_t row
         stride = p->channels;
         runs.outer = 1;
     }
-    int64_t out_stride = ig_row_stride(launch->out[0]);
-    float *out = (float *)launch->out[0]->data + row * width->output * out_stride;
+    runs.first = in;
     runs.inner_stride = width->dilation * stride;
-    const span *spans = width->spans;
-    for (int64_t x = 0, count = width->output, channels = p->channels; x < count; x++) {
-        runs.first = in + spans[x].first * stride;
-        runs.inner = spans[x].count;
-        fold_window(fold, out + x * out_stride, &runs, channels,
-                    zs.counted * ys.counted * spans[x].counted);
-    }
+    strip s = {.runs = runs,
+               .spans = width->spans,
+               .stride = stride,
+               .out_stride = ig_row_stride(y),
+               .channels = part.channels,
+               .counted = zs.counted * ys.counted};
+    s.out = (float *)y->data + part.line * width->output * s.out_stride + part.channel;
+    fold_strip(fold, s, part.first, part.end);
+}
+
+void ig_max_pool_part(const ig_pool *p, const ig_tensor *x, const ig_tensor *y, ig_pool_part part) {
+    pool_part(IG_FOLD_MAX_OR_NAN, p, x, y, part, NULL);
+}
+
+IG_INLINE void pool_rows(const ig_fold fold, const ig_launch *launch, int64_t first, int64_t end,
+                         int worker) {
+    const ig_pool *p = launch->state;
+    float *line = p->line_floats ? (float *)launch->scratch + worker * p->line_floats : NULL;
+    ig_pool_part part = {.end = p->axis[WIDTH].output, .channels = p->channels};
+    for (part.line = first; part.line < end; part.line++)
+        pool_part(fold, p, launch->in[0], launch->out[0], part, line);
 }
 
 static void max_rows(const void *launch, int64_t first, int64_t end, int worker) {
-    for (int64_t row = first; row < end; row++) pool_row(IG_FOLD_MAX_OR_NAN, launch, row, worker);
+    pool_rows(IG_FOLD_MAX_OR_NAN, launch, first, end, worker);
 }
 
 static void average_rows(const void *launch, int64_t first, int64_t end, int worker) {
-    for (int64_t row = first; row < end; row++) pool_row(IG_FOLD_SUM, launch, row, worker);
+    pool_rows(IG_FOLD_SUM, launch, first, end, worker);
 }
 
 static ig_status run_pool(const ig_launch *launch) {
-    const pool *p = launch->state;
+    const ig_pool *p = launch->state;
     int64_t rows = launch->out[0]->dim[0] * p->axis[DEPTH].output * p->axis[HEIGHT].output;
     int64_t cost = ig_saturating_mul(p->axis[WIDTH].output * p->channels, p->window);
     bool sums = launch->tactic->variant[0] == IG_FOLD_SUM;

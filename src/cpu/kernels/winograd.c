@@ -127,6 +127,8 @@ static void prepare(ig_launch *launch, ig_arena *arena) {
                       launch->tactic->variant[SCHEME_VARIANT]);
     w->blocks = plan_blocks(launch->tactic, g, launch->threads);
     w->layer.epilogue = ig_prepare_epilogue(launch, arena);
+    w->layer.pool = ig_prepare_conv_pool(launch, arena, &w->blocks, w->layer.down.outputs,
+                                         w->layer.across.outputs);
     int64_t panels = ig_ceil_div(ig_panel_count(g->filters), w->blocks.column_blocks);
     w->tile_space = ig_reserve_workspace(
         launch, launch->threads, ig_block_rows(&w->blocks) * (int64_t)sizeof(ig_winograd_tile));
@@ -190,11 +192,12 @@ static void run_task(void *argument, int64_t task, int worker) {
     ig_fetch_tiles(launch, &w->layer, &w->blocks, task, &block, &fetch);
     multiply_planes(launch, task, &block, &inputs, &products, &fetch);
     ig_write_tiles(launch, &w->layer, &products, block.column);
+    ig_pool_block(launch, w->layer.pool, task, &block, worker);
 }
 
 static ig_status run(const ig_launch *launch) {
     const winograd *w = launch->state;
-    ig_run_blocks(launch, &w->blocks, run_task);
+    ig_run_pooled_blocks(launch, w->layer.pool, &w->blocks, run_task);
     return IG_OK;
 }
 

@@ -303,6 +303,8 @@ static void prepare(ig_launch *launch, ig_arena *arena) {
     c->layer.epilogue = ig_prepare_epilogue(launch, arena);
     c->weights = lay_out(launch->tactic, launch->node);
     c->blocks = plan_blocks(launch->tactic, &c->layer, l, launch->threads);
+    c->layer.pool = ig_prepare_conv_pool(launch, arena, &c->blocks, c->layer.down.outputs,
+                                         c->layer.across.outputs);
     ig_winograd_mixes(c->mixes);
     int64_t tiles = ig_block_rows(&c->blocks);
     c->tile_space =
@@ -373,11 +375,12 @@ static void run_task(void *argument, int64_t task, int worker) {
         multiply_panel(c, &w, (const float *)launch->packed + panel * panel_floats(l));
         ig_write_tiles(launch, &c->layer, &w.products, filters.first);
     }
+    ig_pool_block(launch, c->layer.pool, task, &block, worker);
 }
 
 static ig_status run(const ig_launch *launch) {
     const compact *c = launch->state;
-    ig_run_blocks(launch, &c->blocks, run_task);
+    ig_run_pooled_blocks(launch, c->layer.pool, &c->blocks, run_task);
     return IG_OK;
 }
 

@@ -177,6 +177,7 @@ void ig_fetch_tiles(const ig_launch *launch, const ig_winograd_layer *w, const i
     out.data = ig_extra_at(&w->epilogue.addend, 0, block->column);
     out.stride = w->epilogue.addend.row_stride;
     add_tiles(fetch, w, block, &out);
+    ig_fetch_pool(launch, w->pool, block, fetch);
     if (task + 1 == ig_block_count(blocks)) return;
 
     int64_t step = w->across.outputs * x->stride;

@@ -3,6 +3,7 @@
 #ifndef IG_CPU_KERNELS_WINOGRAD_LAYER_H
 #define IG_CPU_KERNELS_WINOGRAD_LAYER_H
 
+#include "cpu/kernels/conv_pool.h"
 #include "cpu/kernels/winograd.h"
 
 typedef struct ig_winograd_layer {
@@ -12,13 +13,14 @@ typedef struct ig_winograd_layer {
     int64_t tiles_down, tiles_across;
     int64_t tiles; /* of all the images, and all the slices of a volume */
     ig_epilogue epilogue;
+    const ig_conv_pool *pool;
 } ig_winograd_layer;
 
 /* Whether the node's strides and dilations allow tiles with this stride along an axis. */
 #define ig_suits_tiles IG_ISA(ig_suits_tiles)
 bool ig_suits_tiles(const ig_node *node, int axis, int stride);
 
-/* Leaves the epilogue to the caller. */
+/* Leaves the epilogue and the pool to the caller. */
 #define ig_tile_layer IG_ISA(ig_tile_layer)
 ig_winograd_layer ig_tile_layer(ig_geometry geometry, ig_scheme scheme);
 

@@ -12,6 +12,7 @@ extern const ig_op ig_dims_ops[];
 extern const ig_op ig_fused_elementwise_ops[];
 extern const ig_op ig_guard_ops[];
 extern const ig_op ig_fused_layer_ops[];
+extern const ig_op ig_fused_resize_ops[];
 extern const ig_op ig_quantized_layer_ops[];
 
 const ig_op *const ig_fused_families[] = {
@@ -26,6 +27,7 @@ const ig_op *const ig_fused_families[] = {
     ig_fused_elementwise_ops,
     ig_guard_ops,
     ig_fused_layer_ops,
+    ig_fused_resize_ops,
     ig_quantized_layer_ops,
     NULL,
 };

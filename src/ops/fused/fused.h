@@ -17,7 +17,8 @@
  *
  * Conv(X, W, B?, extras...) {ONNX's attributes, program}
  * ConvTranspose(X, W, B?, extras...) {ONNX's attributes, program}
- *     X and the output are channels-last, [N, spatial..., C]. W keeps ONNX's layout.
+ *     X and the output are channels-last, [N, spatial..., C]. W keeps ONNX's layout. On the CPU,
+ *     a Conv may also give a MaxPool of its output: see conv_pool.h.
  * ScaledConv(X, W, B?, scale, shift?, extras...) {Conv's attributes, relu}
  *     A pointwise Conv of X * scale + shift, or with `relu` of that sum's positive part. Both have
  *     X's rank, and a float for each channel of all the images or of each. Only the CPU gets it, as
@@ -29,6 +30,9 @@
  * GroupNormalization(X, scale, B) {ONNX's attributes}
  *     Channels-last, with one output. A global average is ONNX's ReduceMean over the spatial axes,
  *     and Resize, Pad, Concat, Split and Slice stay ONNX's, with their axes permuted.
+ * Resize(X, roi?, scales?, sizes?, extras...) {ONNX's attributes, program}
+ *     ONNX's on float32, with an epilogue whose extras may have any shape that broadcasts to the
+ *     output's. Only the CPU gets it.
  * Attention(Q, K, V, mask?) {heads, scale, zero_nan_rows, mask_replaces, sequence_first, columns}
  *     softmax(scale * Q K' + mask) V for each head. Q is [batch, queries, heads * size], K is
  *     [batch, keys, heads * size] and V is [batch, keys, heads * value size]; the output is
@@ -57,12 +61,13 @@
 
 #define IG_LAYER_TYPES (IG_ONLY(IG_FLOAT32) | IG_ONLY(IG_FLOAT16) | IG_ONLY(IG_BFLOAT16))
 
-enum { IG_FIRST_EXTRA = 3 };
+enum { IG_FIRST_EXTRA = 3, IG_FIRST_RESIZE_EXTRA = 4 };
 enum { IG_INPUT_SCALE = 3, IG_INPUT_SHIFT }; /* of a ScaledConv, whose extras come after them */
 enum { IG_FIRST_STAGE = 3, IG_SECOND_STAGE = 5 }; /* a SeparableConv's W1 and W2 */
 
 static inline int ig_first_extra(const ig_node *node) {
     if (ig_is_fused_op(node, "SeparableConv")) return IG_SECOND_STAGE + 2;
+    if (ig_is_fused_op(node, "Resize")) return IG_FIRST_RESIZE_EXTRA;
     return ig_is_fused_op(node, "ScaledConv") ? IG_INPUT_SHIFT + 1 : IG_FIRST_EXTRA;
 }
 

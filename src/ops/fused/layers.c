@@ -3,6 +3,7 @@
 
 #include "graph/program.h"
 #include "ops/arithmetic.h"
+#include "ops/fused/conv_pool.h"
 #include "ops/fused/fused.h"
 #include "ops/nn/checks.h"
 #include "ops/nn/conv.h"
@@ -94,12 +95,17 @@ ig_status ig_pointwise_conv_shape(const ig_shape_call *s, const ig_fact *x) {
     return check_epilogue(s);
 }
 
+static ig_status conv_shape(const ig_shape_call *s) {
+    IG_TRY(ig_fused_conv_shape(s));
+    return ig_has_pool(s->node) ? ig_conv_pool_shape(s) : IG_OK;
+}
+
 static ig_status conv_reference(const ig_call *c) {
     ig_tensor *result = ig_layer_result(c);
     ig_convolve(c->node, c->in[0], c->in[1], c->in[2], result, (ig_span){c->first, c->end},
                 c->scratch);
     ig_run_epilogue(c, result);
-    return IG_OK;
+    return ig_has_pool(c->node) ? ig_conv_pool_reference(c) : IG_OK;
 }
 
 ig_status ig_fused_matmul_shape(const ig_shape_call *s) {
@@ -132,11 +138,13 @@ const ig_op ig_fused_layer_ops[] = {
      .since = 1,
      .inputs = "T T T? T*",
      .T = IG_LAYER_TYPES,
-     .attrs = IG_ATTRS(IG_CONV_ATTRS, IG_INTS("program")),
+     .min_outputs = 1,
+     .max_outputs = 2,
+     .attrs = IG_ATTRS(IG_CONV_ATTRS, IG_CONV_POOL_ATTRS, IG_INTS("program")),
      .flags = IG_OP_RANGED,
      .variant = IG_CONV_CHANNELS_LAST,
      .arithmetic = ig_conv_arithmetic,
-     .shape = ig_fused_conv_shape,
+     .shape = conv_shape,
      .reference = conv_reference},
     {.name = "ConvTranspose",
      .domain = IG_INGOT_DOMAIN,

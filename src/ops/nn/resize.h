@@ -4,6 +4,14 @@
 
 #include "graph/op.h"
 
+#define IG_RESIZE_ATTRS                                                                            \
+    IG_INT("antialias", 0), IG_INTS("axes"),                                                       \
+        IG_TEXT("coordinate_transformation_mode", "half_pixel"),                                   \
+        IG_FLOAT("cubic_coeff_a", -0.75F), IG_INT("exclude_outside", 0),                           \
+        IG_FLOAT("extrapolation_value", 0), IG_TEXT("keep_aspect_ratio_policy", "stretch"),        \
+        IG_TEXT("mode", "nearest"), IG_TEXT("nearest_mode", "round_prefer_floor")
+#define IG_RESIZE_SETTINGS (IG_INPUT(1) | IG_INPUT(2) | IG_INPUT(3)) /* roi, scales and sizes */
+
 /* Along the axis, output position o is the sum over t < count of
  * weight[o * count + t] * input[index[o * count + t]]. Every index is inside the input. */
 typedef struct ig_resize_taps {
