@@ -3,7 +3,8 @@
     python embeddings.py MODEL.onnx tokenizer.json [--port 8000] [--cache FOLDER]
     curl http://127.0.0.1:8000/embed -d '{"texts": ["a first text", "another"]}'
 
-Each request has a thread, and all share one engine, which runs without the GIL. Needs tokenizers.
+Each request has a thread, and all share one engine, which runs without the GIL.
+Needs tokenizers 1.0 or later.
 """
 
 import argparse
@@ -14,7 +15,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import numpy as np
-from tokenizers import Tokenizer
+from tokenizers import Padding, Tokenizer, Truncation
 
 import ingot
 
@@ -26,9 +27,9 @@ class Service(ThreadingHTTPServer):
 
     def __init__(self, port: int, engine: ingot.Engine, tokenizer: Tokenizer) -> None:
         super().__init__(("127.0.0.1", port), Handler)
-        self.engine, self.tokenizer = engine, tokenizer
-        tokenizer.enable_truncation(MOST_TOKENS)
-        tokenizer.enable_padding()  # to the longest of a batch: a new shape costs little
+        tokenizer.truncation = Truncation(MOST_TOKENS)
+        tokenizer.padding = Padding()  # to the longest of a batch: a new shape costs little
+        self.engine, self.tokenizer = engine, tokenizer.compile()
 
     def embed(self, texts: list[str]) -> list[list[float]]:
         """The mean of each text's tokens, scaled to length 1."""

@@ -81,10 +81,10 @@ def post(minilm):
 
 def embedded_alone(minilm, texts):
     """By ONNX Runtime, and without padding."""
-    session, tokenizer = onnxruntime.InferenceSession(minilm[0]), Tokenizer.from_file(minilm[1])
-    tokenizer.no_padding()
+    session = onnxruntime.InferenceSession(minilm[0])
+    tokenizer = Tokenizer.from_file(minilm[1]).compile()
     for text in texts:
-        ids = np.int64([tokenizer.encode(text).ids])
+        ids = np.int64([tokenizer.encode(text, padding=None).ids])
         feeds = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
         mean = session.run(None, feeds)[0][0].mean(0)
         yield mean / np.linalg.norm(mean)
