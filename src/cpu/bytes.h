@@ -25,7 +25,8 @@
 
 #include "cpu/vec.h"
 
-enum { IG_QUAD = 4, IG_BYTE_LANES = IG_QUAD * IG_LANES, IG_SHORT_LANES = 2 * IG_LANES };
+enum { IG_QUAD = 4, IG_OCTET = 8 };
+enum { IG_BYTE_LANES = IG_QUAD * IG_LANES, IG_SHORT_LANES = 2 * IG_LANES };
 
 typedef uint8_t ig_bvec __attribute__((vector_size(IG_BYTE_LANES)));
 typedef int16_t ig_svec __attribute__((vector_size(IG_BYTE_LANES)));
@@ -114,8 +115,20 @@ IG_INLINE void ig_store_bytes_upto(uint8_t *p, ig_bvec v, int64_t remaining) {
     ig_copy_few(p, bytes, remaining);
 }
 
+/* In registers: a vector that is pieced together in memory stalls the load that reads it. */
+IG_INLINE ig_bvec ig_load_octets(const uint8_t *p, int64_t count) {
+    uint64_t __attribute__((vector_size(IG_BYTE_LANES))) v = {0};
+    IG_EACH (i, IG_BYTE_LANES / IG_OCTET) {
+        uint64_t octet = 0;
+        if (i < count) memcpy(&octet, p + i * IG_OCTET, IG_OCTET);
+        v[i] = octet;
+    }
+    return (ig_bvec)v;
+}
+
 IG_INLINE ig_bvec ig_load_bytes_upto(const uint8_t *p, int64_t remaining) {
     if (remaining >= IG_BYTE_LANES) return ig_load_bytes(p);
+    if (remaining % IG_OCTET == 0) return ig_load_octets(p, remaining / IG_OCTET);
     uint8_t bytes[IG_BYTE_LANES] = {0};
     ig_copy_few(bytes, p, remaining);
     return ig_load_bytes(bytes);

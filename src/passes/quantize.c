@@ -92,6 +92,14 @@ static const ig_node *find_source(const ig_value *value, const char *names, bool
     return source;
 }
 
+/* A conversion stands for nothing of the model's, least of all what was folded into its layer. It
+ * keeps that layer's name, to be known by. */
+static void label_conversion(ig_node *conversion, const char *layer) {
+    conversion->name = layer;
+    conversion->origins.count = 0;
+    IG_PUSH(conversion->graph->arena, conversion->origins, layer);
+}
+
 static ig_node *patch_narrow_layer(ig_patch *p, const candidate *c) {
     ig_dynamic dynamic = c->entry->mode == IG_INT8_DYNAMIC ? IG_DYNAMIC_ROWS : IG_STATIC;
     ig_coding coding = ig_coding_of_range(c->entry->low, c->entry->high);
@@ -99,6 +107,7 @@ static ig_node *patch_narrow_layer(ig_patch *p, const candidate *c) {
     ig_node *node =
         ig_patch_quantized_layer(p, c->node, c->node->in[0], dynamic, coding, &c->weights);
     node->in[0]->name = c->node->in[0]->name; /* so that its codes can be marked */
+    if (dynamic == IG_STATIC) label_conversion(node->in[0]->producer, node->name);
     ig_patch_infer(p, node);
     return node;
 }
@@ -228,6 +237,7 @@ static void share_codes_of(ig_node *producer) {
     ig_patch p = {0};
     ig_begin_patch(&p, quantize->next);
     ig_value *rounded = ig_patch_conversion(&p, IG_P_DEQUANTIZE, quantize->out[0], coding);
+    label_conversion(rounded->producer, quantize->name);
     ig_replace_uses(value, rounded);
     ig_set_input(quantize, 0, value);
 }

@@ -52,16 +52,21 @@ def test_a_demanded_layer_breaks_its_fusion():
 
 
 def test_a_layer_does_not_stand_for_the_one_that_it_writes_codes_for():
-    products = [at for at in build(stack(3), **STACK).layers if "MatMul" in at.type]
-    assert [sorted(at.origins) for at in products] == [["P0", "T0"], ["P1", "T1"], ["LAST", "P2"]]
+    text = """g (float[1,8,6,6] x) => (float[1,8,6,6] y) {
+        p0 = Conv(x, w)  a = Relu(p0)  p1 = Conv(a, w)  b = BatchNormalization(p1, v, v, v, v)
+        c = Relu(b)  p2 = Conv(c, w)  sum = Add(p2, a)  y = Conv(sum, w) }"""
+    proto = named(model(text, {"w": random(8, 8, 1, 1), "v": np.ones(8, "f4")}))
+    engine = build(proto, layer_precisions={"*": "int8"}, max_error=np.inf)
+    origins = [" ".join(sorted(at.origins)) for at in engine.layers if "Conv" in at.type]
+    assert origins == ["A P0", "B C P1", "P2 SUM", "Y"]
 
 
 @pytest.mark.usefixtures("_no_int8_kernels")
-@pytest.mark.parametrize("timings", ["reuse", "ignore"])
-def test_layers_that_prove_slower_stay_wide_and_are_named(timings, caplog):
+@pytest.mark.parametrize("policy", ["reuse", "ignore"])
+def test_layers_that_prove_slower_stay_wide_and_are_named(policy, caplog):
     proto, feeds = stack(2), samples(1)[0]
     assert layers_in(build(proto, **STACK), "int8") == ["P0", "P1"]
-    engine = build(proto, optimization_level=1, timings=timings, **STACK)
+    engine = build(proto, optimization_level=1, timing_policy=policy, **STACK)
     assert layers_in(engine, "int8") == []
     assert "timed to be no faster there on the CPU: 'P0', 'P1'" in caplog.text
     assert engine.errors["y"] < 1e-5
@@ -78,7 +83,7 @@ def test_a_demanded_layer_is_kept_however_slow():
 def test_the_timing_cache_keeps_the_verdict_for_lower_levels(tmp_path, caplog):
     options = STACK | {"timing_cache": tmp_path / "cache"}
     with pytest.raises(ingot.ArgumentError, match="no timing of the INT8 layers"):
-        build(stack(2), optimization_level=1, timings="require", **options)
+        build(stack(2), optimization_level=1, timing_policy="require", **options)
     build(stack(2), optimization_level=1, **options)
     caplog.clear()
     assert layers_in(build(stack(2), **options), "int8") == []
@@ -88,5 +93,5 @@ def test_the_timing_cache_keeps_the_verdict_for_lower_levels(tmp_path, caplog):
 def test_a_timing_cache_repeats_the_engine(tmp_path):
     options = {"optimization_level": 3, "timing_cache": tmp_path / "cache"}
     block(**options).save(tmp_path / "first")
-    block(timings="require", **options).save(tmp_path / "second")
+    block(timing_policy="require", **options).save(tmp_path / "second")
     assert (tmp_path / "first").read_bytes() == (tmp_path / "second").read_bytes()

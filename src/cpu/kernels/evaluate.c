@@ -213,13 +213,24 @@ static void store_bools(uint8_t *restrict to, const float *restrict from, int64_
     for (; i < count; i++) to[i * stride] = from[i] != 0;
 }
 
+IG_INLINE void store_code_vectors(uint8_t *to, const float *from, const int vectors) {
+    ig_ivec words[IG_QUAD] = {0};
+    IG_EACH (j, vectors) words[j] = ig_to_int(ig_load(from + j * IG_LANES));
+    ig_store_bytes_upto(to, ig_narrow(words, 0), vectors * IG_LANES);
+}
+
 static void store_codes(uint8_t *restrict to, const float *restrict from, int64_t stride,
                         int64_t count) {
     int64_t i = 0;
-    for (; stride == 1 && i + IG_BYTE_LANES <= count; i += IG_BYTE_LANES) {
-        ig_ivec words[IG_QUAD];
-        IG_EACH (j, IG_QUAD) words[j] = ig_to_int(ig_load(from + i + j * IG_LANES));
-        ig_store_bytes(to + i, ig_narrow(words, 0));
+    for (; stride == 1 && i + IG_BYTE_LANES <= count; i += IG_BYTE_LANES)
+        store_code_vectors(to + i, from + i, IG_QUAD);
+    if (stride == 1 && i + IG_SHORT_LANES <= count) {
+        store_code_vectors(to + i, from + i, IG_QUAD / 2);
+        i += IG_SHORT_LANES;
+    }
+    if (stride == 1 && i + IG_LANES <= count) {
+        store_code_vectors(to + i, from + i, 1);
+        i += IG_LANES;
     }
     for (; i < count; i++) to[i * stride] = (uint8_t)from[i];
 }

@@ -37,10 +37,12 @@ void ig_look_up_run(uint8_t *results, const uint8_t *codes, int64_t count, const
     }
 }
 
-IG_INLINE ig_bvec quantize_vector(const float *values, ig_coding coding) {
+IG_INLINE ig_bvec quantize_vector(const float *values, const int64_t count, ig_coding coding) {
     ig_vec steps[IG_QUAD];
     IG_EACH (j, IG_QUAD) {
-        ig_vec quotient = ig_load(values + j * IG_LANES) / coding.scale;
+        int64_t at = j * IG_LANES;
+        ig_vec quotient =
+            at < count ? ig_load_upto(values + at, count - at) / coding.scale : ig_zero();
         steps[j] = ig_vmin(ig_vmax(quotient, ig_splat(-IG_CODES)), ig_splat(IG_CODES));
     }
     return ig_round_to_codes(steps, (ig_rounding){coding.zero_point, 0, UINT8_MAX, NULL});
@@ -49,9 +51,7 @@ IG_INLINE ig_bvec quantize_vector(const float *values, ig_coding coding) {
 void ig_quantize_run(uint8_t *codes, const float *values, int64_t count, ig_coding coding) {
     int64_t at = 0;
     for (; at + IG_BYTE_LANES <= count; at += IG_BYTE_LANES)
-        ig_store_bytes(codes + at, quantize_vector(values + at, coding));
+        ig_store_bytes(codes + at, quantize_vector(values + at, IG_BYTE_LANES, coding));
     if (at == count) return;
-    float rest[IG_BYTE_LANES] = {0};
-    memcpy(rest, values + at, (size_t)(count - at) * sizeof(float));
-    ig_store_bytes_upto(codes + at, quantize_vector(rest, coding), count - at);
+    ig_store_bytes_upto(codes + at, quantize_vector(values + at, count - at, coding), count - at);
 }
