@@ -2,6 +2,7 @@
 #include "flags.h"
 
 #include <limits.h>
+#include <stdlib.h>
 #include <string.h>
 
 typedef struct parser {
@@ -36,7 +37,7 @@ static ig_status store_switch(const char *text, bool meaning, bool *field) {
 }
 
 static ig_status store_words(ig_arena *arena, const ig_flag *f, const char *text, unsigned *bits) {
-    ig_text_list words = ig_split(arena, text, ',');
+    ig_text_list words = ig_split_list(arena, text);
     for (size_t i = 0; i < words.count; i++) {
         int position;
         IG_TRY(ig_parse_word(arena, words.items[i], f->value, &position));
@@ -46,7 +47,7 @@ static ig_status store_words(ig_arena *arena, const ig_flag *f, const char *text
 }
 
 static ig_status store_names(ig_arena *arena, const char *text, ig_text_list *list) {
-    ig_text_list names = ig_split(arena, text, ',');
+    ig_text_list names = ig_split_list(arena, text);
     for (size_t i = 0; i < names.count; i++) IG_PUSH(arena, *list, names.items[i]);
     return IG_OK;
 }
@@ -73,6 +74,8 @@ static ig_status store(const parser *p, const ig_flag *f, const char *text) {
     case IG_FLAG_OFF: return store_switch(text, false, field);
     case IG_FLAG_INT: return ig_parse_int(text, f->min, f->max, field);
     case IG_FLAG_NUMBER: return ig_parse_number(text, f->min, f->max, field);
+    case IG_FLAG_MS: return ig_parse_time(text, 1, f->min, f->max, field);
+    case IG_FLAG_SECONDS: return ig_parse_time(text, 1e3, f->min, f->max, field);
     case IG_FLAG_NUMBERS: return ig_parse_numbers(arena, text, f->min, f->max, field);
     case IG_FLAG_SIZE: return ig_parse_memory(text, field);
     case IG_FLAG_WORD: return ig_parse_word(arena, text, f->value, field);
@@ -121,6 +124,12 @@ static ig_status check_groups(ig_arena *arena, const ig_groups *groups) {
 
 /* ---- Flags that have no field ---- */
 
+static void note_once(parser *p, const char *name, const char *note) {
+    if (ig_map_find(&p->noted, name)) return;
+    ig_map_set(p->arena, &p->noted, name, p);
+    IG_PUSH(p->arena, p->settings->notes, note);
+}
+
 static bool is_among(ig_arena *arena, const char *text, const char *words) {
     int position;
     ig_status status = ig_parse_word(arena, text, words, &position);
@@ -140,11 +149,9 @@ static ig_status decline(parser *p, const ig_flag *f, const char *name, const ch
     bool is_ignored = f->kind == IG_FLAG_IGNORED;
     if (!is_ignored && !(f->harmless && is_among(p->arena, text, f->harmless)))
         return ig_fail(IG_UNSUPPORTED, "%s is not supported: %s", subject, f->help);
-    if (ig_map_find(&p->noted, name)) return IG_OK;
-    ig_map_set(p->arena, &p->noted, name, p);
-    IG_PUSH(p->arena, p->settings->notes,
-            ig_format(p->arena, "%s has no effect%s%s", subject, is_ignored ? ": " : "",
-                      is_ignored ? f->help : ""));
+    note_once(p, name,
+              ig_format(p->arena, "%s has no effect%s%s", subject, is_ignored ? ": " : "",
+                        is_ignored ? f->help : ""));
     return IG_OK;
 }
 
@@ -181,6 +188,32 @@ static ig_status misplaced(const parser *p, const ig_flag *f, const char *name) 
 
 /* ---- The line ---- */
 
+/* trtexec drops a switch's value, so lines such as --threads=4 are common. */
+static bool is_count(const char *text) {
+    return text && !text[strspn(text, "0123456789")] && strtod(text, NULL) > 1;
+}
+
+/* To trtexec, an empty path or list is none, as when a script's variable is not set. */
+static bool may_be_empty(const ig_flag *f) {
+    ig_flag_kind kind = f->kind;
+    return kind == IG_FLAG_PATH || kind == IG_FLAG_PATHS || kind == IG_FLAG_NAMES ||
+           kind == IG_FLAG_PAIRS || kind == IG_FLAG_SHAPES || kind == IG_FLAG_FILES;
+}
+
+static ig_status take_flag(parser *p, const ig_flag *f, const char *name, const char *text) {
+    bool has_count = !f->value && is_count(text);
+    if (has_count) text = NULL;
+    if (f->kind == IG_FLAG_IGNORED || f->kind == IG_FLAG_REFUSED) return decline(p, f, name, text);
+    if (has_count)
+        note_once(p, name, ig_format(p->arena, "%s is a switch, so its number is not used", name));
+    if (text && !*text && may_be_empty(f)) {
+        note_once(p, name, ig_format(p->arena, "%s= has no effect: its value is empty", name));
+        return IG_OK;
+    }
+    p->given[f - ig_flags] = true;
+    return ig_where(f->group ? store_in_group(p, f, text) : store(p, f, text), "%s", name);
+}
+
 static ig_status parse_flag(parser *p, const char *argument) {
     size_t length = strcspn(argument, "=");
     const char *name = ig_text(p->arena, argument, length);
@@ -193,9 +226,7 @@ static ig_status parse_flag(parser *p, const char *argument) {
             return ig_fail(IG_BAD_ARGUMENT, "%s needs a value: %s=%s", name, name, f->value);
         text = *p->next++;
     }
-    if (f->kind == IG_FLAG_IGNORED || f->kind == IG_FLAG_REFUSED) return decline(p, f, name, text);
-    p->given[f - ig_flags] = true;
-    return ig_where(f->group ? store_in_group(p, f, text) : store(p, f, text), "%s", name);
+    return take_flag(p, f, name, text);
 }
 
 static ig_status parse_argument(parser *p, const char *argument) {

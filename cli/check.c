@@ -69,9 +69,10 @@ ig_status ig_check(ig_arena *arena, const ig_settings *settings) {
         ig_info("ingot can run the model, unless an input leads to a dormant fault");
     else
         ig_info("The model is fine: ingot can run it");
+    size_t rewritten = ig_count_remarks(&remarks, IG_REWRITTEN);
     if (settings->runtime)
-        ig_info("For %s, 'ingot simplify' would rewrite %zu traits and leave %zu",
-                settings->runtime, ig_count_remarks(&remarks, IG_REWRITTEN),
+        ig_info("For %s, 'ingot simplify' would rewrite %zu trait%s and leave %zu",
+                settings->runtime, rewritten, rewritten == 1 ? "" : "s",
                 ig_count_remarks(&remarks, IG_REMAINS));
     return IG_OK;
 }

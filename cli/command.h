@@ -35,7 +35,7 @@ ig_status ig_make_options(ig_arena *arena, const ig_settings *settings, ig_optio
 
 /* files.c */
 
-/* Fails if one flag's file would overwrite another's. */
+/* Fails if a flag's file has no folder to go in, or would overwrite another's. */
 ig_status ig_check_files(ig_arena *arena, const ig_settings *settings);
 
 /* blocks.c */
@@ -64,7 +64,10 @@ ig_status ig_report_refit(const ig_job *job);
 /* profiles.c */
 
 ig_status ig_set_profiles(ig_arena *arena, const ig_settings *settings, ig_options *options);
-ig_status ig_check_used_profile(const ig_job *job);
+/* Holds them to the engine, which may have been loaded. */
+ig_status ig_check_profile_flags(const ig_job *job);
+/* What the flags give as an input's opt shape in --useProfile, or NULL. */
+const ig_named *ig_given_opt_shape(const ig_job *job, const char *input);
 /* With -1 for a dynamic dimension that the profile does not give. */
 ig_shape ig_profile_shape(const ig_engine *engine, size_t number, size_t input, ig_shape_role role);
 void ig_print_build_shapes(ig_arena *arena, const ig_settings *settings);

@@ -10,7 +10,6 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 ig_status ig_check_debug_flags(const ig_job *job) {
     const ig_debug_flags *f = &job->settings->debug;
@@ -23,8 +22,7 @@ ig_status ig_check_debug_flags(const ig_job *job) {
 }
 
 static ig_status write_numbers(ig_arena *arena, const char *path, const ig_tensor *tensor) {
-    const char *extension = strrchr(path, '.');
-    if (extension && !strcasecmp(extension, ".npy")) return ig_write_npy(arena, path, tensor);
+    if (ig_has_extension(path, "npy")) return ig_write_npy(arena, path, tensor);
     return ig_write_file(path, &(ig_bytes){tensor->data, ig_tensor_bytes(tensor)}, 1);
 }
 
@@ -55,10 +53,6 @@ static ig_status write_text(ig_arena *arena, const char *path, const ig_tensor *
     return ig_write_file(path, &text, 1);
 }
 
-static json_t *finite_json(double value) {
-    return isfinite(value) ? json_real(value) : json_null();
-}
-
 /* The figures are of the finite elements. */
 static json_t *summary_json(const void *entries, size_t index) {
     const ig_entry *e = (const ig_entry *)entries + index;
@@ -77,8 +71,8 @@ static json_t *summary_json(const void *entries, size_t index) {
     int64_t finite = count - nans - infinities;
     return json_pack("{so ss ss so so so sI sI}", "name", ig_json_text(e->name), "dimensions",
                      e->dimensions, "type", ig_precision_name(e->tensor->dtype), "min",
-                     finite_json(low), "max", finite_json(high), "mean",
-                     finite_json(finite ? sum / (double)finite : NAN), "nans", (json_int_t)nans,
+                     ig_json_finite(low), "max", ig_json_finite(high), "mean",
+                     ig_json_finite(finite ? sum / (double)finite : NAN), "nans", (json_int_t)nans,
                      "infinities", (json_int_t)infinities);
 }
 

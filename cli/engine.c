@@ -9,7 +9,6 @@
 #include <ingot/refit.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 bool ig_is_on_gpu(const ig_engine *engine) {
     return strcmp(ig_engine_property(engine, "device"), "cpu") != 0;
@@ -58,7 +57,7 @@ static ig_status check_sources(const ig_settings *s) {
         return ig_fail(IG_BAD_ARGUMENT, "--loadEngine and --saveEngine cannot be used together, "
                                         "except to refit or strip the engine");
     if (s->load_engine && s->onnx && weights != s->onnx)
-        ig_warn("--onnx is not used, since --loadEngine is given");
+        ig_warn("--onnx is not used, since --loadEngine is given; --refit would take its weights");
     if (s->strip_weights && !s->save_engine && !s->load_engine)
         ig_warn("No weights are stripped, since --saveEngine is not given");
     return IG_OK;
@@ -69,8 +68,7 @@ static ig_status save(const ig_job *job) {
     if (!s->save_engine) return IG_OK;
     IG_TRY(s->strip_weights ? ig_engine_save_stripped(job->engine, s->save_engine)
                             : ig_engine_save(job->engine, s->save_engine));
-    const char *extension = strrchr(s->save_engine, '.');
-    if (extension && (!strcasecmp(extension, ".trt") || !strcasecmp(extension, ".plan")))
+    if (ig_has_extension(s->save_engine, "trt") || ig_has_extension(s->save_engine, "plan"))
         ig_info("%s is in ingot's format, and TensorRT cannot load it", s->save_engine);
     return IG_OK;
 }
@@ -102,7 +100,7 @@ ig_status ig_open_engine(ig_job *job) {
     if (s->load_engine) IG_TRY(print_size("Loaded engine size", job->engine, s->load_engine));
     IG_TRY(ig_check_names(job, "--shapes", &s->shapes, ig_engine_input));
     IG_TRY(ig_check_names(job, "--loadInputs", &s->inputs, ig_engine_input));
-    IG_TRY(ig_check_used_profile(job));
+    IG_TRY(ig_check_profile_flags(job));
     IG_TRY(ig_check_formats(job));
     IG_TRY(save(job));
     return print_making(job, seconds);

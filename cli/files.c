@@ -1,4 +1,4 @@
-/* Keeps the files that a run writes apart from each other, and from those that it reads. */
+/* Checks the files that a run will write, before it spends time on a build. */
 #include "command.h"
 
 #include <string.h>
@@ -49,14 +49,22 @@ static file_list list_files(ig_arena *arena, const ig_settings *s) {
     return files;
 }
 
+static ig_status check_written(ig_arena *arena, const file *first, const file *f) {
+    const char *folder = ig_folder_of(arena, f->path);
+    if (ig_is_missing(folder))
+        return ig_fail(IG_IO_ERROR, "%s: cannot write %s: there is no folder %s", f->flag, f->path,
+                       folder);
+    for (const file *other = first; other < f; other++)
+        if (would_overwrite(f->path, other->path))
+            return ig_fail(IG_BAD_ARGUMENT, "%s would overwrite %s %s", f->flag,
+                           other->flag ? ig_format(arena, "%s's file", other->flag) : other->noun,
+                           other->path);
+    return IG_OK;
+}
+
 ig_status ig_check_files(ig_arena *arena, const ig_settings *settings) {
     file_list files = list_files(arena, settings);
     for (const file *f = files.items; f < files.items + files.count; f++)
-        for (const file *other = files.items; f->flag && other < f; other++)
-            if (would_overwrite(f->path, other->path))
-                return ig_fail(IG_BAD_ARGUMENT, "%s would overwrite %s %s", f->flag,
-                               other->flag ? ig_format(arena, "%s's file", other->flag)
-                                           : other->noun,
-                               other->path);
+        if (f->flag) IG_TRY(check_written(arena, files.items, f));
     return IG_OK;
 }

@@ -18,6 +18,8 @@ typedef enum ig_flag_kind {
     IG_FLAG_OFF,     /* bool, which it clears */
     IG_FLAG_INT,     /* int */
     IG_FLAG_NUMBER,  /* double */
+    IG_FLAG_MS,      /* double, like the next */
+    IG_FLAG_SECONDS,
     IG_FLAG_NUMBERS, /* ig_number_list */
     IG_FLAG_SIZE,    /* ig_size */
     IG_FLAG_WORD,    /* int: the position among the words of `value`, or -1 if none was given */

@@ -42,7 +42,7 @@ static ig_status parse_entry(ig_arena *arena, const char *entry, ig_dtype *dtype
 
 static ig_status parse_formats(ig_arena *arena, const char *formats, type_list *types) {
     if (!formats) return IG_OK;
-    ig_text_list entries = ig_split(arena, formats, ',');
+    ig_text_list entries = ig_split_list(arena, formats);
     for (size_t i = 0; i < entries.count; i++) {
         ig_dtype dtype;
         IG_TRY(parse_entry(arena, entries.items[i], &dtype));

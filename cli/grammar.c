@@ -14,7 +14,8 @@ static ig_status unexpected(const char *found, const char *expected) {
 }
 
 ig_status ig_parse_bool(const char *text, bool *value) {
-    static const char *const words[] = {"false", "true", "0", "1", "off", "on", "no", "yes"};
+    static const char *const words[] = {"false", "true", "0",   "1",       "off",
+                                        "on",    "no",   "yes", "disable", "enable"};
     for (size_t i = 0; i < IG_COUNT_OF(words); i++) {
         *value = i % 2;
         if (strcasecmp(text, words[i]) == 0) return IG_OK;
@@ -22,12 +23,29 @@ ig_status ig_parse_bool(const char *text, bool *value) {
     return unexpected(text, "true or false");
 }
 
+static ig_status check_range(const char *text, double min, double max, double value) {
+    if (value >= min && value <= max) return IG_OK;
+    return ig_fail(IG_BAD_ARGUMENT, "found %s, expected %.10g to %.10g", text, min, max);
+}
+
 ig_status ig_parse_number(const char *text, double min, double max, double *value) {
     char *end;
     *value = strtod(text, &end);
     if (end == text || *end || isnan(*value)) return unexpected(text, "a number");
-    if (*value >= min && *value <= max) return IG_OK;
-    return ig_fail(IG_BAD_ARGUMENT, "found %s, expected %.10g to %.10g", text, min, max);
+    return check_range(text, min, max, *value);
+}
+
+ig_status ig_parse_time(const char *text, double unit_ms, double min, double max, double *value) {
+    char *end;
+    *value = strtod(text, &end);
+    double given_ms = !*end                    ? unit_ms
+                      : !strcasecmp(end, "ms") ? 1
+                      : !strcasecmp(end, "s")  ? 1e3
+                                               : 0;
+    if (end == text || !given_ms || isnan(*value))
+        return unexpected(text, "a number, which ms or s may follow");
+    *value = *value * given_ms / unit_ms;
+    return check_range(text, min, max, *value);
 }
 
 ig_status ig_parse_int(const char *text, double min, double max, int *value) {
@@ -66,6 +84,12 @@ ig_text_list ig_split(ig_arena *arena, const char *text, char separator) {
     return parts;
 }
 
+ig_text_list ig_split_list(ig_arena *arena, const char *text) {
+    ig_text_list items = ig_split(arena, text, ',');
+    items.count -= !*items.items[items.count - 1];
+    return items;
+}
+
 ig_status ig_parse_word(ig_arena *arena, const char *text, const char *words, int *position) {
     ig_text_list known = ig_split(arena, words, '|');
     const char *expected = "";
@@ -80,7 +104,7 @@ ig_status ig_parse_word(ig_arena *arena, const char *text, const char *words, in
 
 ig_status ig_parse_numbers(ig_arena *arena, const char *text, double min, double max,
                            ig_number_list *list) {
-    ig_text_list items = ig_split(arena, text, ',');
+    ig_text_list items = ig_split_list(arena, text);
     for (size_t i = 0; i < items.count; i++) {
         double number;
         IG_TRY(ig_parse_number(items.items[i], min, max, &number));
@@ -107,12 +131,12 @@ static ig_status split_item(ig_arena *arena, const char *item, ig_named *named) 
 }
 
 static ig_status parse_shape(const char *text, ig_shape *shape) {
-    if (!*text || strcmp(text, "scalar") == 0) return IG_OK;
+    if (!*text || strcasecmp(text, "scalar") == 0) return IG_OK;
     for (const char *at = text;;) {
         char *end;
         errno = 0;
         int64_t size = strtoll(at, &end, 10);
-        if (!isdigit((unsigned char)at[*at == '-']) || errno || (*end && *end != 'x'))
+        if (!isdigit((unsigned char)at[*at == '-']) || errno || (*end && !strchr("xX", *end)))
             return unexpected(text, "whole numbers joined by x, such as 1x3x224x224");
         if (shape->rank == IG_MAX_RANK)
             return ig_fail(IG_BAD_ARGUMENT, "'%s' has more than %d axes", text, IG_MAX_RANK);
@@ -123,7 +147,7 @@ static ig_status parse_shape(const char *text, ig_shape *shape) {
 }
 
 ig_status ig_parse_pairs(ig_arena *arena, const char *text, ig_named_list *list) {
-    ig_text_list items = ig_split(arena, text, ',');
+    ig_text_list items = ig_split_list(arena, text);
     for (size_t i = 0; i < items.count; i++) {
         ig_named named = {0};
         IG_TRY(split_item(arena, items.items[i], &named));
@@ -153,14 +177,6 @@ ig_named_list ig_items_of_group(ig_arena *arena, const ig_named_list *list, int 
     for (size_t i = 0; i < list->count; i++)
         if (list->items[i].group == group) IG_PUSH(arena, items, list->items[i]);
     return items;
-}
-
-bool ig_name_matches(const char *pattern, const char *name) {
-    const char *star = strchr(pattern, '*');
-    if (!star) return strcmp(pattern, name) == 0;
-    size_t head = (size_t)(star - pattern), tail = strlen(star + 1), length = strlen(name);
-    return length >= head + tail && strncmp(pattern, name, head) == 0 &&
-           strcmp(star + 1, name + length - tail) == 0;
 }
 
 const ig_named *ig_find_named(const ig_named_list *list, const char *name) {

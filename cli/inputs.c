@@ -36,6 +36,7 @@ typedef struct feeder {
     size_t index;          /* of the input in hand */
     ig_map sizes;          /* the name of a dynamic dimension, to the int64_t that it has had */
     ig_tensor_list random; /* still to be filled */
+    bool has_guessed;      /* some dimension */
 } feeder;
 
 ig_shape ig_declared_shape(const ig_port *port) {
@@ -60,12 +61,19 @@ static void remember_sizes(feeder *f, const ig_port *port, const ig_tensor *valu
     }
 }
 
-/* A dynamic dimension follows its namesake in another input, else the tuned shape, else is 1. */
-static ig_shape default_shape(const feeder *f, const ig_port *port) {
+/* The flags' opt shape wins over the one that a loaded engine holds. NULL if there is neither. */
+static const int64_t *opt_dims(const feeder *f, const ig_port *port) {
+    const ig_named *given = ig_given_opt_shape(f->job, ig_port_name(port));
+    if (given && given->shape.rank == ig_port_rank(port)) return given->shape.dim;
+    return ig_engine_profile_shape(f->job->engine, (size_t)f->job->settings->used_profile, f->index,
+                                   IG_SHAPE_OPT);
+}
+
+/* A dynamic dimension follows its namesake in another input, else the opt shape, else is 1. */
+static ig_shape default_shape(feeder *f, const ig_port *port) {
     ig_shape shape = ig_declared_shape(port);
     bool has_rank = ig_port_rank(port) >= 0, guessed = false;
-    const int64_t *tuned = ig_engine_profile_shape(
-        f->job->engine, (size_t)f->job->settings->used_profile, f->index, IG_SHAPE_OPT);
+    const int64_t *tuned = opt_dims(f, port);
     for (int axis = 0; axis < shape.rank; axis++) {
         if (shape.dim[axis] >= 0) continue;
         const char *name = has_rank ? ig_port_dim_name(port, axis) : NULL;
@@ -74,6 +82,7 @@ static ig_shape default_shape(const feeder *f, const ig_port *port) {
         shape.dim[axis] = size ? *size : 1;
         guessed |= !size;
     }
+    f->has_guessed |= guessed;
     if (guessed)
         ig_warn("Input '%s' has dynamic dimensions and no --shapes; using %s", ig_port_name(port),
                 ig_join_dims(f->job->arena, shape.rank, shape.dim, 'x'));
@@ -81,7 +90,7 @@ static ig_shape default_shape(const feeder *f, const ig_port *port) {
 }
 
 /* A raw file's size settles one dynamic dimension. */
-static ig_shape shape_for_raw(const feeder *f, const ig_port *port, int64_t count) {
+static ig_shape shape_for_raw(feeder *f, const ig_port *port, int64_t count) {
     ig_shape shape = ig_declared_shape(port);
     if (count_dynamic(&shape) != 1) return default_shape(f, port);
     int64_t *unknown = NULL, others = 1;
@@ -95,8 +104,8 @@ static ig_shape shape_for_raw(const feeder *f, const ig_port *port, int64_t coun
     return shape;
 }
 
-static ig_status load_input(const feeder *f, const ig_port *port, const char *path,
-                            const ig_named *given, const ig_tensor **value) {
+static ig_status load_input(feeder *f, const ig_port *port, const char *path, const ig_named *given,
+                            const ig_tensor **value) {
     bool is_raw;
     IG_TRY(ig_read_value_file(f->job->arena, path, port, value, &is_raw));
     if ((*value)->kind != IG_TENSOR) return IG_OK;
@@ -131,7 +140,7 @@ bool ig_may_hold_sizes(const ig_port *port) {
            shape.rank <= 1 && shape.dim[0] >= 0 && shape.dim[0] <= IG_MAX_RANK;
 }
 
-/* As in trtexec, --shapes gives the values of an input that holds sizes, if that has one element
+/* As in trtexec, a shape gives the values of an input that holds sizes, if that has one element
  * for each number, and another shape. */
 static const ig_tensor *values_from_shape(ig_arena *arena, const ig_port *port,
                                           const ig_shape *given) {
@@ -147,9 +156,11 @@ static const ig_tensor *values_from_shape(ig_arena *arena, const ig_port *port,
 static ig_status set_input(feeder *f, size_t index, const ig_named *file, const ig_named *given) {
     const ig_job *job = f->job;
     const ig_port *port = ig_engine_input(job->engine, index);
-    const ig_tensor *value = given ? values_from_shape(job->arena, port, &given->shape) : NULL;
+    const ig_named *sizes = given ? given : ig_given_opt_shape(job, ig_port_name(port));
+    const ig_tensor *value = sizes ? values_from_shape(job->arena, port, &sizes->shape) : NULL;
     f->index = index;
-    const char *source = file ? file->path : value ? "--shapes" : "random values";
+    const char *source = !value ? "random values" : given ? "--shapes" : "its opt shape";
+    if (file) source = file->path;
     ig_status status = IG_OK;
     if (file)
         status = load_input(f, port, file->path, value ? NULL : given, &value);
@@ -181,6 +192,9 @@ ig_status ig_set_inputs(ig_job *job) {
     feeder f = {job, .files = ig_items_of_group(job->arena, &job->settings->inputs, job->pair)};
     IG_TRY(set_some_inputs(&f, true));
     IG_TRY(set_some_inputs(&f, false));
-    return ig_where(ig_randomise_inputs(job->engine, job->context, f.random),
-                    "the model refuses made-up inputs; give it --shapes or --loadInputs");
+    IG_TRY(ig_where(ig_randomise_inputs(job->engine, job->context, f.random),
+                    "the model refuses made-up inputs; give it --shapes or --loadInputs"));
+    if (!f.has_guessed) return IG_OK;
+    return ig_where(ig_context_prepare(job->context),
+                    "the model refuses 1 as a dynamic dimension; give it --shapes");
 }

@@ -5,8 +5,6 @@
 
 #include "tools/inspect.h"
 
-#include <math.h>
-
 static json_t *counts_json(const ig_counts *counts) {
     json_t *object = json_object();
     for (size_t i = 0; i < counts->count; i++) {
@@ -31,18 +29,19 @@ static json_t *plan_json(const void *plans, size_t index) {
                      (json_int_t)plan->bytes);
 }
 
-static json_t *finite_json(double number) {
-    return isfinite(number) && number >= 0 ? json_real(number) : json_null();
+/* One that is not known is negative. */
+static json_t *amount_json(double number) {
+    return number >= 0 ? ig_json_finite(number) : json_null();
 }
 
 static json_t *error_json(const void *errors, size_t index) {
     const ig_error_summary *e = (const ig_error_summary *)errors + index;
-    return json_pack("{so so}", "output", ig_json_text(e->output), "error", finite_json(e->error));
+    return json_pack("{so so}", "output", ig_json_text(e->output), "error", amount_json(e->error));
 }
 
 json_t *ig_measured_error_json(const ig_contents *c) {
     if (!c->errors.count) return json_null();
-    return json_pack("{so sb so}", "budget", finite_json(c->error_budget), "on_generated_inputs",
+    return json_pack("{so sb so}", "budget", amount_json(c->error_budget), "on_generated_inputs",
                      c->on_generated_inputs, "outputs",
                      ig_json_array(c->errors.items, c->errors.count, error_json));
 }
@@ -61,10 +60,9 @@ static json_t *contents_json(const ig_contents *c) {
         counts_json(&c->operators), "weights", counts_json(&c->weights), "weight_bytes",
         (json_int_t)c->weight_bytes, "missing_data",
         ig_json_array((const void *)c->missing_data.items, c->missing_data.count, text_json),
-        "gflop", finite_json(c->operations / 1e9), "plans",
+        "gflop", amount_json(c->operations / 1e9), "plans",
         ig_json_array(c->plans.items, c->plans.count, plan_json), "measured_error",
-        ig_measured_error_json(c), "warning",
-        c->is_stale ? "its types and ranges were chosen for the weights before a refit" : NULL);
+        ig_measured_error_json(c), "warning", c->warning);
 }
 
 static json_t *fast_types_json(const ig_device_summary *device) {

@@ -2,6 +2,7 @@
 #include "json.h"
 
 #include <errno.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -25,6 +26,10 @@ json_t *ig_json_bytes(const char *data, size_t size) {
 
 json_t *ig_json_text(const char *text) {
     return ig_json_bytes(text, strlen(text));
+}
+
+json_t *ig_json_finite(double value) {
+    return isfinite(value) ? json_real(value) : json_null();
 }
 
 json_t *ig_json_array(const void *source, size_t count, ig_json_item_fn item) {

@@ -12,6 +12,8 @@ enum { IG_FLOAT32_DIGITS = 9, IG_FLOAT64_DIGITS = 17 };
 /* If the bytes are not UTF-8, each is read as the character of that number. */
 json_t *ig_json_bytes(const char *data, size_t size);
 json_t *ig_json_text(const char *text);
+/* null for a NaN or an infinity. */
+json_t *ig_json_finite(double value);
 
 typedef json_t *(*ig_json_item_fn)(const void *source, size_t index);
 

@@ -18,8 +18,12 @@ static type_names names_of(ig_dtype dtype) {
         [IG_FLOAT8E4M3FN] = {"fp8", "FP8", "FP8"},
         [IG_INT8] = {"int8", "Int8", "Row major Int8 format"},
         [IG_UINT8] = {"uint8", "UInt8", "UInt8"},
+        [IG_INT16] = {"int16", "Int16", "Int16"},
+        [IG_UINT16] = {"uint16", "UInt16", "UInt16"},
         [IG_INT32] = {"int32", "Int32", "Int32"},
+        [IG_UINT32] = {"uint32", "UInt32", "UInt32"},
         [IG_INT64] = {"int64", "Int64", "Int64"},
+        [IG_UINT64] = {"uint64", "UInt64", "UInt64"},
         [IG_BOOL] = {"bool", "Bool", "Bool"},
     };
     const char *name = ig_dtype_name(dtype);
@@ -61,6 +65,7 @@ static json_t *origin_json(const void *layer, size_t index) {
     return ig_json_text(ig_layer_origin(layer, index));
 }
 
+/* trex makes its column of types from ParameterType, and fails if no layer has one. */
 static json_t *layer_json(const void *engine, size_t index) {
     const ig_layer *layer = ig_engine_layer(engine, index);
     size_t inputs = 0, outputs = 0, origins = 0;
@@ -68,10 +73,11 @@ static json_t *layer_json(const void *engine, size_t index) {
     while (ig_layer_output(layer, outputs)) outputs++;
     while (ig_layer_origin(layer, origins)) origins++;
     return json_pack(
-        "{so so so so ss ss ss so}", "Name", ig_json_text(ig_layer_name(layer)), "LayerType",
-        ig_json_text(ig_layer_type(layer)), "Inputs", ig_json_array(layer, inputs, input_json),
-        "Outputs", ig_json_array(layer, outputs, output_json), "TacticName", ig_layer_tactic(layer),
-        "Device", ig_layer_device(layer), "Precision", ig_precision_name(ig_layer_precision(layer)),
+        "{so so so so so ss ss ss so}", "Name", ig_json_text(ig_layer_name(layer)), "LayerType",
+        ig_json_text(ig_layer_type(layer)), "ParameterType", ig_json_text(ig_layer_type(layer)),
+        "Inputs", ig_json_array(layer, inputs, input_json), "Outputs",
+        ig_json_array(layer, outputs, output_json), "TacticName", ig_layer_tactic(layer), "Device",
+        ig_layer_device(layer), "Precision", ig_precision_name(ig_layer_precision(layer)),
         "Origins", ig_json_array(layer, origins, origin_json));
 }
 

@@ -36,20 +36,37 @@ static void warn_of_borrowing(const profile *p, const char *name, const char *mi
     ig_map_set(p->arena, p->warned, text, p->warned);
 }
 
-/* Gives an input all three shapes, taking a missing one from its neighbours as trtexec does. */
-static ig_status set_input(profile *p, const char *name) {
+static void gather_shapes(ig_arena *arena, const ig_settings *s, int number, ig_named_list *given) {
+    for (int role = 0; role < IG_SHAPE_ROLES; role++)
+        given[role] = ig_items_of_group(arena, &s->profile[role], number);
+}
+
+/* A missing shape is taken from its neighbours, as in trtexec. NULL if the input has none. */
+static const ig_named *nearest_shape(const ig_named_list *given, const char *name, int role) {
     static const ig_shape_role sources[IG_SHAPE_ROLES][IG_SHAPE_ROLES] = {
         {IG_SHAPE_MIN, IG_SHAPE_OPT, IG_SHAPE_MAX},
         {IG_SHAPE_OPT, IG_SHAPE_MAX, IG_SHAPE_MIN},
         {IG_SHAPE_MAX, IG_SHAPE_OPT, IG_SHAPE_MIN},
     };
+    const ig_named *found = NULL;
+    for (int i = 0; i < IG_SHAPE_ROLES && !found; i++)
+        found = ig_find_named(&given[sources[role][i]], name);
+    return found;
+}
+
+const ig_named *ig_given_opt_shape(const ig_job *job, const char *input) {
+    ig_named_list given[IG_SHAPE_ROLES];
+    gather_shapes(job->arena, job->settings, job->settings->used_profile, given);
+    return nearest_shape(given, input, IG_SHAPE_OPT);
+}
+
+/* Gives an input all three shapes. */
+static ig_status set_input(profile *p, const char *name) {
     if (ig_map_find(&p->done, name)) return IG_OK;
     ig_map_set(p->arena, &p->done, name, p);
     const char *missing = NULL;
     for (int role = 0; role < IG_SHAPE_ROLES; role++) {
-        const ig_named *given = NULL;
-        for (int i = 0; i < IG_SHAPE_ROLES && !given; i++)
-            given = ig_find_named(&p->given[sources[role][i]], name);
+        const ig_named *given = nearest_shape(p->given, name, role);
         if (given && !ig_find_named(&p->given[role], name))
             missing = missing ? ig_format(p->arena, "%s or %s", missing, role_names[role])
                               : role_names[role];
@@ -78,15 +95,17 @@ ig_status ig_set_profiles(ig_arena *arena, const ig_settings *s, ig_options *opt
     for (size_t number = 0; number < count; number++) {
         if (number) IG_TRY(ig_where(ig_options_add_profile(options), "--profile"));
         profile p = {arena, options, .run_shapes = &s->shapes, .warned = &warned};
-        for (int role = 0; role < IG_SHAPE_ROLES; role++)
-            p.given[role] = ig_items_of_group(arena, &s->profile[role], (int)number);
+        gather_shapes(arena, s, (int)number, p.given);
         for (int role = 0; role < IG_SHAPE_ROLES; role++) IG_TRY(set_inputs(&p, &p.given[role]));
         IG_TRY(set_inputs(&p, &s->shapes));
     }
     return IG_OK;
 }
 
-ig_status ig_check_used_profile(const ig_job *job) {
+ig_status ig_check_profile_flags(const ig_job *job) {
+    for (int role = 0; role < IG_SHAPE_ROLES; role++)
+        IG_TRY(ig_check_names(job, ig_format(job->arena, "--%sShapes", role_names[role]),
+                              &job->settings->profile[role], ig_engine_input));
     return check_used_profile(job->settings, ig_engine_profile_count(job->engine));
 }
 

@@ -131,6 +131,8 @@ typedef struct ig_settings {
 
 ig_status ig_parse_bool(const char *text, bool *value);
 ig_status ig_parse_number(const char *text, double min, double max, double *value);
+/* In units of `unit_ms` milliseconds, as the text is unless ms or s follows. */
+ig_status ig_parse_time(const char *text, double unit_ms, double min, double max, double *value);
 ig_status ig_parse_int(const char *text, double min, double max, int *value);
 /* MiB, unless a unit follows: B, or K, M, G or T with an optional B or iB, all in powers of two. */
 ig_status ig_parse_memory(const char *text, ig_size *size);
@@ -146,8 +148,9 @@ ig_status ig_parse_shapes(ig_arena *arena, const char *text, ig_named_list *list
 ig_status ig_parse_files(ig_arena *arena, const char *text, ig_named_list *list);
 
 ig_text_list ig_split(ig_arena *arena, const char *text, char separator);
+/* At commas, of which one may end the list. */
+ig_text_list ig_split_list(ig_arena *arena, const char *text);
 ig_named_list ig_items_of_group(ig_arena *arena, const ig_named_list *list, int group);
-bool ig_name_matches(const char *pattern, const char *name);
 /* The last item with exactly this name, else the last whose pattern matches it, else NULL. */
 const ig_named *ig_find_named(const ig_named_list *list, const char *name);
 /* "1x3x8x8", or with another separator; "" for a scalar. */

@@ -11,3 +11,7 @@ bool ig_pattern_matches(ig_string pattern, const char *name) {
     return length >= head + tail && !memcmp(pattern.data, name, head) &&
            !memcmp(star + 1, name + length - tail, tail);
 }
+
+bool ig_name_matches(const char *pattern, const char *name) {
+    return ig_pattern_matches((ig_string){pattern, strlen(pattern)}, name);
+}

@@ -6,5 +6,7 @@
 
 /* The first `*` in a pattern matches any run of characters. */
 bool ig_pattern_matches(ig_string pattern, const char *name);
+/* The same, for a pattern that is a whole C string. */
+bool ig_name_matches(const char *pattern, const char *name);
 
 #endif

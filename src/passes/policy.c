@@ -10,7 +10,7 @@ typedef enum closeness { NO_MATCH, BY_DEFAULT, BY_PATTERN, BY_NAME } closeness;
 static closeness match(const char *pattern, const char *name) {
     if (!strcmp(pattern, name)) return BY_NAME;
     if (!strcmp(pattern, "*")) return BY_DEFAULT;
-    return ig_pattern_matches((ig_string){pattern, strlen(pattern)}, name) ? BY_PATTERN : NO_MATCH;
+    return ig_name_matches(pattern, name) ? BY_PATTERN : NO_MATCH;
 }
 
 typedef struct claim {

@@ -19,7 +19,7 @@ enum { PROFILE_SHAPE = 1 };
 enum { SHAPE_INPUT = 1, SHAPE_ROLE = 2, SHAPE_DIM = 3 };
 
 bool ig_hint_matches(const ig_shape_hint *hint, const char *input) {
-    return ig_pattern_matches((ig_string){hint->input, strlen(hint->input)}, input);
+    return ig_name_matches(hint->input, input);
 }
 
 /* An exact name wins over a pattern, and a later hint over an earlier. */

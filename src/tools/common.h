@@ -6,6 +6,7 @@
 #include "base/conventions.h"
 #include "base/map.h"
 #include "base/os.h"
+#include "base/pattern.h"
 #include "base/spelling.h"
 #include "base/tensor.h"
 

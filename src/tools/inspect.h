@@ -40,7 +40,7 @@ typedef struct ig_contents {
      * model cannot be imported, or lacks a weight that may hold sizes. */
     double operations;
     IG_LIST(ig_plan_summary) plans;
-    bool is_stale; /* its narrower types were chosen for the weights before a refit */
+    const char *warning; /* why its outputs may be wrong, or NULL */
     /* Of an engine whose error was measured: */
     double error_budget;
     bool on_generated_inputs;

@@ -15,6 +15,7 @@ AFFINE = """affine (float[N,3] x, float[N,3] b) => (float[N,3] y) {
     [softmax] y = Softmax(sum)
 }"""
 X = random(2, 3)
+HOSTILE = '../a/"<b>&\\\x1b[2J\n&&&& PASSED\u009b%s'
 
 
 def read_json(path):

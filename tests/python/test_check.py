@@ -5,6 +5,7 @@ import json
 import gate
 import onnx
 import pytest
+from commanding import HOSTILE, messages
 from support import model, random
 
 import ingot
@@ -150,6 +151,40 @@ def test_models_and_engines_are_described(command, tmp_path):
     contents = ingot.inspect(tmp_path / "e")
     assert (contents.operators, contents.gflop) == (engine["operators"], engine["gflop"])
     assert contents.targets == [engine["plans"][0]["target"]]
+
+
+def test_an_uncalibrated_engine_is_called_so(command, tmp_path):
+    text = "g (float[4,64] x) => (float[4,64] y) { y = MatMul(x, w) }"
+    onnx.save(model(text, {"w": random(64, 64)}), tmp_path / "m.onnx")
+    command("--onnx=m.onnx", "--int8", "--saveEngine=e", "--skipInference")
+    assert "generated inputs" in json.loads(command("inspect", "e", "--json").stdout)["warning"]
+
+
+@pytest.mark.parametrize(
+    ("words", "status"),
+    [
+        ("inspect m.onnx", 0),
+        ("check m.onnx --for=tensorrt-7", 0),
+        ("check odd.onnx", 1),
+        ("simplify m.onnx o.onnx --for=tensorrt-7", 0),
+        ("compare m.onnx", 0),
+    ],
+)
+def test_names_stay_text_in_the_tools(command, tmp_path, words, status):
+    proto = model("g (float[2] x) => (float[2] y) { y = Round(x) }")
+    (node,) = proto.graph.node
+    node.name = node.output[0] = proto.graph.output[0].name = HOSTILE
+    onnx.save(proto, tmp_path / "m.onnx")
+    node.op_type = HOSTILE
+    onnx.save(proto, tmp_path / "odd.onnx")
+    result = command(*words.split(), status=status)
+    said = result.stdout + result.stderr
+    lines = said.split("\n")[:-1]
+    assert len(messages(said)) == len(lines) - 2
+    assert all(line.isprintable() for line in lines)
+    assert r"\x1b[2J\x0a&&&& PASSED" in said
+    report = json.loads(command(*words.split(), "--json", status=status).stdout)
+    assert json.dumps(HOSTILE) in json.dumps(report)
 
 
 def test_the_system_is_described(command):

@@ -54,7 +54,10 @@ def test_build_save_load_and_run(here, command, tmp_path):
     exact = np.exp(2 * X) / np.exp(2 * X).sum(1, keepdims=True)
     np.testing.assert_allclose(y.astype(float), exact, rtol=1e-5)
     assert here.outputs(source="--loadEngine=m.engine")["y"].shape == (4, 3)
-    assert here.outputs("--shapes=x:20x3", source="--loadEngine=m.engine")["y"].shape == (20, 3)
+    for flag in ("--shapes=x:20x3", "--optShapes=x:20x3", "--maxShapes=*:20x3"):
+        assert here.outputs(flag, source="--loadEngine=m.engine")["y"].shape == (20, 3)
+    mistyped = here.run("--optShapes=X:2x3", source="--loadEngine=m.engine", status=1)
+    assert_one_error(mistyped, "--optShapes: there is no input 'X'")
 
 
 @pytest.mark.parametrize(("name", "notices"), [("m.trt", 1), ("m.PLAN", 1), ("m.plan.engine", 0)])

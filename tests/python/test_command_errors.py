@@ -1,5 +1,6 @@
 """Each mistake on the command line gets one clear error."""
 
+import os
 import re
 
 import numpy as np
@@ -8,6 +9,8 @@ import pytest
 from commanding import ONCE, X, assert_one_error, identity
 from onnx import numpy_helper
 from support import model
+
+import ingot
 
 
 @pytest.mark.parametrize(
@@ -47,6 +50,8 @@ from support import model
         ("+ --iterations=10x", "--iterations: found '10x'"),
         ("+ --iterations=1.5", "a whole number"),
         ("+ --duration=nan", "--duration: found 'nan'"),
+        ("+ --warmUp=1min", "found '1min', expected a number, which ms or s may follow"),
+        ("+ --shapes=x:2x3,,b:2x3", "found '', expected name:value"),
         ("+ --percentile=50,101", "found 101, expected 0 to 100"),
         ("+ --device=abacus", "--device: .*abacus"),
         ("+ --shapes=x", "expected name:value"),
@@ -92,6 +97,23 @@ def test_one_clear_error(command, tmp_path, flags, message):
     (tmp_path / "old.trt").write_bytes(b"ptrt" + bytes(100))
     arguments = flags.replace("+", " ".join(["--onnx=m.onnx", *ONCE])).split()
     assert_one_error(command(*arguments, status=1), message)
+
+
+def test_a_file_with_no_folder_is_refused_before_the_build(here):
+    result = here.run("--saveEngine=e", "--exportReport=absent/r.html", status=1)
+    assert_one_error(result, "--exportReport: .* there is no folder absent")
+    assert not (here.path / "e").exists()
+
+
+def test_a_pipe_is_not_called_missing():
+    reader, writer = os.pipe()
+    with open(reader), open(writer, "w"), pytest.raises(ingot.Error, match="not a regular file"):
+        ingot.inspect(f"/dev/fd/{reader}")
+
+
+def test_a_model_that_refuses_sizes_of_one_asks_for_shapes(here):
+    here.save("g (float[1,1,W] x, float[1,1,3] w) => (float[1,1,?] y) { y = Conv(x, w) }")
+    assert_one_error(here.run(status=1), "give it --shapes: .*Conv")
 
 
 def test_a_failed_build_leaves_the_engine_file(command, tmp_path):

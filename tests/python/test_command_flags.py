@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from commanding import assert_one_error
+from commanding import assert_one_error, messages
 
 IGNORED = """
     --explicitBatch --explicitPrecision --batch=1 --maxBatch=1 --runtimePlatform=SameAsBuild
@@ -69,6 +69,24 @@ def test_refused_flags_say_why(here, flag, reason):
 
 def test_what_asks_for_nothing_is_not_refused(here):
     assert "no effect" not in here.run("--safe=false", "--useDLACore=-1").stdout
+
+
+@pytest.mark.parametrize(
+    ("flags", "line"),
+    [
+        ("--threads=4", "Multithreading: Enabled"),
+        ("--threads=4", "--threads is a switch, so its number is not used"),
+        ("--explicitBatch=8", "--explicitBatch has no effect: the batch is always explicit"),
+        ("--fp16=Enable --bf16=disable", "Precision: FP32+TF32+FP16"),
+        ("--duration=2ms --warmUp=0.003S", "Duration: 0.002s (+ 3ms warm up)"),
+        ("--duration=0s --warmUp=1ms", "Duration: 0s (+ 1ms warm up)"),
+        ("--shapes=x:2X3, --percentile=50,", "Input 'x': float32[2,3] from random values"),
+        ("--inputIOFormats=fp16:chw,", "Input 'x': float16[1,3] from random values"),
+        ("--calib= --shapes= --plugins=", "--calib= has no effect: its value is empty"),
+    ],
+)
+def test_loose_values_that_trtexec_takes_are_read_as_meant(here, flags, line):
+    assert line in messages(here.run(*flags.split()).stdout)
 
 
 def test_help_and_version(command):

@@ -81,6 +81,8 @@ def test_random_inputs_suit_the_model(here):
     second = here.outputs("--shapes=size:3x5")
     assert second["d"].shape == (3, 5)
     np.testing.assert_array_equal(first["x"], second["x"])
+    profile = ("--minShapes=size:1x1", "--optShapes=size:4x6", "--maxShapes=size:9x9")
+    assert here.outputs(*profile)["d"].shape == (4, 6)
 
 
 @pytest.mark.usefixtures("here")

@@ -5,11 +5,9 @@ import re
 import numpy as np
 import onnx
 import pytest
-from commanding import ONCE, X, messages, read_json
+from commanding import HOSTILE, ONCE, X, messages, read_json
 from conftest import ROOT
 from onnx import helper, numpy_helper
-
-HOSTILE = '../a/"<b>&\\\x1b[2J\n&&&& PASSED\u009b%s'
 
 
 @pytest.mark.usefixtures("here")
@@ -86,7 +84,7 @@ def test_trex_and_perf_analysis_can_join_layers_and_times(here):
         assert list(record) == ["name", "timeMs", "averageMs", "medianMs", "percentage"]
     produced = {info["Bindings"][0]}
     for layer in layers:
-        assert layer["LayerType"]
+        assert layer["LayerType"] == layer["ParameterType"] != ""
         assert {tensor["Name"] for tensor in layer["Inputs"]} <= produced
         produced |= {tensor["Name"] for tensor in layer["Outputs"]}
         for tensor in layer["Inputs"] + layer["Outputs"]:

@@ -191,6 +191,26 @@ def test_axes_count_from_the_start_and_unknown_operators_are_named(simplify):
     assert [r["subject"] for r in report["remarks"] if r["kind"] == "remains"] == ["round"]
 
 
+@pytest.mark.parametrize(("runtime", "kinds"), [("tensorrt-7", 3), ("tensorrt-8", 1)])
+def test_traits_that_folding_removes_are_named_too(simplify, runtime, kinds):
+    text = """g (float[2] x) => (float[2] y) {
+        [wide] k = Constant<value = double[2] {1.5, 2.5}>()
+        [round] r = Round(k)
+        a = Cast<to = 1>(r)
+        b = Cast<to = 1>(mask)
+        y = Sum(x, a, b)
+    }"""
+    proto, report = simplify(model(text, {"mask": [True, False]}), f"--for={runtime}")
+    assert [node.op_type for node in proto.graph.node] == ["Sum"]
+    expected = [
+        ("wide", "the weight is float64"),
+        ("mask", "the weight is bool"),
+        ("round", "TensorRT 7 has no Round"),
+    ]
+    assert {(r["subject"], r["text"]) for r in report["remarks"]} == set(expected[:kinds])
+    assert {r["kind"] for r in report["remarks"]} == {"rewritten"}
+
+
 def test_a_trip_count_that_depends_on_data_is_named(simplify):
     source = model(
         """g (float x) => (float y) {
@@ -218,9 +238,10 @@ def test_mistakes_leave_the_files_alone(command, tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["m.onnx"]
 
 
-def test_fixed_shapes_are_the_ones_that_are_verified(simplify):
+@pytest.mark.parametrize("shapes", ["a:3x9,b:1x9", "a:3x9,*:1x9"])
+def test_fixed_shapes_are_the_ones_that_are_verified(simplify, shapes):
     source = model("g (float[N,W] a, float[N,W] b) => (float[N,W] y) { y = Add(a, b) }")
-    proto, report = simplify(source, "--shapes=a:3x9,b:1x9")
+    proto, report = simplify(source, f"--shapes={shapes}")
     assert report["verified"]
     same_in_peer(proto, source, {"a": random(3, 9), "b": random(1, 9)})
 

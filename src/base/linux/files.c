@@ -45,10 +45,10 @@ static ig_status map_descriptor(int file, const char *path, mapping *m) {
 }
 
 ig_status ig_map_file(ig_arena *arena, const char *path, ig_bytes *contents) {
+    /* A path that does not resolve, as a pipe's does not, gets its error below. */
     char absolute[PATH_MAX];
-    if (!realpath(path, absolute)) return file_error("open", path);
     mapping *m = IG_NEW(arena, mapping, 1);
-    m->path = ig_text(arena, absolute, strlen(absolute));
+    m->path = ig_format(arena, "%s", realpath(path, absolute) ? absolute : path);
     ig_arena_defer(arena, unmap, m);
     /* Without O_NONBLOCK, opening a named pipe would wait for a writer. */
     int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);

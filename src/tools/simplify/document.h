@@ -137,6 +137,7 @@ bool ig_spell_out_resize(ig_document *d, ig_doc_node *node);
 bool ig_fits_int32(const ig_tensor *t);
 void ig_narrow_float64(ig_document *d);
 void ig_narrow_weights(ig_document *d);
+/* Folds the document too. */
 ig_status ig_serve_tensorrt(ig_document *d);
 
 #endif

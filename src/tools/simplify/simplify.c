@@ -28,16 +28,25 @@ static ig_status fix_input(ig_document *d, ig_doc_port *port, const ig_shape *sh
     return IG_OK;
 }
 
-static ig_status fix_shape(ig_document *d, const ig_fixed_shape *fixed) {
+static bool is_named_exactly(const ig_simplification *job, const char *input) {
+    for (size_t i = 0; i < job->shapes.count; i++)
+        if (!strcmp(job->shapes.items[i].input, input)) return true;
+    return false;
+}
+
+/* An exact name wins over a pattern. */
+static ig_status fix_shape(ig_document *d, const ig_simplification *job,
+                           const ig_fixed_shape *fixed) {
     bool found = false;
     ig_guess guess = {.typed = fixed->input};
     for (size_t i = 0; i < d->graph->inputs.count; i++) {
         ig_doc_port *port = &d->graph->inputs.items[i];
-        ig_consider_name(&guess, port->value->name);
-        if (!ig_pattern_matches((ig_string){fixed->input, strlen(fixed->input)}, port->value->name))
-            continue;
-        IG_TRY(fix_input(d, port, &fixed->shape));
+        const char *name = port->value->name;
+        ig_consider_name(&guess, name);
+        if (!ig_name_matches(fixed->input, name)) continue;
         found = true;
+        if (!strcmp(fixed->input, name) || !is_named_exactly(job, name))
+            IG_TRY(fix_input(d, port, &fixed->shape));
     }
     if (found) return IG_OK;
     return ig_fail(IG_BAD_ARGUMENT, "the model has no input '%s'%s", fixed->input,
@@ -58,9 +67,8 @@ static ig_status simplify(ig_document *d, ig_simplification *job) {
     job->nodes_before = d->nodes_read;
     ig_tidy(d);
     if (job->shapes.count) IG_TRY(ig_analyse(d));
-    for (size_t i = 0; i < job->shapes.count; i++) IG_TRY(fix_shape(d, &job->shapes.items[i]));
-    IG_TRY(ig_fold_document(d));
-    if (d->tensorrt) IG_TRY(ig_serve_tensorrt(d));
+    for (size_t i = 0; i < job->shapes.count; i++) IG_TRY(fix_shape(d, job, &job->shapes.items[i]));
+    IG_TRY(d->tensorrt ? ig_serve_tensorrt(d) : ig_fold_document(d));
     declare_inferred_types(&d->graph->inputs);
     declare_inferred_types(&d->graph->outputs);
     job->nodes_after = ig_tidy(d);

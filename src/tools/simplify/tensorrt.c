@@ -92,18 +92,24 @@ static bool has_empty_input(const ig_doc_node *node) {
     return false;
 }
 
+/* The trait, if the node is of a kind that the release cannot parse; else NULL. */
+static const char *refusal_of(const ig_document *d, const ig_doc_node *node) {
+    if (d->tensorrt > 7) return NULL;
+    if (is_unknown_to_7(node)) return ig_format(d->arena, "TensorRT 7 has no %s", node->op);
+    return ig_doc_is(node, "Pad") && node->in.count > 1 ? "Pad has its pads as an input" : NULL;
+}
+
 static bool report_node(ig_document *d, ig_doc_node *node) {
     if (has_huge_trip_count(node))
         ig_doc_report(d, IG_REMAINS, ig_doc_label(node), "Loop has a huge trip count",
                       "the real one could not be proved: export the loop with a bound");
     if (d->tensorrt > 7) return true;
-    if (is_unknown_to_7(node))
-        ig_doc_report(d, IG_REMAINS, ig_doc_label(node),
-                      ig_format(d->arena, "TensorRT 7 has no %s", node->op),
-                      "export the model without it, or supply a plugin");
-    if (ig_doc_is(node, "Pad") && node->in.count > 1)
-        ig_doc_report(d, IG_REMAINS, ig_doc_label(node), "Pad has its pads as an input",
-                      "fix the input shapes with --shapes, or export at opset 10");
+    const char *refusal = refusal_of(d, node);
+    if (refusal)
+        ig_doc_report(d, IG_REMAINS, ig_doc_label(node), refusal,
+                      ig_doc_is(node, "Pad")
+                          ? "fix the input shapes with --shapes, or export at opset 10"
+                          : "export the model without it, or supply a plugin");
     else if (has_empty_input(node))
         ig_doc_report(d, IG_REMAINS, ig_doc_label(node),
                       ig_format(d->arena, "%s has an empty input", node->op),
@@ -134,7 +140,47 @@ static void report_values(ig_document *d) {
     }
 }
 
+/* ---- What folding removes ---- */
+
+static void note_weight(ig_document *d, const char *name, const ig_tensor *weight) {
+    if (weight && (weight->dtype == IG_FLOAT64 || (weight->dtype == IG_BOOL && d->tensorrt <= 7)))
+        ig_doc_report(d, IG_REWRITTEN, name,
+                      ig_format(d->arena, "the weight is %s", ig_dtype_name(weight->dtype)),
+                      "it is folded away");
+}
+
+static bool note_node(ig_document *d, ig_doc_node *node) {
+    const char *refusal = refusal_of(d, node);
+    if (refusal) ig_doc_report(d, IG_REWRITTEN, ig_doc_label(node), refusal, "it is folded away");
+    note_weight(d, ig_doc_label(node),
+                ig_doc_attribute_of(d, node, "value", IG_ATTR_TENSOR).tensor);
+    return true;
+}
+
+/* The original's traits, each described as if folding were to remove it. */
+static ig_remarks find_traits(ig_document *d) {
+    ig_remarks traits = {0}, *reported = d->remarks;
+    d->remarks = &traits;
+    for (size_t i = 0; i < d->values.count; i++)
+        note_weight(d, d->values.items[i]->name, d->values.items[i]->constant);
+    ig_sweep(d, note_node);
+    d->remarks = reported;
+    return traits;
+}
+
+/* A kind of trait that no rule has met is gone, and the user who met it must still hear of it. */
+static void report_folded(ig_document *d, const ig_remarks *traits) {
+    ig_map met = {0};
+    for (size_t i = 0; i < d->remarks->count; i++)
+        ig_map_set(d->arena, &met, d->remarks->items[i].text, d);
+    for (size_t i = 0; i < traits->count; i++)
+        if (!ig_map_find(&met, traits->items[i].text))
+            IG_PUSH(d->arena, *d->remarks, traits->items[i]);
+}
+
 ig_status ig_serve_tensorrt(ig_document *d) {
+    ig_remarks traits = find_traits(d);
+    IG_TRY(ig_fold_document(d));
     ig_sweep(d, bound_loop);
     if (d->tensorrt <= 7) {
         ig_sweep(d, ig_absorb_pad);
@@ -149,5 +195,6 @@ ig_status ig_serve_tensorrt(ig_document *d) {
     ig_narrow_weights(d);
     ig_sweep(d, report_node);
     report_values(d);
+    report_folded(d, &traits);
     return IG_OK;
 }
