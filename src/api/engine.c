@@ -34,7 +34,7 @@ static ig_status set_up(void *argument) {
     IG_TRY(r->path ? ig_where(r->fill(r), "%s", r->path) : r->fill(r));
     if (r->cached) return IG_OK;
     ig_describe_accuracy(engine);
-    ig_report_accuracy(engine);
+    ig_report_accuracy(engine, r->rebuilt);
     ig_save_timings(r->timings, r->options);
     return IG_OK;
 }

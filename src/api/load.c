@@ -1,6 +1,7 @@
 /* Loading an engine file, and building a plan if it has none that fits. */
 #include <inttypes.h>
 
+#include "api/accuracy/accuracy.h"
 #include "api/devices.h"
 #include "api/request.h"
 #include "base/version.h"
@@ -22,9 +23,13 @@ static ig_status rebuild(ig_request *r) {
     if (engine->backend->place == IG_DEVICE)
         IG_TRY(ig_where(ig_cuda_can_compile(engine->backend), "the engine %s", reason));
     IG_TRY(ig_check_engine_source(engine));
-    ig_log(&engine->log, IG_LOG_WARNING, "The engine %s: building a plan from its model, untuned",
-           reason);
     engine->is_measured = false;
+    r->rebuilt = true;
+    ig_log(&engine->log, IG_LOG_WARNING, "The engine %s: building a plan from its model, untuned%s",
+           reason,
+           ig_lacks_measurement(engine)
+               ? ". It keeps the same layers wide, but its own error was not measured"
+               : "");
     IG_TRY(ig_build_and_open(r, 0));
     return ig_check_against_cpu(r);
 }

@@ -15,6 +15,7 @@ typedef struct ig_request {
     const ig_engine_image *earlier; /* for a refit */
     ig_engine *engine;
     ig_engine *cached; /* if not NULL, it takes the engine's place */
+    bool rebuilt;      /* the file had no plan that fits */
     ig_arena scratch;
     ig_timings *timings;
 } ig_request;

@@ -42,7 +42,8 @@ def test_an_engine_runs_with_at_most_one_notice(release, name, caplog):
 
 def test_a_stripped_engine_knows_its_own_weights(release, caplog):
     assert_answers(ingot.refit(release / "int8.stripped", release / "model.onnx"), release / "int8")
-    assert not warnings_in(caplog)
+    # Only another kind of processor than the recording's is worth a notice.
+    assert all("its own error was not measured" in notice for notice in warnings_in(caplog))
 
 
 def test_the_calibration_cache_gives_the_same_ranges(release):

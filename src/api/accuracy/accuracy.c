@@ -107,7 +107,13 @@ static void report_measurement(const ig_engine *engine) {
                                          : "the calibration data");
 }
 
-void ig_report_accuracy(const ig_engine *engine) {
+bool ig_lacks_measurement(const ig_engine *engine) {
+    const ig_precision *p = &engine->settings.precision;
+    return ig_types_in_play(&p->policy) && !engine->settings.reference &&
+           p->max_error != INFINITY && p->measured.target && !engine->is_measured;
+}
+
+void ig_report_accuracy(const ig_engine *engine, bool rebuilt) {
     const ig_precision *p = &engine->settings.precision;
     if (p->uncalibrated)
         ig_log(&engine->log, IG_LOG_WARNING,
@@ -123,7 +129,7 @@ void ig_report_accuracy(const ig_engine *engine) {
     if (p->max_error == INFINITY)
         ig_log(&engine->log, IG_LOG_WARNING,
                "The error budget is off: nothing has measured what the narrower types cost");
-    else if (p->measured.target && !engine->is_measured)
+    else if (ig_lacks_measurement(engine) && !rebuilt)
         ig_log(&engine->log, IG_LOG_WARNING,
                "This plan, for %s, keeps the same layers wide, but its own error was not measured",
                ig_engine_property(engine, "target"));

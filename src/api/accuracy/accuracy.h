@@ -20,7 +20,11 @@ typedef struct ig_commission {
 /* Has the plan made, perhaps several times, and leaves its findings in the engine's settings. */
 ig_status ig_build_accurately(const ig_commission *commission);
 /* Logs what the measured error is, or why the open plan's is not known. */
-void ig_report_accuracy(const ig_engine *engine);
+void ig_report_accuracy(const ig_engine *engine, bool rebuilt);
+
+/* Whether the open plan has narrow types whose error was measured only on another. The notice of a
+ * plan that was `rebuilt` on loading says so itself. */
+bool ig_lacks_measurement(const ig_engine *engine);
 void ig_report_unmeasured_target(const ig_engine *engine, const char *target);
 
 #endif
