@@ -30,9 +30,10 @@ typedef struct ig_launch {
     void *owner; /* for `allocate` */
     /* Set by `prepare`: */
     void *state;
-    size_t scratch_bytes;
+    size_t scratch_bytes, workspace_bytes; /* the second is for each worker: backend/scratch.h */
     /* For `run`: aligned to IG_ALIGNMENT, holding garbage, and shared with other layers. */
-    void *scratch;
+    void *scratch, *workspaces;
+    size_t workspace_pitch;
 } ig_launch;
 
 /* One way to run an operator. Its results must not depend on the number of threads.

@@ -157,9 +157,15 @@ static void run_alone(int64_t count, ig_task_fn task, void *argument) {
     for (int64_t i = 0; i < count; i++) task(argument, i, 0);
 }
 
+static _Thread_local bool works_alone;
+
+void ig_work_alone(bool alone) {
+    works_alone = alone;
+}
+
 void ig_parallel(int threads, int64_t count, ig_task_fn task, void *argument) {
     threads = (int)ig_min(ig_min(ig_fair_threads(threads), IG_MAX_THREADS), count);
-    if (threads <= 1) {
+    if (threads <= 1 || works_alone) {
         run_alone(count, task, argument);
         return;
     }

@@ -16,6 +16,9 @@ typedef void (*ig_task_fn)(void *argument, int64_t task, int worker);
  * that may not have started, and its result must not depend on which thread runs it. */
 void ig_parallel(int threads, int64_t count, ig_task_fn task, void *argument);
 
+/* While set, the calling thread does all the work of its own calls of ig_parallel, as worker 0. */
+void ig_work_alone(bool alone);
+
 /* One pass of a spin loop, counted from 1. Now and then it gives up the core. */
 void ig_relax(unsigned spins);
 

@@ -34,7 +34,7 @@ typedef struct chooser {
     const ig_build *build;
     ig_arena *scratch;
     ig_arena trial_arena; /* reset for each layer */
-    ig_buffer trial_scratch;
+    ig_scratch trial_scratch;
     bool cold_weights;
     double byte_price;   /* in seconds, of weights */
     double runs_allowed; /* a race may last this many times its favourite's estimate */
@@ -50,7 +50,7 @@ static void free_chooser(void *argument) {
     chooser *c = argument;
     ig_arena_free(&c->trial_arena);
     ig_arena_free(&c->bench_arena);
-    ig_buffer_free(&c->trial_scratch, NULL);
+    ig_free_scratch(&c->trial_scratch, NULL);
 }
 
 /* Of the weights that the plan would hold for the layer, packed or not. */

@@ -99,9 +99,8 @@ bool ig_begin_trial(ig_trial *trial) {
 }
 
 static void prepare(const ig_trial *trial, ig_launch *launch) {
-    launch->scratch_bytes = 0;
-    if (launch->tactic->prepare) launch->tactic->prepare(launch, trial->arena);
-    ig_buffer_reserve(trial->scratch, launch->scratch_bytes, NULL);
+    ig_prepare_launch(launch, trial->arena);
+    ig_grow_scratch(trial->scratch, launch, trial->build->threads, NULL);
 }
 
 static void make_launch(const ig_trial *trial, ig_contender *contender) {
@@ -124,7 +123,8 @@ size_t ig_scratch_needed(const ig_trial *trial, const ig_tactic *tactic) {
     ig_contender contender = {.tactic = tactic};
     make_launch(trial, &contender);
     tactic->prepare(&contender.launch, trial->arena);
-    return contender.launch.scratch_bytes;
+    return contender.launch.scratch_bytes +
+           contender.launch.threads * contender.launch.workspace_bytes;
 }
 
 typedef struct packing {
@@ -160,7 +160,7 @@ void ig_limit_threads(const ig_trial *trial, ig_contender *contender, int thread
 }
 
 static ig_status run(const ig_trial *trial, ig_launch *launch) {
-    launch->scratch = trial->scratch->data;
+    ig_lend_scratch(trial->scratch, launch);
     return launch->tactic->run(launch);
 }
 
@@ -187,8 +187,8 @@ ig_status ig_time_contender(const ig_trial *trial, ig_contender *contender) {
 /* An epilogue can magnify rounding without bound, as a division or a comparison does, and is the
  * same code in every tactic. So the check leaves it out, and also a pool, which needs every sum. */
 const ig_node *ig_without_epilogue(ig_arena *arena, const ig_node *node) {
-    bool has_one = ig_find_attr(node, "program") || ig_is_fused_op(node, "SeparableConv") ||
-                   ig_has_pool(node);
+    bool has_one =
+        ig_find_attr(node, "program") || ig_is_fused_op(node, "SeparableConv") || ig_has_pool(node);
     if (!has_one || ig_is_fused_op(node, "Elementwise")) return node;
     ig_node *bare = ig_duplicate(arena, node, sizeof *bare);
     bare->attrs.items = ig_duplicate(arena, bare->attrs.items, bare->attrs.count * sizeof(ig_attr));

@@ -3,6 +3,7 @@
 #ifndef IG_BUILDER_TRIAL_H
 #define IG_BUILDER_TRIAL_H
 
+#include "backend/scratch.h"
 #include "builder/builder.h"
 
 /* A stream on a device, and what timing needs there. */
@@ -16,7 +17,7 @@ typedef struct ig_trial {
     bool is_dry; /* nothing will run, so only the inputs that shapes follow from get data */
     const ig_tensor **in;
     ig_tensor **out;
-    ig_buffer *scratch;
+    ig_scratch *scratch;
     ig_bench *bench; /* NULL on the CPU */
     ig_tensor **device_in, **device_out;
 } ig_trial;

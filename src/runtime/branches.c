@@ -115,8 +115,8 @@ static void keep_fork(ig_frame *frame, const ig_fork *found) {
     ig_runner *runner = frame->runner;
     ig_fork *fork = ig_duplicate(&frame->state, found, sizeof *fork);
     fork->scratch_bytes = (size_t)ig_round_up((int64_t)fork->scratch_bytes, IG_ALIGNMENT);
-    ig_buffer_reserve(&runner->scratch, fork->scratch_bytes * (size_t)threads_for(frame, fork),
-                      &runner->budget);
+    ig_buffer_reserve(&runner->scratch.common,
+                      fork->scratch_bytes * (size_t)threads_for(frame, fork), &runner->budget);
     for (int step = fork->first; step < fork->end; step++) frame->jobs[step].fork = fork;
 }
 
@@ -153,22 +153,26 @@ typedef struct crew {
     ig_status status[IG_MOST_BRANCHES];
 } crew;
 
-static ig_status run_branch(ig_frame *frame, const ig_branch *branch, void *scratch) {
+static ig_status run_branch(ig_frame *frame, const ig_branch *branch, const ig_scratch *scratch) {
     for (int step = branch->first;; step = frame->jobs[step].next_in_branch) {
         ig_launch *launch = &frame->jobs[step].launch;
-        launch->scratch = scratch;
+        ig_lend_scratch(scratch, launch);
         if (!frame->jobs[step].idle) IG_TRY(ig_at_node(launch->tactic->run(launch), launch->node));
         if (step == branch->last) return IG_OK;
     }
 }
 
-/* The pool is busy with this, so each layer keeps to the thread that starts it. */
+/* Each layer keeps to the thread that starts it, so all its workspaces can be that thread's. */
 static void run_branches(void *argument, int64_t task, int worker) {
-    (void)worker;
     crew *c = argument;
-    char *scratch = (char *)c->frame->runner->scratch.data + (size_t)task * c->fork->scratch_bytes;
+    ig_scratch own = c->frame->runner->scratch;
+    own.common.data = (char *)own.common.data + (size_t)task * c->fork->scratch_bytes;
+    if (own.pitch) own.workspaces.data = (char *)own.workspaces.data + (size_t)worker * own.pitch;
+    own.pitch = 0;
+    ig_work_alone(true);
     for (int i; (i = c->next_branch++) < c->fork->branch_count;)
-        c->status[i] = run_branch(c->frame, &c->fork->branches[i], scratch);
+        c->status[i] = run_branch(c->frame, &c->fork->branches[i], &own);
+    ig_work_alone(false);
 }
 
 static ig_status run_abreast(ig_frame *frame, const ig_fork *fork) {

@@ -19,7 +19,7 @@ static void release_context(void *argument) {
         ig_buffer_free(&context->outputs[i].own, &runner->budget);
     for (int i = 0; i < runner->threads; i++) ig_arena_free(&runner->thread_scratch[i]);
     ig_arena_free(&runner->lasting);
-    ig_buffer_free(&runner->scratch, &runner->budget);
+    ig_free_scratch(&runner->scratch, &runner->budget);
 }
 
 static ig_status set_up(void *argument) {

@@ -117,11 +117,10 @@ void ig_choose_kernel(ig_job *job) {
 void ig_prepare_kernel(ig_job *job, ig_arena *state) {
     ig_launch *launch = &job->launch;
     ig_runner *runner = job->frame->runner;
-    if (job->idle || !launch->tactic || !launch->tactic->prepare) return;
-    launch->scratch_bytes = 0;
-    launch->tactic->prepare(launch, state);
-    if (launch->scratch_bytes && job->step->kind == IG_HOST_STEP)
-        ig_buffer_reserve(&runner->scratch, launch->scratch_bytes, &runner->budget);
+    if (job->idle || !launch->tactic) return;
+    ig_prepare_launch(launch, state);
+    if (job->step->kind == IG_HOST_STEP)
+        ig_grow_scratch(&runner->scratch, launch, runner->threads, &runner->budget);
 }
 
 static ig_timing latest_input(const ig_job *job) {

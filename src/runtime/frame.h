@@ -10,6 +10,7 @@
 
 #include <stdatomic.h>
 
+#include "backend/scratch.h"
 #include "runtime/plan.h"
 #include "runtime/pool.h"
 
@@ -30,7 +31,7 @@ typedef struct ig_runner {
     ig_budget budget;
     ig_arena arena;           /* the frames themselves */
     ig_arena lasting;         /* the strings and sequence items of the current run */
-    ig_buffer scratch;        /* for tactics, which never nest */
+    ig_scratch scratch;       /* for tactics, which never nest */
     ig_arena *thread_scratch; /* for reference kernels, one for each thread */
     const ig_node *current;   /* to name, should memory run out */
     ig_tally *tally;          /* of the layer that is running, in a profiled run */

@@ -9,7 +9,7 @@
 ig_status ig_run_kernel(ig_job *job) {
     ig_launch *launch = &job->launch;
     if (job->step->kind != IG_HOST_STEP) return ig_run_on_device(job);
-    launch->scratch = job->frame->runner->scratch.data;
+    ig_lend_scratch(&job->frame->runner->scratch, launch);
     ig_status status = launch->tactic ? launch->tactic->run(launch) : ig_run_reference(job);
     return status ? ig_at_node(status, launch->node) : IG_OK;
 }

@@ -25,7 +25,7 @@ typedef struct workspace {
     _Alignas(IG_ALIGNMENT) float floats[];
 } workspace;
 
-size_t ig_plan_attending(ig_attending *a, int threads) {
+void ig_plan_attending(ig_attending *a, ig_launch *launch) {
     a->block_rows = ig_ceil_div(a->queries, ig_ceil_div(a->queries, MOST_ROWS));
     if (a->queries > FEW_QUERIES) {
         a->block_rows = ig_round_up(a->block_rows, IG_TILE_ROWS);
@@ -37,13 +37,13 @@ size_t ig_plan_attending(ig_attending *a, int threads) {
      * vector may reach past the keys. */
     a->score_stride =
         (ig_ceil_div(a->keys + (a->window ? IG_LANES : 0), LINE_FLOATS) | 1) * LINE_FLOATS;
-    a->worker_floats =
+    int64_t floats =
         LINE_FLOATS + a->key_floats + a->value_floats + a->block_rows * a->score_stride;
-    return (size_t)(a->worker_floats * threads) * sizeof(float);
+    a->space = ig_reserve_workspace(launch, launch->threads, floats * (int64_t)sizeof(float));
 }
 
 static workspace *workspace_of(const ig_attending *a, int worker) {
-    return (workspace *)(a->scratch + worker * a->worker_floats);
+    return ig_workspace_of(a->launch, a->space, worker);
 }
 
 typedef struct matrix {
@@ -354,7 +354,8 @@ static void attend_blocks(const void *job, int64_t first, int64_t end, int worke
     }
 }
 
-void ig_attend_heads(const ig_attending *a, int threads) {
+void ig_attend_heads(const ig_attending *a) {
+    int threads = a->launch->threads;
     for (int worker = 0; worker < threads; worker++) workspace_of(a, worker)->packed_head = -1;
     int64_t cost =
         ig_saturating_mul(ig_min(a->block_rows, a->queries) * a->keys, a->size + a->value_size);

@@ -2,7 +2,7 @@
 #ifndef IG_CPU_KERNELS_ATTEND_H
 #define IG_CPU_KERNELS_ATTEND_H
 
-#include "backend/backend.h"
+#include "backend/scratch.h"
 #include "cpu/vec.h"
 #include "ops/fused/quantized.h"
 
@@ -33,23 +33,23 @@ typedef struct ig_attending {
     const ig_attention_programs *programs; /* NULL but for a RoundedAttention, whose scale is 1 */
     int64_t window; /* with `earlier`: the most keys that a query sees; 0 is all */
 
-    /* Set by planning. In floats: a row of scores, and the parts of a worker's scratch. */
+    /* Set by planning. In floats: a row of scores, and the parts of a workspace. */
     int64_t block_rows, blocks;
-    int64_t score_stride, key_floats, value_floats, worker_floats;
+    int64_t score_stride, key_floats, value_floats;
+    ig_workspace space;
 
     /* Set for each run, in a copy. */
     ig_head_rows q, k, v, y;
     /* NULL, or both for each item of the batch: the keys that precede its first query's own, past
      * which a query sees none; and the values that are not padding, which counts as zeros. */
     const int64_t *earlier, *lengths;
-    float *scratch;
+    const ig_launch *launch;
 } ig_attending;
 
-/* Returns the bytes of scratch that a run needs. */
 #define ig_plan_attending IG_ISA(ig_plan_attending)
-size_t ig_plan_attending(ig_attending *a, int threads);
+void ig_plan_attending(ig_attending *a, ig_launch *launch);
 
 #define ig_attend_heads IG_ISA(ig_attend_heads)
-void ig_attend_heads(const ig_attending *a, int threads);
+void ig_attend_heads(const ig_attending *a);
 
 #endif

@@ -33,7 +33,7 @@ static void prepare_attention(ig_launch *launch, ig_arena *arena) {
                              .mask_replaces = ig_attr_int(node, "mask_replaces"),
                              .mask = launch->in[MASK]};
     if (launch->in[MASK]) ig_view_strides(launch->in[MASK], 4, a->plan.mask_strides);
-    launch->scratch_bytes = ig_plan_attending(&a->plan, launch->threads);
+    ig_plan_attending(&a->plan, launch);
 }
 
 static bool fits_rounded(const ig_tactic *tactic, const ig_node *node) {
@@ -63,8 +63,8 @@ static ig_status run_attention(const ig_launch *launch) {
     run.k = rows_of(a, launch->in[K], run.size);
     run.v = rows_of(a, launch->in[V], run.value_size);
     run.y = rows_of(a, launch->out[0], run.value_size);
-    run.scratch = launch->scratch;
-    ig_attend_heads(&run, launch->threads);
+    run.launch = launch;
+    ig_attend_heads(&run);
     return IG_OK;
 }
 

@@ -4,6 +4,7 @@
 #define IG_CPU_KERNELS_BLOCKS_H
 
 #include "backend/estimate.h"
+#include "backend/scratch.h"
 #include "base/threads.h"
 #include "cpu/kernels/epilogue.h"
 #include "cpu/kernels/paired.h"
@@ -97,27 +98,6 @@ static inline double ig_dots_cycles(ig_extent e) {
 /* The cycles for one thread to pack the B of every batch. */
 static inline double ig_pack_cycles(ig_extent e) {
     return 0.5 * (double)e.batches * (double)e.depth * (double)e.columns;
-}
-
-/* Reserves part of the launch's scratch, and returns its offset in bytes. */
-static inline size_t ig_reserve_scratch(ig_launch *launch, int64_t bytes) {
-    size_t offset = launch->scratch_bytes;
-    launch->scratch_bytes += (size_t)ig_round_up(bytes, IG_ALIGNMENT);
-    return offset;
-}
-
-/* A part of the scratch for each worker. */
-typedef struct ig_workspace {
-    size_t offset, pitch;
-} ig_workspace;
-
-static inline ig_workspace ig_reserve_workspace(ig_launch *launch, int threads, int64_t bytes) {
-    int64_t pitch = ig_round_up(bytes, IG_ALIGNMENT);
-    return (ig_workspace){ig_reserve_scratch(launch, threads * pitch), (size_t)pitch};
-}
-
-static inline void *ig_workspace_of(const ig_launch *launch, ig_workspace space, int worker) {
-    return (char *)launch->scratch + space.offset + (size_t)worker * space.pitch;
 }
 
 /* What each worker holds of work done on a block of rows, for its next task on the same rows. It

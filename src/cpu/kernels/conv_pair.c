@@ -306,7 +306,7 @@ static void run_tasks(const void *job, int64_t first, int64_t end, int worker) {
     ig_fetch fetch;
     task t = new_task(launch, worker, &fetch);
     t.window.prefetches = true;
-    memset(t.expansion.ring, 0, p->rings.pitch);
+    memset(t.expansion.ring, 0, p->rings.bytes);
     int64_t height = launch->out[0]->dim[1], line_floats = t.window.pixels * t.window.out_stride;
     for (int64_t i = first; i < end; i++) {
         t.image = i / p->slices / p->bands;
@@ -352,7 +352,7 @@ static void make_strip(const ig_launch *launch, const ig_strip *strip) {
     const pair *p = launch->state;
     ig_fetch fetch;
     task t = new_task(launch, strip->worker, &fetch);
-    if (strip->first == strip->band_first) memset(t.expansion.ring, 0, p->rings.pitch);
+    if (strip->first == strip->band_first) memset(t.expansion.ring, 0, p->rings.bytes);
     int64_t pixels = ig_count_between(launch->out[0], 1, 3);
     for (; t.slice < p->slices; t.slice++) {
         for (t.image = strip->first / pixels; t.image * pixels < strip->end; t.image++) {

@@ -164,6 +164,7 @@ static void prepare_front(ig_launch *launch, ig_arena *arena) {
                            .threads = in_strips ? s->blocks.threads : launch->threads};
     front_of(launch->tactic)->prepare(&s->front, arena, in_strips);
     launch->scratch_bytes = s->front.scratch_bytes;
+    launch->workspace_bytes = s->front.workspace_bytes;
 }
 
 static void prepare(ig_launch *launch, ig_arena *arena) {
@@ -191,6 +192,8 @@ static ig_launch launch_of_front(const ig_launch *launch) {
     ig_launch front = s->front;
     front.packed = (const float *)launch->packed + projection_floats(launch->tactic, launch->in[1]);
     front.scratch = launch->scratch;
+    front.workspaces = launch->workspaces;
+    front.workspace_pitch = launch->workspace_pitch;
     return front;
 }
 

@@ -14,7 +14,7 @@ enum { Y, PRESENT_KEY, PRESENT_VALUE };
 typedef struct group_query {
     ig_attending plan;
     bool rotates, interleaved;
-    /* In the scratch, after the plan's own part: */
+    /* In the scratch: */
     size_t counts, positions, rotated_queries, rotated_keys;
 } group_query;
 
@@ -47,7 +47,7 @@ static void prepare_group_query(ig_launch *launch, ig_arena *arena) {
                              .window = ig_max(0, ig_attr_int(node, "local_window_size"))};
     g->rotates = ig_attr_int(node, "do_rotary");
     g->interleaved = ig_attr_int(node, "rotary_interleaved");
-    ig_reserve_scratch(launch, (int64_t)ig_plan_attending(&g->plan, launch->threads));
+    ig_plan_attending(&g->plan, launch);
     g->counts = ig_reserve_scratch(launch, 2 * g->plan.batch * (int64_t)sizeof(int64_t));
     if (!g->rotates) return;
     int64_t tokens = g->plan.batch * queries, head_bytes = tokens * size * (int64_t)sizeof(float);
@@ -140,7 +140,7 @@ static ig_status run_group_query(const ig_launch *launch) {
     a.k = ig_head_rows_of(launch->out[PRESENT_KEY], a.size);
     a.v = ig_head_rows_of(launch->out[PRESENT_VALUE], a.size);
     a.y = ig_head_rows_of(launch->out[Y], a.size);
-    a.scratch = launch->scratch;
+    a.launch = launch;
     extension e = {launch, &a, {operand_rows(launch, &a, KEY), operand_rows(launch, &a, VALUE)}};
     if (g->rotates) {
         list_positions(launch, &a, scratch_at(launch, g->positions));
@@ -148,7 +148,7 @@ static ig_status run_group_query(const ig_launch *launch) {
         IG_TRY(rotate(launch, &e.added[0], a.key_heads, g->rotated_keys));
     }
     ig_parallel_ranges(launch->threads, 2 * a.batch * a.key_heads, a.k.head_step, extend_heads, &e);
-    ig_attend_heads(&a, launch->threads);
+    ig_attend_heads(&a);
     return IG_OK;
 }
 

@@ -1,6 +1,7 @@
 /* Maximum and average pools over channels-last tensors of up to three spatial axes. */
 #include "cpu/kernels/pool.h"
 
+#include "backend/scratch.h"
 #include "cpu/kernels/fits.h"
 #include "cpu/kernels/folds.h"
 #include "cpu/loops.h"
@@ -23,7 +24,7 @@ struct ig_pool {
     pool_axis axis[AXES];
     int64_t channels, window;
     /* If not 0, each worker has this many floats, and first folds the window's rows into them. */
-    int64_t line_floats;
+    ig_workspace line;
 };
 
 static bool fits_pool(const ig_tactic *tactic, const ig_node *node) {
@@ -69,8 +70,8 @@ static void prepare_pool(ig_launch *launch, ig_arena *arena) {
     double separate =
         (double)rows * (double)across->input / (double)across->output + (double)columns;
     if (rank == AXES || 2 * separate < (double)p->window) {
-        p->line_floats = ig_round_up(across->input * p->channels, IG_ALIGNMENT / sizeof(float));
-        launch->scratch_bytes = (size_t)(p->line_floats * launch->threads) * sizeof(float);
+        int64_t bytes = across->input * p->channels * (int64_t)sizeof(float);
+        p->line = ig_reserve_workspace(launch, launch->threads, bytes);
     }
 }
 
@@ -179,7 +180,7 @@ void ig_max_pool_part(const ig_pool *p, const ig_tensor *x, const ig_tensor *y, 
 IG_INLINE void pool_rows(const ig_fold fold, const ig_launch *launch, int64_t first, int64_t end,
                          int worker) {
     const ig_pool *p = launch->state;
-    float *line = p->line_floats ? (float *)launch->scratch + worker * p->line_floats : NULL;
+    float *line = p->line.bytes ? ig_workspace_of(launch, p->line, worker) : NULL;
     ig_pool_part part = {.end = p->axis[WIDTH].output, .channels = p->channels};
     for (part.line = first; part.line < end; part.line++)
         pool_part(fold, p, launch->in[0], launch->out[0], part, line);

@@ -6,6 +6,7 @@
 
 #include <string.h>
 
+#include "backend/scratch.h"
 #include "cpu/kernels/evaluate.h"
 #include "cpu/kernels/fits.h"
 #include "cpu/kernels/gemm.h"
@@ -46,9 +47,10 @@ typedef struct resize {
     axis_taps axis[IG_MAX_RANK];
     int64_t in_strides[IG_MAX_RANK], out_strides[IG_MAX_RANK];
     int64_t channels;
-    int64_t sources;                    /* input lines for each output line */
-    int64_t piece;                      /* the pixels of a line that are sampled at once */
-    int64_t line_floats, worker_floats; /* of the scratch */
+    int64_t sources; /* input lines for each output line */
+    int64_t piece;   /* the pixels of a line that are sampled at once */
+    int64_t line_floats;
+    ig_workspace lines;
     bool uncached, in_bands;
     const epilogue *epilogue; /* or NULL */
 } resize;
@@ -133,8 +135,8 @@ static void prepare_resize(ig_launch *launch, ig_arena *arena) {
     r->in_bands = suits_bands(r, x, y);
     if (r->sources == 1 && !r->in_bands) return;
     r->line_floats = ig_round_up(x->dim[r->along] * r->channels, LINE_FLOATS);
-    r->worker_floats = r->line_floats * (r->in_bands ? 2 * IG_LANES : 1);
-    launch->scratch_bytes = (size_t)(r->worker_floats * launch->threads) * sizeof(float);
+    int64_t floats = r->line_floats * (r->in_bands ? 2 * IG_LANES : 1);
+    r->lines = ig_reserve_workspace(launch, launch->threads, floats * (int64_t)sizeof(float));
 }
 
 /* The offset and weight of one of the input lines for the output line at `position`. */
@@ -300,7 +302,7 @@ static line output_line(const resize *r, const ig_tensor *y, const int64_t *posi
 
 static float *scratch_of(const ig_launch *launch, int worker) {
     const resize *r = launch->state;
-    return r->worker_floats ? (float *)launch->scratch + worker * r->worker_floats : NULL;
+    return r->line_floats ? ig_workspace_of(launch, r->lines, worker) : NULL;
 }
 
 static void resize_lines(const void *job, int64_t first, int64_t end, int worker) {

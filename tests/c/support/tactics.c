@@ -93,7 +93,11 @@ static ig_status run_trial(const trial *t, ig_tensor **results) {
         out[i]->data = guarded_block(t->arena, skew + span_bytes(out[i])) + skew;
     }
     launch.scratch = guarded_block(t->arena, launch.scratch_bytes);
+    launch.workspace_pitch = launch.workspace_bytes;
+    size_t workspaces = (size_t)launch.threads * launch.workspace_bytes;
+    launch.workspaces = guarded_block(t->arena, workspaces);
     IG_TRY(t->tactic->run(&launch));
+    if (!guards_hold(launch.workspaces, workspaces)) fail_trial(t, "overran its workspaces");
     if (!guards_hold(launch.scratch, launch.scratch_bytes)) fail_trial(t, "overran its scratch");
     for (int i = 0; i < LAYER_MAX_PORTS; i++) {
         if (!out[i]) continue;
