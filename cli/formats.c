@@ -23,7 +23,7 @@ static side side_of(const ig_settings *s, bool is_input) {
         return (side){"--inputIOFormats", s->input_formats, ig_options_set_input_types,
                       ig_engine_input_count, ig_engine_input};
     return (side){"--outputIOFormats", s->output_formats, ig_options_set_output_types,
-                  ig_engine_output_count, ig_engine_output};
+                  ig_own_output_count, ig_engine_output};
 }
 
 /* `entry` is "type:layout+layout", or the layouts alone, which gives IG_UNDEFINED. */

@@ -1,5 +1,6 @@
 /* The command that trtexec's flags select: its steps, in order. */
 #include "command.h"
+#include "console.h"
 
 #include "tools/handles.h"
 
@@ -21,11 +22,21 @@ static bool needs_plan(const ig_settings *s) {
            s->dump_layers || s->export_layers || s->dump_shapes;
 }
 
+static void warn_of_missing_reports(const ig_settings *s) {
+    bool needs_run = s->dump_output || s->dump_raw || s->dump_profile || s->export_output ||
+                     s->export_times || s->export_profile || s->export_report ||
+                     s->debug.files.count || s->debug.formats;
+    if (needs_run && (s->skip_inference || s->time_loading))
+        ig_warn("%s runs nothing, so no outputs, times or reports are written",
+                s->time_loading ? "--timeDeserialize" : "--skipInference");
+}
+
 ig_status ig_run(ig_arena *arena, const ig_settings *settings) {
     if (settings->plan_version) return ig_print_plan_version(arena, settings);
     ig_job job = {
         .arena = arena, .settings = settings, .timings = IG_NEW(arena, ig_report_timings, 1)};
     IG_TRY(ig_check_accuracy_flags(arena, settings));
+    warn_of_missing_reports(settings);
     bool is_stripped;
     IG_TRY(ig_dump_stripped_weights(&job, &is_stripped));
     if (is_stripped && !needs_plan(settings)) return IG_OK;

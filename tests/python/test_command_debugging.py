@@ -23,6 +23,15 @@ def test_marked_tensors_are_saved_but_are_no_outputs(here):
     assert_close(np.load(here.path / "s.npy"), 2 * X)
 
 
+def test_output_formats_leave_marked_tensors_out(here):
+    here.save(
+        "g (float[2,3] x) => (float[2,3] y, float[2,3] z) { t = Exp(x) y = Neg(t) z = Sin(t) }"
+    )
+    for formats in ("--outputIOFormats=fp16:chw,fp32:chw", "--outputIOFormats=fp16:chw"):
+        here.run(formats, "--markDebug=t", "--saveEngine=e")
+        assert list(here.outputs(formats, source="--loadEngine=e")) == ["y", "z"]
+
+
 def test_all_tensors_are_saved_in_each_format(here):
     here.save("g (float[2,3] x) => (float[2,3] y) { logs = Log(x) y = Softmax(logs) }")
     formats = "--saveAllDebugTensors=summary,numpy,string,raw"

@@ -35,6 +35,12 @@ def test_profile_and_layer_information(command, tmp_path):
     assert [(t["Name"], t["Dimensions"]) for t in add["Inputs"]] == [("x", [-1, 3]), ("b", [-1, 3])]
 
 
+@pytest.mark.parametrize("flag", ["--skipInference", "--timeDeserialize"])
+def test_a_report_that_needs_a_run_is_not_dropped_silently(here, flag):
+    assert here.run(flag, "--exportLayerInfo=l.json").stderr == ""
+    assert f"{flag} runs nothing" in here.run(flag, "--exportReport=r.html").stderr
+
+
 def test_sequences_and_scalars_are_printed(here, command):
     here.save(
         "g (float[2] x) => (seq(float[2]) s, int64 n) { s = SequenceConstruct(x, x) n = Size(x) }"
