@@ -5,10 +5,15 @@
 #include <stdlib.h>
 #include <string.h>
 
+typedef struct span {
+    uintptr_t start, end;
+} span;
+
 /* What one run needs to itself. */
 typedef struct lane {
     struct lane *next;
     ig_context *context;
+    span *inputs;    /* where each lies */
     bool is_bound[]; /* by output: whether the engine writes into ONNX Runtime's tensor */
 } lane;
 
@@ -44,6 +49,8 @@ static void take_lane(ig_ort_job *job, run *r) {
         size_t flags = ig_engine_output_count(kernel->engine) * sizeof(bool);
         r->lane = ig_ort_calloc(job, 1, sizeof(lane) + flags);
     }
+    if (!r->lane->inputs)
+        r->lane->inputs = ig_ort_calloc(job, ig_engine_input_count(kernel->engine), sizeof(span));
     if (!r->lane->context)
         ig_ort_require(job, ig_context_create(kernel->engine, &r->lane->context));
 }
@@ -63,6 +70,9 @@ static void bind_input(ig_ort_job *job, const run *r, size_t index) {
     ig_ort_tensor t = ig_ort_read_tensor(job, value);
     ig_ort_require(job,
                    ig_context_set_input(r->lane->context, index, t.dtype, t.rank, t.dims, t.data));
+    size_t bits = t.dtype == IG_STRING ? 0 : (size_t)ig_dtype_bits(t.dtype);
+    for (int axis = 0; axis < t.rank; axis++) bits *= (size_t)t.dims[axis];
+    r->lane->inputs[index] = (span){(uintptr_t)t.data, (uintptr_t)t.data + (bits + 7) / 8};
 }
 
 static OrtValue *make_output(ig_ort_job *job, const run *r, size_t index, const ig_tensor *like) {
@@ -78,12 +88,22 @@ static OrtValue *make_output(ig_ort_job *job, const run *r, size_t index, const 
     return value;
 }
 
+/* A caller may bind a state's next value to the memory of its last. */
+static bool overlaps_input(const run *r, const void *data, size_t size) {
+    for (size_t i = 0; i < ig_engine_input_count(r->kernel->engine); i++) {
+        span input = r->lane->inputs[i];
+        if ((uintptr_t)data < input.end && input.start < (uintptr_t)data + size) return true;
+    }
+    return false;
+}
+
 static void bind_output(ig_ort_job *job, const run *r, size_t index) {
     const ig_tensor *planned = ig_context_output(r->lane->context, index);
     void *data = NULL;
     if (planned && ig_tensor_dtype(planned) != IG_STRING &&
         r->kernel->outputs[index].position != IG_ORT_ABSENT)
         IG_ORT(job, GetTensorMutableData, make_output(job, r, index, planned), &data);
+    if (data && overlaps_input(r, data, ig_tensor_bytes(planned))) data = NULL;
     r->lane->is_bound[index] = data != NULL;
     ig_ort_require(job, ig_context_set_output(r->lane->context, index, data,
                                               data ? ig_tensor_bytes(planned) : 0));
@@ -158,6 +178,7 @@ void ig_ort_free_kernel(ig_ort_kernel *kernel) {
         lane *first = kernel->idle;
         kernel->idle = first->next;
         ig_context_free(first->context);
+        free(first->inputs);
         free(first);
     }
     ig_engine_free(kernel->engine);

@@ -6,6 +6,7 @@
 #include <ingot/precision.h>
 #include <ingot/tuning.h>
 #include <limits.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -136,10 +137,11 @@ static int count_of(ig_ort_job *job, setting s) {
     return (int)count;
 }
 
-static double real_of(ig_ort_job *job, setting s) {
+static double budget_of(ig_ort_job *job, setting s) {
+    if (!strcasecmp(s.text, "off")) return INFINITY;
     char *end;
     double real = strtod(s.text, &end);
-    if (*end) refuse_value(job, s, "a number");
+    if (*end) refuse_value(job, s, "a number, or off");
     return real;
 }
 
@@ -160,7 +162,7 @@ static void set_precision(ig_ort_job *job, ig_options *options, const setting *s
     ig_options_set_int8(options, flag_of(job, s[INT8], false));
     ig_options_set_tf32(options, flag_of(job, s[TF32], true));
     if (s[MAX_ERROR].text)
-        ig_ort_require(job, ig_options_set_max_error(options, real_of(job, s[MAX_ERROR])));
+        ig_ort_require(job, ig_options_set_max_error(options, budget_of(job, s[MAX_ERROR])));
 }
 
 /* The TensorRT provider keeps all its files in the engines' folder, unless it is told otherwise. */
@@ -243,6 +245,11 @@ ig_options *ig_ort_trial_options(ig_ort_job *job) {
     return options;
 }
 
+static bool is_tensorrts(const char *name) {
+    return starts_with(name, "trt_") || !strcmp(name, "has_user_compute_stream") ||
+           !strcmp(name, "user_compute_stream");
+}
+
 void ig_ort_check_options(ig_ort_job *job, const OrtKeyValuePairs *entries,
                           const OrtLogger *logger) {
     pairs all = pairs_of(entries);
@@ -250,8 +257,7 @@ void ig_ort_check_options(ig_ort_job *job, const OrtKeyValuePairs *entries,
         if (!starts_with(all.keys[i], PREFIX)) continue;
         const char *name = all.keys[i] + strlen(PREFIX);
         if (find_option(name) != OPTION_COUNT) continue;
-        if (!starts_with(name, "trt_"))
-            ig_ort_refuse(job, IG_ORT_PROVIDER " has no option '%s'", name);
+        if (!is_tensorrts(name)) ig_ort_refuse(job, IG_ORT_PROVIDER " has no option '%s'", name);
         ig_ort_log((void *)logger, IG_LOG_WARNING, ig_ort_format(job, "%s has no effect", name));
     }
     ig_ort_options(job, entries, logger, (ig_ort_values){0});

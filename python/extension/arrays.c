@@ -86,6 +86,10 @@ bool ig_py_view_of(PyObject *value, ig_dtype dtype, PyObject *name, ig_py_view *
                       ? Py_NewRef(value)
                       : PyObject_CallMethod(ig_py_bridge, "dense", "OOO", value, descriptor, name);
     if (!view->owner) return false;
+    if (PyCapsule_CheckExact(view->owner)) {
+        if (!ig_py_read_capsule(dtype, name, false, view)) Py_CLEAR(view->owner);
+        return view->owner != NULL;
+    }
     PyArrayObject *array = (PyArrayObject *)view->owner;
     look_at(array, view);
     if (dtype == IG_STRING) return index_strings(view, (size_t)PyArray_SIZE(array));

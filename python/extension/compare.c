@@ -87,7 +87,7 @@ static PyObject *compare_with_saved(job *j, PyObject *expected, PyObject *held) 
 
 PyObject *ig_py_compare(PyObject *self, PyObject *arguments) {
     ig_py_engine *engine = (ig_py_engine *)self;
-    job j = {.request = {.engine = engine->engine}};
+    job j = {.request = {.engine = engine->engine, .run = ig_py_run_released}};
     PyObject *feeds, *expected, *result = NULL;
     int speed;
     if (!PyArg_ParseTuple(arguments, "OOdp", &feeds, &expected, &j.request.tolerance, &speed))

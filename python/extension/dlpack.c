@@ -1,4 +1,4 @@
-/* Tensors in a GPU's memory, which come and go as DLPack capsules. */
+/* Tensors that come and go as DLPack capsules: in a GPU's memory, or of a type that NumPy lacks. */
 #include "extension.h"
 
 /* DLPack's DLTensor, with its nested structures spelled out. */
@@ -90,7 +90,7 @@ static const dl_tensor *open_capsule(PyObject *capsule, PyObject *name, bool is_
     return NULL;
 }
 
-static bool read_capsule(ig_dtype dtype, PyObject *name, bool is_written, ig_py_view *view) {
+bool ig_py_read_capsule(ig_dtype dtype, PyObject *name, bool is_written, ig_py_view *view) {
     const dl_tensor *t = open_capsule(view->owner, name, is_written);
     if (!t) return false;
     if (t->code != code_of(dtype) || t->bits != ig_dtype_bits(dtype) || t->lanes != 1)
@@ -113,7 +113,7 @@ bool ig_py_device_view_of(const ig_py_engine *engine, PyObject *value, ig_dtype 
     if (!capsule) return false;
     bool on_device = capsule != Py_None;
     view->owner = capsule;
-    bool read = !on_device || read_capsule(dtype, name, is_written, view);
+    bool read = !on_device || ig_py_read_capsule(dtype, name, is_written, view);
     if (!read || !on_device) Py_CLEAR(view->owner);
     return read;
 }

@@ -78,6 +78,9 @@ PyObject *ig_py_weights(PyObject *self, PyObject *unused);
 /* run.c */
 
 bool ig_py_set_up_interrupts(void);
+/* ig_context_run, heeding Ctrl-C, for a thread that has released the GIL. On failure, an exception
+ * is set. */
+ig_status ig_py_run_released(ig_context *context);
 /* `feeds` is a dict. The list `held` keeps the inputs' data alive. */
 bool ig_py_bind_feeds(ig_py_engine *engine, ig_context *context, PyObject *feeds, PyObject *held);
 PyObject *ig_py_run(PyObject *self, PyObject *feeds);
@@ -126,6 +129,8 @@ PyObject *ig_py_new_output(PyArray_Descr *descriptor, int rank, npy_intp *dims, 
 
 /* dlpack.c */
 
+/* Fills in a view whose owner is a DLPack capsule. */
+bool ig_py_read_capsule(ig_dtype dtype, PyObject *name, bool is_written, ig_py_view *view);
 /* Views a value that is in the GPU's memory, as ready for `stream`. For one that is not, the view's
  * owner is NULL. */
 bool ig_py_device_view_of(const ig_py_engine *engine, PyObject *value, ig_dtype dtype,

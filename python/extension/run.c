@@ -68,6 +68,13 @@ static bool execute(ig_context *context, const ig_py_stoppable *stoppable) {
     return false;
 }
 
+ig_status ig_py_run_released(ig_context *context) {
+    PyGILState_STATE gil = PyGILState_Ensure();
+    bool done = prepare(context) && execute(context, &(ig_py_stoppable){0});
+    PyGILState_Release(gil);
+    return done ? IG_OK : ig_fail(IG_CANCELLED, "the run raised an exception");
+}
+
 /* ---- Inputs ---- */
 
 /* CUDA's name for the default stream, which DLPack shares. */

@@ -136,7 +136,7 @@ def device_capsule(value: Any, name: str, gpu: int, stream: int) -> object:
         raise _errors.ArgumentError(f"{name!r}: {cause}") from None
 
 
-def _capsule_of(value: Any, stream: int) -> object:
+def _capsule_of(value: Any, stream: int | None) -> object:
     try:
         return value.__dlpack__(stream=stream, max_version=_DLPACK_VERSION)
     except TypeError:  # from a producer that predates DLPack 1.0
@@ -149,8 +149,24 @@ def device_array(memory: object, element_type: int, dims: Array, gpu: int) -> ob
     return DeviceArray(memory, element_type, dims, gpu)
 
 
-def dense(value: Any, wanted: np.dtype[Any], name: str) -> Array:
-    """Returns a row-major, aligned, native array of `wanted`; for strings, of bytes objects."""
+def _narrow_capsule(value: Any, wanted: np.dtype[Any]) -> object:
+    """A DLPack capsule of a host tensor whose type NumPy cannot take that way, or None."""
+    is_narrow = wanted.name.startswith(("bfloat16", "float8"))
+    if not is_narrow or isinstance(value, np.ndarray) or not hasattr(value, "__dlpack_device__"):
+        return None
+    try:
+        return _capsule_of(value, None) if value.__dlpack_device__()[0] == DLPACK_CPU else None
+    except BufferError:  # as from an OrtValue around an array of ml_dtypes
+        return None
+
+
+def dense(value: Any, wanted: np.dtype[Any], name: str) -> object:
+    """Returns a row-major, aligned, native array of `wanted`; for strings, of bytes objects.
+
+    For a narrow type, it may return a DLPack capsule instead.
+    """
+    if capsule := _narrow_capsule(value, wanted):
+        return capsule
     try:
         if wanted.kind == "O":
             array = _encoded(value)

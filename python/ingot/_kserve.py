@@ -107,7 +107,11 @@ def _tensor_metadata(port: Port) -> dict[str, Any]:
 
 def decode_request(call: Call, engine: Engine, max_bytes: int) -> Request:
     """Raises RequestError. `max_bytes` bounds what a compressed body may grow to."""
-    header, binary = _split(_decompress(call, max_bytes), call.json_size)
+    body = _decompress(call, max_bytes)
+    if call.json_size == "0":
+        outputs = {port.name: True for port in engine.outputs}
+        return Request(None, _decode_raw_input(body, engine.inputs), outputs)
+    header, binary = _split(body, call.json_size)
     request_id = _optional(header, "id", str)
     inputs = _decode_inputs(_required(header, "inputs", list), engine.inputs, binary)
     return Request(request_id, inputs, _wanted_outputs(header, engine.outputs))
@@ -204,6 +208,24 @@ def _decode_inputs(entries: list[Any], ports: list[Port], binary: memoryview) ->
     if binary:
         raise RequestError(f"{len(binary)} bytes of binary data belong to no input")
     return inputs
+
+
+def _decode_raw_input(body: bytes, ports: list[Port]) -> dict[str, Array]:
+    """A body with no JSON at all is the data of the only input."""
+    if len(ports) != 1:
+        raise RequestError(f"a request with no JSON holds one input; the model has {len(ports)}")
+    (port,) = ports
+    shape = _tensor_metadata(port)["shape"]
+    if shape.count(-1) > 1 and shape[0] == -1:
+        shape[0] = 1  # a batch of one
+    try:
+        if port.dtype.kind == "O":
+            flat = np.array([body], object)
+        else:
+            flat = _from_binary(memoryview(body), port.dtype, len(body) // port.dtype.itemsize)
+        return {port.name: flat.reshape(shape)}
+    except (RequestError, ValueError) as cause:
+        raise RequestError(f"input {port.name!r}, sent with no JSON: {cause}") from None
 
 
 def _decode_tensor(

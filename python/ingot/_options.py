@@ -65,6 +65,14 @@ class SessionOptions:
         return self._entries[key]
 
 
+def own_options(options: Any) -> SessionOptions:
+    """What takes effect of ONNX Runtime's own SessionOptions, which do not pickle."""
+    if isinstance(options, SessionOptions):
+        return options
+    level = GraphOptimizationLevel(int(options.graph_optimization_level))
+    return SessionOptions(options.intra_op_num_threads, level)
+
+
 def get_available_providers() -> list[str]:
     return [TENSORRT, CUDA, CPU] if _native.gpu_count() else [CPU]
 

@@ -14,6 +14,9 @@ class RunOptions:
         self._terminate = False
         self._running: set[object] = set()  # filled and emptied by the extension
 
+    def add_run_config_entry(self, key: str, value: str) -> None:
+        """Such entries tune ONNX Runtime itself, and have no effect."""
+
     @property
     def terminate(self) -> bool:
         """While it is set, runs with these options raise `Error`, also those in progress."""

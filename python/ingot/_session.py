@@ -11,6 +11,7 @@ from ._engine import Engine, Port, Source, build, encode_source
 from ._errors import ArgumentError
 from ._options import Provider, ProviderOptions, SessionOptions
 from ._run_options import RunOptions, own_options
+from ._values import OrtValue
 
 _ENGINE_HEAD_BYTES = 8
 
@@ -47,6 +48,9 @@ class InferenceSession:
         self._model_bytes = None if is_path else source
         self._sess_options = sess_options or SessionOptions()
         self._open(_options.pair_providers(providers, provider_options))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_sess_options": _options.own_options(self._sess_options)}
 
     def _open(self, providers: _options.Providers) -> None:
         provider = _options.choose_provider(providers)
@@ -93,6 +97,16 @@ class InferenceSession:
         outputs = self._engine.run(input_feed, run_options)
         return [outputs[index] for index in indices]
 
+    def run_with_ort_values(
+        self,
+        output_names: Sequence[str] | None,
+        input_dict_ort_values: Mapping[str, OrtValue],
+        run_options: RunOptions | None = None,
+    ) -> list[OrtValue]:
+        """As `run`. The outputs are on the host."""
+        feeds = {name: value._value for name, value in input_dict_ort_values.items()}
+        return [OrtValue(output) for output in self.run(output_names, feeds, run_options)]
+
     def io_binding(self) -> IOBinding:
         return IOBinding(self)
 
@@ -112,6 +126,10 @@ class InferenceSession:
     def get_outputs(self) -> list[Port]:
         return _with_shapes(self._engine.outputs)
 
+    def get_overridable_initializers(self) -> list[Port]:
+        """There are none: an initializer is a weight, even if it is listed as an input."""
+        return []
+
     def get_providers(self) -> list[str]:
         return self._providers
 
@@ -128,6 +146,9 @@ class InferenceSession:
 
     def disable_fallback(self) -> None:
         """A session never changes its provider after a failure."""
+
+    def enable_fallback(self) -> None:
+        """As `disable_fallback`, this changes nothing."""
 
     def get_session_options(self) -> SessionOptions:
         return self._sess_options

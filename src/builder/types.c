@@ -81,6 +81,18 @@ static binding binding_at(const ig_precision *p, const ig_graph *g, bool is_inpu
     return b;
 }
 
+ig_dtypes ig_reduced_bindings(const ig_precision *p, const ig_graph *g) {
+    ig_dtypes types = 0;
+    for (int is_input = 0; is_input < 2; is_input++) {
+        for (size_t i = 0; i < count_bindings(g, is_input); i++) {
+            binding b = binding_at(p, g, is_input, i);
+            if (b.own != b.bound && is_convertible(b.own, b.bound, is_input))
+                types |= IG_ONLY(b.bound);
+        }
+    }
+    return types & IG_REDUCED_TYPES;
+}
+
 ig_name_list ig_int8_bindings(ig_arena *arena, const ig_precision *p, const ig_graph *g) {
     ig_name_list names = {0};
     for (int is_input = 0; is_input < 2; is_input++) {

@@ -11,6 +11,8 @@ ig_status ig_request_int8(const ig_precision *precision, ig_place place, ig_grap
 
 /* Fails if the inputs and outputs cannot have the types that are asked for. */
 ig_status ig_check_bindings(const ig_precision *precision, const ig_graph *g);
+/* Those of float16, bfloat16 and int8 that a float input or output is converted from or to. */
+ig_dtypes ig_reduced_bindings(const ig_precision *precision, const ig_graph *g);
 /* The float32 inputs and outputs that are bound as int8, and so need a range. */
 ig_name_list ig_int8_bindings(ig_arena *arena, const ig_precision *precision, const ig_graph *g);
 /* Gives the inputs and outputs those types. If it only `pretends`, they keep the model's, but lose

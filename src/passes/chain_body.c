@@ -47,6 +47,7 @@ static ig_value *inner_value(copier *c, ig_value *outer, bool is_setting) {
 static ig_node *copy_node(copier *c, const ig_node *node) {
     ig_node *copy = ig_add_node(c->body, NULL, node->op, NULL, 0, node->out_count);
     copy->name = node->name;
+    ig_merge_origins(copy, node);
     ig_copy_attrs(copy, node);
     for (int i = 0; i < node->in_count; i++)
         ig_set_input(copy, i, inner_value(c, node->in[i], ig_reads_value(node->op, i)));

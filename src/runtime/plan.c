@@ -5,11 +5,18 @@
 
 #include "ops/fused/chain.h"
 #include "ops/fused/quantized.h"
+#include "passes/policy.h"
 
 ig_dtype ig_step_precision(const ig_step *step) {
     const ig_node *node = step->node;
     if (ig_is_quantized_layer(node)) return IG_INT8;
     if (step->tactic && step->tactic->weight_type != IG_UNDEFINED) return step->tactic->weight_type;
+    /* A chain may end by converting its half-size work back. */
+    const ig_graph *chain = ig_chain_body(node);
+    for (const ig_node *link = chain ? chain->first : NULL; link; link = link->next) {
+        ig_dtype dtype = link->out[0] ? link->out[0]->fact.type.dtype : IG_UNDEFINED;
+        if (ig_dtype_in(dtype, IG_HALF_TYPES) && !ig_is_op(link, "Cast")) return dtype;
+    }
     for (int i = 0; i < node->out_count; i++)
         if (node->out[i]) return node->out[i]->fact.type.dtype;
     return IG_UNDEFINED;

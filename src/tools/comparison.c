@@ -57,7 +57,7 @@ static ig_status run(const comparer *c, const ig_engine *engine, runner *r) {
                            engine->inputs.items[i].name);
         IG_TRY(ig_bind_input(r->context, i, &given->tensor));
     }
-    IG_TRY(ig_context_run(r->context));
+    IG_TRY((c->request->run ? c->request->run : ig_context_run)(r->context));
     for (size_t i = 0; i < engine->outputs.count; i++)
         ig_map_set(c->arena, &r->outputs, engine->outputs.items[i].name,
                    (void *)ig_context_output(r->context, i));
@@ -89,7 +89,8 @@ static ig_status run_variants(comparer *c) {
     IG_TRY(ig_where(run_variant(c, settings, &c->marked), "looking inside the engine"));
 
     settings.reference = true;
-    settings.precision = (ig_precision){.input_types = settings.precision.input_types};
+    settings.precision = (ig_precision){.input_types = settings.precision.input_types,
+                                        .ranges = settings.precision.ranges};
     const ig_ports *kept = &c->marked.engine->outputs;
     for (size_t i = 0; i < kept->count; i++)
         IG_PUSH(c->arena, settings.precision.marked, kept->items[i].name);
@@ -159,13 +160,14 @@ static ig_finding examine(const comparer *c, const char *tensor, const ig_tensor
     const ig_port *port = ig_map_find(&c->ports, tensor);
     const char *node = maker ? maker->step->node->name : "";
     const ig_layer *layer = ig_map_find(&c->layers, node);
-    return (ig_finding){
-        .tensor = tensor,
-        .node = node,
-        .node_type = maker ? ig_layer_type(maker) : "",
-        .layer = layer ? layer->name : "",
-        .precision = layer ? ig_layer_precision(layer) : IG_UNDEFINED,
-        .difference = ig_measure_difference(c->arena, port, found, expected, c->result->tolerance)};
+    return (ig_finding){.tensor = tensor,
+                        .node = node,
+                        .node_type = maker ? ig_layer_type(maker) : "",
+                        .layer = layer ? layer->name : "",
+                        .precision = layer ? ig_layer_precision(layer) : IG_UNDEFINED,
+                        .difference = ig_measure_difference(
+                            c->arena, port, maker ? maker->step->node->out[0] : NULL, found,
+                            expected, c->result->tolerance)};
 }
 
 /* A saved value may be flat. If it cannot have the result's shape, the finding says so. */

@@ -14,6 +14,7 @@ typedef struct ig_comparison_request {
     const ig_tensor *const *saved;
     double tolerance; /* 0 suits the types that the engine works in */
     bool speed;
+    ig_status (*run)(ig_context *); /* if set, it stands for ig_context_run, and may cancel it */
 } ig_comparison_request;
 
 /* One of the model's tensors. Text is "" where it is not known. */

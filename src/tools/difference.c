@@ -5,6 +5,7 @@
 #include "runtime/engine.h"
 #include "tools/compare.h"
 
+#include <ingot/precision.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
@@ -37,6 +38,7 @@ static void measure_floats(ig_difference *d, const ig_tensor *found, const ig_te
         extend(&d->found, got);
         extend(&d->expected, want);
         if (isfinite(want)) energy += want * want;
+        d->expected_nans += isnan(want) != 0;
         if (got == want || (isnan(got) && isnan(want))) continue;
         d->nans += isnan(got) != 0;
         d->overflows += overflows(got, want);
@@ -76,6 +78,10 @@ static void describe_floats(ig_arena *arena, ig_difference *d, int64_t count) {
     if (d->nans)
         remark(arena, d,
                ig_format(arena, "NaN in %" PRId64 " of %" PRId64 " elements", d->nans, count));
+    if (d->expected_nans)
+        remark(arena, d,
+               ig_format(arena, "%" PRId64 " of the %" PRId64 " expected elements are NaN",
+                         d->expected_nans, count));
     if (d->shrunken)
         remark(arena, d,
                ig_format(arena, "the range has shrunk to [%.6g, %.6g] from [%.6g, %.6g]",
@@ -83,10 +89,11 @@ static void describe_floats(ig_arena *arena, ig_difference *d, int64_t count) {
 }
 
 static void apply_gauge(ig_arena *arena, ig_difference *d, const ig_port *port,
-                        const ig_tensor *found, const ig_tensor *expected, double tolerance) {
+                        const ig_value *value, const ig_tensor *found, const ig_tensor *expected,
+                        double tolerance) {
     if (!ig_is_float(found->dtype) || !ig_same_layout(found, expected) || !isfinite(d->error))
         return;
-    ig_gauge *gauge = ig_new_gauge(arena, &port->type, &expected, 1);
+    ig_gauge *gauge = ig_new_gauge(arena, &port->type, value, &expected, 1);
     ig_reset_gauge(gauge);
     ig_feed_gauge(gauge, 0, found);
     ig_reading reading = ig_read_gauge(gauge);
@@ -95,10 +102,12 @@ static void apply_gauge(ig_arena *arena, ig_difference *d, const ig_port *port,
     d->error = fmax(d->error, reading.error);
 }
 
-/* Floats may be of two types, since an engine's outputs can be given another. */
+/* Floats or integers may be of two types, since an engine's outputs can be given another. */
 static bool are_alike_numbers(const ig_tensor *found, const ig_tensor *expected) {
     ig_tensor like = *found;
-    if (ig_is_float(found->dtype) && ig_is_float(expected->dtype)) like.dtype = expected->dtype;
+    if ((ig_is_float(found->dtype) && ig_is_float(expected->dtype)) ||
+        (ig_is_integer(found->dtype) && ig_is_integer(expected->dtype)))
+        like.dtype = expected->dtype;
     return found->kind == IG_TENSOR && found->dtype != IG_STRING && ig_same_layout(&like, expected);
 }
 
@@ -114,8 +123,21 @@ static void compare_others(ig_arena *arena, ig_difference *d, const ig_tensor *f
     remark(arena, d, text);
 }
 
-ig_difference ig_measure_difference(ig_arena *arena, const ig_port *port, const ig_tensor *found,
-                                    const ig_tensor *expected, double tolerance) {
+/* The floats that an output's steps stand for, if it is bound as int8. */
+static const ig_tensor *unscaled(ig_arena *arena, const ig_port *port, const ig_tensor *t) {
+    float scale = port ? ig_port_scale(port) : 0;
+    if (scale == 0 || t->kind != IG_TENSOR || t->dtype != IG_INT8) return t;
+    ig_tensor *floats = ig_new_tensor(arena, IG_FLOAT32, t->rank, t->dim);
+    for (int64_t i = 0, count = ig_count(t); i < count; i++)
+        ig_put(floats, i, scale * ig_get(t, i));
+    return floats;
+}
+
+ig_difference ig_measure_difference(ig_arena *arena, const ig_port *port, const ig_value *value,
+                                    const ig_tensor *found, const ig_tensor *expected,
+                                    double tolerance) {
+    found = unscaled(arena, port, found);
+    expected = unscaled(arena, port, expected);
     ig_difference d = {.found = {NAN, NAN}, .expected = {NAN, NAN}, .remarks = ""};
     if (!are_alike_numbers(found, expected)) {
         compare_others(arena, &d, found, expected, tolerance);
@@ -124,7 +146,7 @@ ig_difference ig_measure_difference(ig_arena *arena, const ig_port *port, const 
         measure_floats(&d, &got, &want);
         d.shrunken = has_shrunk(&d, tolerance);
         describe_floats(arena, &d, ig_count(&want));
-        if (port) apply_gauge(arena, &d, port, found, expected, tolerance);
+        if (port) apply_gauge(arena, &d, port, value, found, expected, tolerance);
     } else {
         measure_integers(&d, found, expected);
         if (d.error > 0)

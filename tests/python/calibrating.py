@@ -1,6 +1,10 @@
 """Models that are large enough to gain from INT8, and samples for them."""
 
+import json
+
 import numpy as np
+import pytest
+from conftest import ROOT
 from support import model, random
 
 WIDTH, ROWS = 128, 32
@@ -47,3 +51,20 @@ def layers_in(engine, precision):
 
 def relative_error(found, wanted):
     return np.linalg.norm(found.astype(np.float64) - wanted) / np.linalg.norm(wanted)
+
+
+def assert_regression_keeps_its_range(command, flags):
+    """Judges by what Keras gave for 64 signals. CASE in the flags is the model's folder."""
+    case = ROOT / "tests/models/cases/tf_regression"
+    result = command(
+        "compare",
+        case / "model.onnx",
+        *(flag.replace("CASE", str(case)) for flag in flags.split()),
+        "--builderOptimizationLevel=0",
+        f"--loadInputs=signal:{case}/test_data_set_2/input_0.pb",
+        f"--loadRefOutputs=prediction:{case}/test_data_set_2/output_0.pb",
+        "--json",
+    )
+    (output,) = json.loads(result.stdout)["outputs"]
+    assert output["error"] > 1e-5
+    assert np.ptp(output["range"]) == pytest.approx(np.ptp(output["expected_range"]), rel=0.02)

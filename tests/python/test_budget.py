@@ -9,7 +9,17 @@ import sys
 
 import numpy as np
 import pytest
-from calibrating import ROWS, WIDTH, layers_in, named, relative_error, samples, stack, weight
+from calibrating import (
+    ROWS,
+    WIDTH,
+    assert_regression_keeps_its_range,
+    layers_in,
+    named,
+    relative_error,
+    samples,
+    stack,
+    weight,
+)
 from support import build, model, random, run
 
 import ingot
@@ -78,7 +88,7 @@ def test_products_find_their_own_ranges_where_rows_differ_in_size():
     assert unseen_error(engine, proto) < 0.03
 
 
-@pytest.mark.parametrize("layout", ["Identity", "Transpose"])
+@pytest.mark.parametrize("layout", ["Identity", "Transpose", "Flatten<axis=0>"])
 def test_scores_do_not_hide_behind_coordinates(layout):
     proto = stack(
         1,
@@ -219,3 +229,41 @@ def test_layers_that_only_an_untuned_trial_would_narrow_do_not_defeat_the_budget
     shapes = {"x": (1, 3, 32, 32)}
     engine = build(proto, bf16=True, max_error=1e-4, optimization_level=4, opt_shapes=shapes)
     assert engine.errors["y"] <= 1e-4
+
+
+@pytest.mark.parametrize("rows", [ROWS, 0])
+@pytest.mark.parametrize("place", range(3))
+def test_a_blank_sample_is_no_judge(place, rows):
+    proto, data = stack(3, [1]), samples(2)
+    data.insert(place, {"x": np.zeros((rows, WIDTH), np.float32)})
+    assert unseen_error(int8(proto, calibration_data=data), proto) < 0.1
+
+
+def test_too_few_samples_that_are_not_blank_draw_a_warning(caplog):
+    proto, blank = stack(3, [1]), {"x": np.zeros((ROWS, WIDTH), np.float32)}
+    assert unseen_error(int8(proto, calibration_data=[*samples(1), blank, blank]), proto) < 0.1
+    assert "only one sample that is not all zeros" in caplog.text
+    int8(proto, calibration_data=[blank, blank])
+    assert "Every sample is all zeros" in caplog.text
+
+
+def test_a_narrow_binding_alone_has_a_budget():
+    proto = model("g (float[64] x) => (float[64] y) { y = Mul(x, k) }", {"k": np.float32(1e6)})
+    with pytest.raises(ingot.UnsupportedError, match="overflows .* outputs are too narrow"):
+        build(proto, output_types="fp16")
+    assert 0 < build(proto, output_types="bf16").errors["y"] < 0.01
+    assert build(proto, output_types="fp64").errors == {}
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--fp16",
+        "--bf16",
+        "--int8 --calibData=CASE",
+        "--best --calibData=CASE",
+        "--layerPrecisions=*:int8 --precisionConstraints=prefer --calibData=CASE",
+    ],
+)
+def test_the_keras_regression_keeps_its_range(flags, command):
+    assert_regression_keeps_its_range(command, flags)

@@ -82,7 +82,7 @@ def against(saved, x):
     [
         ([3, 4], [3, 4.5], 0.1, ""),
         ([], [], 0, ""),
-        ([np.nan, -np.inf, 0], [np.nan, -np.inf, 0], 0, ""),
+        ([np.nan, -np.inf, 0], [np.nan, -np.inf, 0], 0, "1 of the 3 expected elements are NaN"),
         ([0, 0], [0, 1], np.inf, ""),
         ([1, np.inf], [1, 2], np.inf, ""),
         ([1, 2], [1, np.nan], np.inf, "NaN in 1 of 2 elements"),
@@ -199,3 +199,25 @@ def test_the_command_prints_only_json(command, tmp_path):
 )
 def test_the_command_refuses(command, flags, message):
     assert message in command(*flags.split(), status=1).stderr
+
+
+@pytest.mark.parametrize(
+    "types",
+    [{"output_types": ["int8", "int32"]}, {"input_types": "int8"}, {"output_types": "bf16"}],
+)
+def test_converted_bindings_are_compared_by_what_they_stand_for(types):
+    engine = build(CONVOLUTIONS, calibration_data=[FEEDS], **types)
+    result = ingot.compare(engine)
+    assert result.passed
+    assert 0 <= result.outputs[0].error < 0.03
+    assert result.outputs[1].error == 0
+
+
+def test_small_values_do_not_hide_in_a_flattened_output():
+    text = "g (float[N,5] x) => (float[?] y) { rows = Neg(x)  y = Reshape(rows, flat) }"
+    engine = build(model(text, {"flat": np.int64([-1])}))
+    x = random(2000, 5) * np.float32([600, 600, 600, 600, 1])
+    spoilt = -x * np.float32([1, 1, 1, 1, 0.5])
+    assert ingot.compare(engine, {"x": x}, expected={"y": -x.ravel()})
+    result = ingot.compare(engine, {"x": x}, expected={"y": spoilt.ravel()})
+    assert result.outputs[0].error == pytest.approx(1)

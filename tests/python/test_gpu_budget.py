@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 import pytest
-from calibrating import layers_in, named, relative_error, weight
+from calibrating import assert_regression_keeps_its_range, layers_in, named, relative_error, weight
 from support import build, model, random, run
 
 import ingot
@@ -87,3 +87,26 @@ def test_a_plan_for_an_absent_card_is_kept_from_overflow_and_said_to_be_unmeasur
     assert "its own error was not measured" in caplog.text
     assert layers_in(engine, "float16") == ["P0", "P2", "P3"]
     assert error_of(engine, proto) < 0.003
+
+
+def test_a_demand_is_held_to_the_budget_in_a_model_with_no_product():
+    text = "g (float[16,16] x) => (float[16,16] y) { a = Mul(x, k)  y = Mul(a, a) }"
+    proto = named(model(text, {"k": np.float32(1000)}))
+    options = {"device": 0, "layer_precisions": {"*": "fp16"}}
+    assert error_of(build(proto, **options), proto) < 0.01
+    (layer,) = build(proto, max_error=math.inf, **options).layers
+    assert layer.precision == "float16"
+
+
+def test_the_keras_regression_keeps_its_range(command):
+    assert_regression_keeps_its_range(command, "--device=0 --fp16")
+
+
+@pytest.mark.parametrize(("first", "second"), [("fp16", "fp32"), ("fp32", "fp16")])
+def test_strict_demands_may_differ_within_a_chain(first, second):
+    text = "g (float[16,16] x) => (float[16,16] y) { a = Tanh(x)  t = Transpose(a)  y = Add(t, x) }"
+    proto = named(model(text))
+    engine = build(proto, device=0, layer_precisions={"A": first, "Y": second}, strict_types=True)
+    assert 1e-5 < error_of(engine, proto) < 0.002
+    with pytest.raises(ingot.UnsupportedError, match="demanded of 'A'"):
+        build(proto, device=0, layer_precisions={"A": "int8", "Y": second}, strict_types=True)

@@ -369,6 +369,25 @@ def test_tensorrt_habits_are_harmless(log, tmp_path):
     assert_close(session.run(None, IMAGES), on_cpu(DIGITS, IMAGES))
     assert "trt_max_workspace_size has no effect" in log()
     assert not (tmp_path / "cache").exists()
+    on_ingot(DIGITS, has_user_compute_stream=0, max_error="off")
+    assert "has_user_compute_stream has no effect" in log()
+
+
+def test_outputs_may_be_bound_over_inputs():
+    proto = model(
+        """g (float[64,64] a, float[64,64] b) => (float[64,64] next_a, float[64,64] next_b) {
+            next_a = Transpose(b)
+            next_b = Identity(a)
+        }"""
+    )
+    session, states = on_ingot(proto), {"a": random(64, 64), "b": random(64, 64, seed=1)}
+    expected, binding = on_cpu(proto, states), session.io_binding()
+    for name, state in states.items():
+        binding.bind_cpu_input(name, state)
+        binding.bind_output(f"next_{name}", "cpu", 0, np.float32, state.shape, state.ctypes.data)
+    session.run_with_iobinding(binding)
+    assert_close(list(states.values()), expected)
+    assert computed(session) == {ENGINE: 1}
 
 
 @pytest.mark.parametrize(

@@ -308,15 +308,17 @@ def press():
 signal.signal(signal.SIGINT, interrupt)
 try:
     threading.Thread(target=press).start()
-    engine.run({"trips": 2**63 - 1})
+    CALL{"trips": 2**63 - 1})
 except KeyboardInterrupt:
     print("interrupted", engine.run({"trips": 5})[0])
 """
 
 
-def test_ctrl_c_stops_an_endless_run(tmp_path):
+@pytest.mark.parametrize("call", ["engine.run(", "ingot.compare(engine, "])
+def test_ctrl_c_stops_an_endless_run(call, tmp_path):
     onnx.save(COUNTER, tmp_path / "counter.onnx")
-    assert run_python(ENDLESS_RUN, tmp_path / "counter.onnx") == "interrupted 5\n"
+    script = ENDLESS_RUN.replace("CALL", call)
+    assert run_python(script, tmp_path / "counter.onnx") == "interrupted 5\n"
 
 
 def test_importing_needs_only_numpy():

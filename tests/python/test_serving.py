@@ -23,6 +23,7 @@ INFER = "/v2/models/m/infer"
 TWO_PORTS = "g (float[N,2] x, string[N] s) => (y, t) { y = Neg(x) t = StringConcat(s, s) }"
 X = {"name": "x", "datatype": "FP32", "shape": [1, 2], "data": [1, 2.5]}
 S = {"name": "s", "datatype": "BYTES", "shape": [1], "data": ["é"]}
+NO_JSON = {"inference-header-content-length": 0}
 GOOD = json.dumps({"inputs": [X, S]}).encode()
 
 
@@ -321,3 +322,17 @@ def test_the_command_refuses_a_port_in_use(tmp_path, capsys, monkeypatch):
         port = str(taken.getsockname()[1])
         assert serve.main([str(tmp_path / "m.engine"), "--port", port]) == 1
     assert f"('127.0.0.1', {port})" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("dims", "shape"), [("6", [6]), ("N,2", [3, 2]), ("N,M,3", [1, 2, 3])])
+def test_a_body_with_no_json_is_the_only_input(dims, shape):
+    server, x = Server(f"g (float[{dims}] x) => (y) {{ y = Neg(x) }}"), np.arange(6, dtype="f4")
+    status, response, data = server.ask("POST", INFER, [x.tobytes()], NO_JSON)
+    assert (status, response["outputs"][0]["shape"], data) == (200, shape, (-x).tobytes())
+    for body in (x[:5].tobytes(), x.tobytes() + b"!"):
+        assert_error(server.ask("POST", INFER, [body], NO_JSON), 400, "'x', sent with no JSON")
+
+
+def test_a_body_with_no_json_may_be_a_string_but_not_two_inputs(server):
+    assert identity("string").ask("POST", INFER, [b"abc"], NO_JSON)[2] == b"\3\0\0\0abc"
+    assert_error(server.ask("POST", INFER, [b"abc"], NO_JSON), 400, "the model has 2")

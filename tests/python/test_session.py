@@ -1,10 +1,13 @@
 """Standing in for ONNX Runtime: I/O binding, providers, and the programs that import it."""
 
+import ctypes
 import io
+import pickle
 import subprocess
 import sys
 import tracemalloc
 
+import ml_dtypes
 import numpy as np
 import onnx
 import pytest
@@ -189,6 +192,51 @@ def test_inputs_are_read_where_they_lie(form, copies):
     tracemalloc.stop()
     assert y == x.max()
     assert (peak > x.nbytes / 10) == copies
+
+
+class Bfloat16Tensor:
+    """Like PyTorch's, it has a type that NumPy can neither give nor take by DLPack."""
+
+    def __init__(self, array):
+        self._bits = array.view(np.uint16)
+        self.__dlpack_device__ = array.__dlpack_device__
+
+    def __dlpack__(self, stream=None):
+        capsule = self._bits.__dlpack__(stream=stream)
+        signature = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+        tensor = signature(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor")
+        ctypes.c_uint8.from_address(tensor + 20).value = 4  # dtype.code = kDLBfloat
+        return capsule
+
+
+def test_narrow_types_come_by_dlpack_too():
+    widen = model("g (bfloat16[N,M] x) => (float[N,M] y) { y = Cast<to = 1>(x) }")
+    session, x = ingot.InferenceSession(widen), X.astype(ml_dtypes.bfloat16)
+    for form in (Bfloat16Tensor, OrtValue.ortvalue_from_numpy):
+        assert_close(session.run(None, {"x": form(x)}), [x.astype(np.float32)], tolerance=0)
+    with pytest.raises(ingot.ArgumentError, match="'x' is not contiguous"):
+        session.run(None, {"x": Bfloat16Tensor(x.T)})
+    with pytest.raises(ingot.ArgumentError, match="the element type of 'x' is not bfloat16"):
+        session.run(None, {"x": OnlyDlpack(X)})
+
+
+def test_running_on_values(runtime):
+    session, options = runtime.InferenceSession(PAIR, providers=[CPU]), runtime.RunOptions()
+    session.enable_fallback()
+    options.add_run_config_entry("disable_synchronize_execution_providers", "0")
+    feeds = {"x": runtime.OrtValue.ortvalue_from_numpy(X)}
+    (negated,) = session.run_with_ort_values(["negated"], feeds, options)
+    assert_close(negated.numpy(), -X)
+    assert session.get_overridable_initializers() == []
+
+
+def test_a_session_pickles_with_either_kind_of_options(runtime):
+    options = runtime.SessionOptions()
+    options.intra_op_num_threads = 1
+    twin = pickle.loads(pickle.dumps(ingot.InferenceSession(PAIR, options)))
+    twin.set_providers([CPU])
+    assert twin.get_engine().threads == 1
+    assert_close(twin.run(None, {"x": X}), [X.T, -X])
 
 
 class Terminal(io.StringIO):

@@ -17,14 +17,14 @@ static ig_status survey_model(ig_study *s) {
     return ig_check_bindings(s->precision, s->graph);
 }
 
-static double budget_of(ig_study *s) {
+static double budget_of(const ig_study *s) {
     const ig_precision *p = s->precision;
-    ig_dtypes types = ig_types_in_play(&p->policy);
     if (p->max_error > 0) return p->max_error;
-    if (!types || !s->survey.can_narrow) return INFINITY;
-    bool has_codes = ig_dtype_in(IG_INT8, types) || s->survey.is_quantized ||
-                     ig_int8_bindings(&s->arena, p, s->graph).count;
-    return has_codes ? INT8_BUDGET : HALF_BUDGET;
+    /* A demand narrows any layer, and not only those that follow a product. */
+    ig_dtypes types = ig_reduced_bindings(p, s->graph);
+    if (s->survey.can_narrow || p->policy.demands.count) types |= ig_types_in_play(&p->policy);
+    if (!types) return INFINITY;
+    return ig_dtype_in(IG_INT8, types) || s->survey.is_quantized ? INT8_BUDGET : HALF_BUDGET;
 }
 
 static void widen_unseen(ig_study *s) {

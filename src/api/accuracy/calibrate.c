@@ -122,9 +122,8 @@ static ig_status calibrate_on_data(ig_study *s) {
     ig_calibration method = options->method ? options->method : IG_CALIBRATE_PERCENTILE;
     if (!options->method && s->gauges) IG_TRY(find_best_method(s, &method));
     apply_method(s, method);
-    size_t held_out = s->sample_count > 1 ? s->held_out.count : 0;
     ig_log(&s->engine->log, IG_LOG_INFO, "Calibrated %zu tensors by %s on %zu samples",
-           s->precision->ranges.count, method_names[method], s->sample_count - held_out);
+           s->precision->ranges.count, method_names[method], s->sample_count - s->unseen_count);
     if (!options->cache) return IG_OK;
     IG_TRY(ig_write_range_cache(&s->arena, options->cache, method, &s->precision->ranges));
     ig_log(&s->engine->log, IG_LOG_INFO, "Wrote the calibration cache %s", options->cache);

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "api/accuracy/study.h"
+#include "ops/fused/chain.h"
 #include "ops/fused/quantized.h"
 
 typedef struct inspection {
@@ -17,23 +18,26 @@ static bool is_named(const ig_policy *policy, const char *node) {
     return false;
 }
 
-static bool does_arithmetic(const ig_step *step) {
-    return ig_is_quantized_layer(step->node) ||
-           (ig_is_float(ig_step_precision(step)) && !ig_is_clerical(step->node));
+static void inspect_layer(inspection *in, const ig_node *node, ig_dtype precision) {
+    ig_dtype wanted = ig_demanded_type(in->policy, node);
+    bool does_arithmetic =
+        ig_is_quantized_layer(node) || (ig_is_float(precision) && !ig_is_clerical(node));
+    if (wanted == IG_UNDEFINED || wanted == precision || !does_arithmetic) return;
+    size_t before = in->unmet.count;
+    for (size_t i = 0; i < node->origins.count; i++)
+        if (is_named(in->policy, node->origins.items[i]))
+            IG_PUSH(in->arena, in->unmet, node->origins.items[i]);
+    in->unmet_by_pattern += in->unmet.count == before;
 }
 
 static void inspect(inspection *in, const ig_plan *plan) {
     for (const ig_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
         for (int i = 0; i < step->body_count; i++) inspect(in, step->bodies[i]);
-        const ig_node *node = step->node;
-        ig_dtype wanted = ig_demanded_type(in->policy, node);
-        if (wanted == IG_UNDEFINED || wanted == ig_step_precision(step) || !does_arithmetic(step))
-            continue;
-        size_t before = in->unmet.count;
-        for (size_t i = 0; i < node->origins.count; i++)
-            if (is_named(in->policy, node->origins.items[i]))
-                IG_PUSH(in->arena, in->unmet, node->origins.items[i]);
-        in->unmet_by_pattern += in->unmet.count == before;
+        /* Each link of a chain has a type of its own. */
+        const ig_graph *chain = ig_chain_body(step->node);
+        if (!chain) inspect_layer(in, step->node, ig_step_precision(step));
+        for (const ig_node *link = chain ? chain->first : NULL; link; link = link->next)
+            if (link->out[0]) inspect_layer(in, link, ig_type_at(link->out[0])->dtype);
     }
 }
 

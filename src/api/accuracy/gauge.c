@@ -7,6 +7,8 @@
 
 #include <math.h>
 
+#include "passes/match.h"
+
 /* How many times smaller than the others a slice must be. */
 #define SMALLER 8.0
 /* Float32's own noise: a band is taken to be at least this much of the whole. */
@@ -23,8 +25,15 @@ typedef struct moments {
 
 static const moments no_moments = {.low = INFINITY, .high = -INFINITY};
 
-typedef struct band {
+/* An axis of the tensor, or one that it had before it was reshaped. */
+typedef struct slicing {
     int axis;
+    int64_t length;
+    int64_t stride; /* of the latter; else 0 */
+} slicing;
+
+typedef struct band {
+    slicing along;
     bool *holds; /* by index along the axis */
     double energy, lost;
     const char *aspect;
@@ -59,12 +68,17 @@ static double size_of(const moments *m) {
 
 /* ---- Finding the bands ---- */
 
-static moments *measure_slices(ig_arena *arena, const ig_gauge *g, int axis, int64_t length) {
+static int64_t stride_of(slicing along, const ig_tensor *t) {
+    return along.stride ? along.stride : ig_max(ig_count_from(t, along.axis + 1), 1);
+}
+
+static moments *measure_slices(ig_arena *arena, const ig_gauge *g, slicing along) {
+    int64_t length = along.length;
     moments *slices = IG_NEW(arena, moments, length);
     for (int64_t i = 0; i < length; i++) slices[i] = no_moments;
     for (size_t sample = 0; sample < g->samples; sample++) {
         const ig_tensor *t = g->wanted[sample];
-        int64_t run = ig_count_from(t, axis + 1), runs = ig_count_between(t, 0, axis + 1);
+        int64_t run = stride_of(along, t), runs = ig_count(t) / run;
         for (int64_t r = 0; r < runs; r++)
             for (int64_t i = 0; i < run; i++) note(&slices[r % length], element(t, r * run + i));
     }
@@ -91,15 +105,17 @@ static bool is_beyond_chance(const pool *small, const pool *whole) {
     return small->slices / whole->slices > RARER_THAN_CHANCE * size / size_of(&whole->all);
 }
 
-static void add_bands(ig_arena *arena, ig_gauge *g, int axis, int64_t length) {
-    const moments *slices = measure_slices(arena, g, axis, length);
+static void add_bands(ig_arena *arena, ig_gauge *g, slicing along) {
+    int64_t length = along.length;
+    if (length < 2 || length > LONGEST_AXIS) return;
+    const moments *slices = measure_slices(arena, g, along);
     pool whole = {.all = no_moments};
     for (int64_t i = 0; i < length; i++) add_slice(&whole, &slices[i]);
     double least_size = RESOLUTION * size_of(&whole.all);
     for (int made = 0; made < MOST_BANDS_PER_AXIS; made++) {
         /* Scores and probabilities share one scale, on which the smallest rightly count least. */
         if (whole.all.low >= 0 && whole.all.high <= 1) return;
-        band b = {.axis = axis, .holds = IG_NEW(arena, bool, length)};
+        band b = {.along = along, .holds = IG_NEW(arena, bool, length)};
         pool small = {.all = no_moments};
         for (int64_t i = 0; i < length; i++) {
             b.holds[i] = slices[i].count && SMALLER * size_of(&slices[i]) < size_of(&whole.all);
@@ -107,29 +123,46 @@ static void add_bands(ig_arena *arena, ig_gauge *g, int axis, int64_t length) {
         }
         if (!small.slices || !is_beyond_chance(&small, &whole)) return;
         b.energy = fmax(small.all.squares, small.all.count * least_size * least_size);
-        b.aspect = ig_format(arena, " in its small values along axis %d", axis);
+        b.aspect = ig_format(arena, " in its small values along axis %d%s", along.axis,
+                             along.stride ? " before reshaping" : "");
         IG_PUSH(arena, g->bands, b);
         whole = small;
     }
 }
 
-static bool holds_fields(const ig_gauge *g, const ig_type *type, int axis) {
+static bool is_static(const ig_gauge *g, const ig_type *type, int axis) {
     ig_dim dim = type->dim[axis];
-    if (!ig_dim_is_const(dim) || dim.value < 2 || dim.value > LONGEST_AXIS) return false;
+    if (!ig_dim_is_const(dim)) return false;
     for (size_t i = 0; i < g->samples; i++)
         if (g->wanted[i]->rank != type->rank || g->wanted[i]->dim[axis] != dim.value) return false;
     return true;
 }
 
-ig_gauge *ig_new_gauge(ig_arena *arena, const ig_type *type, const ig_tensor *const *wanted,
-                       size_t samples) {
+/* `before` is the type of the same elements, ahead of a reshape. */
+static void add_former_bands(ig_arena *arena, ig_gauge *g, const ig_type *before) {
+    int64_t stride = 1;
+    for (int axis = before->rank - 1; axis >= 0 && ig_dim_is_const(before->dim[axis]); axis--) {
+        int64_t length = before->dim[axis].value;
+        if (length < 1) return;
+        add_bands(arena, g, (slicing){axis, length, stride});
+        stride = ig_saturating_mul(stride, length);
+    }
+}
+
+ig_gauge *ig_new_gauge(ig_arena *arena, const ig_type *type, const ig_value *value,
+                       const ig_tensor *const *wanted, size_t samples) {
     ig_gauge *g = IG_NEW(arena, ig_gauge, 1);
     *g = (ig_gauge){.wanted = wanted, .samples = samples, .right = no_moments};
     for (size_t sample = 0; sample < samples; sample++)
         for (int64_t i = 0, count = ig_count(wanted[sample]); i < count; i++)
             note(&g->right, element(wanted[sample], i));
     for (int axis = 0; axis < type->rank; axis++)
-        if (holds_fields(g, type, axis)) add_bands(arena, g, axis, type->dim[axis].value);
+        if (is_static(g, type, axis))
+            add_bands(arena, g, (slicing){axis, .length = type->dim[axis].value});
+    /* A detector may end by flattening its rows of boxes and scores into one vector. */
+    for (const ig_node *node = value ? value->producer : NULL;
+         ig_is_any(node, "Identity " IG_RESHAPES); node = node->in[0]->producer)
+        if (ig_is_any(node, "Reshape Flatten")) add_former_bands(arena, g, ig_type_at(node->in[0]));
     return g;
 }
 
@@ -154,9 +187,9 @@ static double lost_between(const ig_tensor *found, const ig_tensor *wanted, int6
 }
 
 static void feed_band(band *b, const ig_tensor *found, const ig_tensor *wanted) {
-    int64_t run = ig_count_from(wanted, b->axis + 1);
-    for (int64_t r = 0, runs = ig_count_between(wanted, 0, b->axis + 1); r < runs; r++)
-        if (b->holds[r % wanted->dim[b->axis]])
+    int64_t run = stride_of(b->along, wanted);
+    for (int64_t r = 0, runs = ig_count(wanted) / run; r < runs; r++)
+        if (b->holds[r % b->along.length])
             b->lost += lost_between(found, wanted, r * run, (r + 1) * run);
 }
 

@@ -14,6 +14,7 @@ typedef struct observer {
     ig_study *study;
     ig_supply supply;
     size_t places, candidates; /* for being held out */
+    size_t telling_count;      /* of the samples so far that are not blank */
 } observer;
 
 ig_watch *ig_watch_tensor(ig_study *s, const char *tensor) {
@@ -82,12 +83,23 @@ static size_t count_places(const ig_example *example) {
     return (size_t)ig_max(FEWEST_PLACES, ig_min(MOST_HELD_OUT, (int64_t)(HELD_OUT_BYTES / bytes)));
 }
 
+/* Every type is exact on zeros, so a sample such as a black frame or silence can judge nothing. */
+static bool is_blank(const ig_example *example) {
+    for (size_t i = 0; i < example->inputs.count; i++) {
+        const ig_tensor *t = example->inputs.items[i];
+        if (t && t->kind != IG_TENSOR) return false;
+        for (size_t at = 0, size = t ? ig_tensor_bytes(t) : 0; at < size; at++)
+            if (((const uint8_t *)t->data)[at]) return false;
+    }
+    return true;
+}
+
 /* Each candidate has the same chance of staying, however many there turn out to be. Returns the
  * example that is left over, which may be this one, or NULL. */
 static ig_example *hold_out(observer *o, ig_example *example) {
     ig_study *s = o->study;
-    if (s->budget == INFINITY || (s->calibrates && s->sample_count % IG_HELD_OUT_SHARE != 1))
-        return example;
+    if (s->budget == INFINITY || is_blank(example)) return example;
+    if (o->telling_count++ % IG_HELD_OUT_SHARE != 1 && s->calibrates) return example;
     if (!o->places) o->places = count_places(example);
     uint64_t candidates = ++o->candidates;
     if (s->held_out.count < o->places) {
@@ -102,10 +114,16 @@ static ig_example *hold_out(observer *o, ig_example *example) {
 }
 
 /* With no second sample, it is better to judge on the first than not at all. */
-static void judge_on_only_sample(ig_study *s, ig_example *example) {
-    ig_log(&s->engine->log, IG_LOG_WARNING,
-           "There is only one sample, so the error is measured on the data that calibration saw, "
-           "and will be larger on any other");
+static void judge_on_only_sample(const observer *o, ig_example *example) {
+    ig_study *s = o->study;
+    if (o->telling_count)
+        ig_log(&s->engine->log, IG_LOG_WARNING,
+               "There is only one sample%s, so the error is measured on the data that calibration "
+               "saw, and will be larger on any other",
+               s->sample_count > 1 ? " that is not all zeros" : "");
+    else if (s->commission->calibration->data)
+        ig_log(&s->engine->log, IG_LOG_WARNING,
+               "Every sample is all zeros, so the error on them says little of any other");
     IG_PUSH(&s->arena, s->held_out, example);
 }
 
@@ -120,13 +138,15 @@ static ig_status watch_all(observer *o) {
         ig_example *left_over = hold_out(o, example);
         if (left_over && s->watches.count) IG_TRY(watch_example(o, left_over, true));
         /* What was watched last is kept a while, in case it is the only one. */
-        example = left_over ? spare : new_example(s);
-        if (left_over) spare = left_over;
+        bool is_kept = left_over && (!o->telling_count || !is_blank(left_over));
+        example = is_kept ? spare : left_over ? left_over : new_example(s);
+        if (is_kept) spare = left_over;
         ig_arena_free(&example->arena);
         *example = (ig_example){0};
     }
+    s->unseen_count = s->held_out.count;
     if (s->sample_count && !s->held_out.count && s->budget < INFINITY)
-        judge_on_only_sample(s, spare);
+        judge_on_only_sample(o, spare);
     return IG_OK;
 }
 
@@ -147,8 +167,10 @@ static ig_status set_up_gauges(const observer *o, const ig_engine *plain, const 
     }
     s->gauges = IG_NEW(&s->arena, ig_gauge *, probes);
     for (size_t i = 0; i < probes; i++) {
-        const ig_port *port = ig_map_find(outputs, s->survey.probes.items[i].tensor);
-        s->gauges[i] = ig_new_gauge(&s->arena, &port->type, wanted + i * samples, samples);
+        const ig_probe *probe = &s->survey.probes.items[i];
+        const ig_port *port = ig_map_find(outputs, probe->tensor);
+        s->gauges[i] =
+            ig_new_gauge(&s->arena, &port->type, probe->value, wanted + i * samples, samples);
     }
     return IG_OK;
 }

@@ -50,7 +50,7 @@ typedef struct ig_study {
 
     IG_LIST(ig_watch *) watches;
     ig_map watches_by_tensor;
-    size_t sample_count;
+    size_t sample_count, unseen_count; /* the latter by calibration */
     IG_LIST(ig_example *) held_out;
     ig_gauge **gauges; /* one for each probe */
     size_t trial_count;

@@ -116,7 +116,7 @@ static void find_deciders(surveyor *s, const ig_value *result, size_t output) {
         bool is_new = !s->reached_by[value->id];
         s->reached_by[value->id] = output + 1;
         if (value->name && can_be_judged(s, value, ig_type_at(value)->dtype)) {
-            IG_PUSH(s->arena, s->survey->probes, ((ig_probe){value->name, output}));
+            IG_PUSH(s->arena, s->survey->probes, ((ig_probe){value->name, output, value}));
             continue;
         }
         const ig_node *node = value->producer;
@@ -130,7 +130,7 @@ static void find_probes(surveyor *s, const ig_graph *g, size_t index) {
     const ig_type *type = ig_type_at(output->value);
     if (type->dtype == IG_UNDEFINED && output->declared.kind == IG_TENSOR) type = &output->declared;
     if (!type->optional && can_be_judged(s, output->value, type->dtype))
-        IG_PUSH(s->arena, s->survey->probes, ((ig_probe){output->name, index}));
+        IG_PUSH(s->arena, s->survey->probes, ((ig_probe){output->name, index, output->value}));
     else
         find_deciders(s, output->value, index);
 }

@@ -8,6 +8,7 @@
 typedef struct ig_probe {
     const char *tensor;
     size_t output;
+    const ig_value *value;
 } ig_probe;
 
 /* Its names are borrowed from the graph. */
