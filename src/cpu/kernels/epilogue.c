@@ -113,23 +113,33 @@ IG_INLINE ig_vec load_coefficient(coefficient c, int64_t at, int64_t remaining) 
     return c.vector ? ig_load_upto(c.vector + at, remaining) : ig_splat(c.constant);
 }
 
-IG_INLINE void apply_learned(const learned *l, const ig_opcode activation, float *row, int64_t at,
-                             int64_t remaining) {
-    ig_vec v = ig_load_upto(row + at, remaining);
-    v = activation == IG_P_PRELU
-            ? ig_select(v < 0, v * load_coefficient(l->slope, at, remaining), v)
-            : ig_activate(activation, v, l->activation.alpha, l->activation.beta);
-    v = v * load_coefficient(l->gain, at, remaining) + load_coefficient(l->offset, at, remaining);
-    ig_store_upto(row + at, v, remaining);
+/* `count` vectors that are `step` floats apart, and share the coefficients of column `at`. */
+IG_INLINE void apply_learned(const learned *l, const ig_opcode activation, float *data, int64_t at,
+                             int64_t lanes, int64_t count, int64_t step) {
+    ig_vec slope = load_coefficient(l->slope, at, lanes),
+           gain = load_coefficient(l->gain, at, lanes);
+    ig_vec offset = load_coefficient(l->offset, at, lanes);
+    for (data += at; count > 0; count--, data += step) {
+        ig_vec v = ig_load_upto(data, lanes);
+        v = activation == IG_P_PRELU
+                ? ig_select(v < 0, v * slope, v)
+                : ig_activate(activation, v, l->activation.alpha, l->activation.beta);
+        ig_store_upto(data, v * gain + offset, lanes);
+    }
 }
 
+/* Constants go along each row, and vectors down a few rows at a time. */
 IG_INLINE void sweep_learned(const learned l, const ig_opcode activation, ig_tile tile) {
-    for (int64_t r = 0; r < tile.rows; r++) {
+    bool varies = l.slope.vector || l.gain.vector || l.offset.vector;
+    int64_t whole = tile.columns / IG_LANES * IG_LANES, band = varies ? 8 : 1;
+    for (int64_t r = 0; r < tile.rows; r += band) {
         float *row = tile.data + r * tile.stride;
-        int64_t at = 0;
-        for (; at + IG_LANES <= tile.columns; at += IG_LANES)
-            apply_learned(&l, activation, row, at, IG_LANES);
-        if (at < tile.columns) apply_learned(&l, activation, row, at, tile.columns - at);
+        int64_t rows = ig_min(band, tile.rows - r);
+        for (int64_t at = 0; at < whole; at = varies ? at + IG_LANES : whole)
+            apply_learned(&l, activation, row, at, IG_LANES, varies ? rows : whole / IG_LANES,
+                          varies ? tile.stride : IG_LANES);
+        if (whole < tile.columns)
+            apply_learned(&l, activation, row, whole, tile.columns - whole, rows, tile.stride);
     }
 }
 

@@ -245,14 +245,23 @@ static void multiply_paired(const ig_few_rows *layer, int64_t column, int64_t en
     }
 }
 
+/* The panels are spread evenly over the fewest groups that the threads share evenly. */
+static int64_t group_count(const ig_few_rows *layer) {
+    int64_t panels = ig_max(1, ig_ceil_div(regular_columns(layer), IG_PANEL));
+    return ig_min(panels, ig_round_up(ig_ceil_div(panels, IG_STREAMS), layer->launch->threads));
+}
+
+static int64_t group_start(const ig_few_rows *layer, int64_t index) {
+    int64_t regular = regular_columns(layer), panels = ig_ceil_div(regular, IG_PANEL);
+    return ig_min(regular, ig_part_start(panels, group_count(layer), index) * IG_PANEL);
+}
+
 static void multiply_groups(const void *job, int64_t first, int64_t end, int worker) {
     (void)worker;
     const ig_few_rows *layer = job;
     int64_t columns = layer->extent.columns, regular = regular_columns(layer);
-    first *= IG_STREAMED_COLUMNS;
-    end = ig_min(regular, end * IG_STREAMED_COLUMNS);
-    for (int64_t column = first; column < end; column += IG_STREAMED_COLUMNS) {
-        int64_t stop = ig_min(end, column + IG_STREAMED_COLUMNS);
+    for (int64_t index = first; regular && index < end; index++) {
+        int64_t column = group_start(layer, index), stop = group_start(layer, index + 1);
         if (layer->paired) {
             multiply_paired(layer, column, stop);
         } else {
@@ -260,6 +269,8 @@ static void multiply_groups(const void *job, int64_t first, int64_t end, int wor
             multiply_group(&p, &layer->b, column, NULL);
         }
     }
+    first = group_start(layer, first);
+    end = group_start(layer, end);
     if (end == regular && regular < columns) {
         ig_product p = product_at(layer, regular, columns);
         p.b = (const float *)layer->b.data + regular * p.depth;
@@ -270,7 +281,7 @@ static void multiply_groups(const void *job, int64_t first, int64_t end, int wor
 }
 
 void ig_multiply_few_rows(const ig_few_rows *layer) {
-    int64_t groups = ig_max(1, ig_ceil_div(regular_columns(layer), IG_STREAMED_COLUMNS));
-    ig_parallel_ranges(layer->launch->threads, groups, layer->extent.depth * IG_STREAMED_COLUMNS,
-                       multiply_groups, layer);
+    int64_t groups = group_count(layer);
+    int64_t cost = layer->extent.depth * ig_ceil_div(layer->extent.columns, groups);
+    ig_parallel_ranges(layer->launch->threads, groups, cost, multiply_groups, layer);
 }
