@@ -9,7 +9,7 @@ from typing import Any, Protocol
 from . import _kserve, _native
 from ._batching import Batcher, Outputs
 from ._engine import Engine
-from ._errors import Error, OutOfMemoryError
+from ._errors import EngineError, Error, FileError, OutOfMemoryError
 from ._kserve import Call, Reply, Request, RequestError
 
 Message = Mapping[str, Any]
@@ -18,6 +18,8 @@ Send = Callable[[Message], Awaitable[None]]
 
 _MODEL_PATH = re.compile(r"/v2/models/([^/]+)(?:/versions/([^/]+))?(/ready|/infer)?")
 _SERVER = {"name": "ingot", "version": _native.version, "extensions": ["binary_tensor_data"]}
+# No request is to blame for these. A failure of the GPU's driver is a FileError.
+_OWN_FAULTS = (EngineError, FileError, OutOfMemoryError)
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,7 @@ class Model:
 
     def _reply(self, request: Request, result: Outputs | Error, parameters: Message) -> Reply:
         if isinstance(result, Error):
-            status = 500 if isinstance(result, OutOfMemoryError) else 400
+            status = 500 if isinstance(result, _OWN_FAULTS) else 400
             return _kserve.error_reply(RequestError(str(result), status))
         try:
             return _kserve.encode_response(request, result, self.metadata["name"], parameters)

@@ -336,3 +336,12 @@ def test_a_body_with_no_json_is_the_only_input(dims, shape):
 def test_a_body_with_no_json_may_be_a_string_but_not_two_inputs(server):
     assert identity("string").ask("POST", INFER, [b"abc"], NO_JSON)[2] == b"\3\0\0\0abc"
     assert_error(server.ask("POST", INFER, [b"abc"], NO_JSON), 400, "the model has 2")
+
+
+@pytest.mark.parametrize("fault", [ingot.EngineError, ingot.FileError, ingot.OutOfMemoryError])
+def test_the_servers_own_fault_is_not_blamed_on_the_request(fault, monkeypatch):
+    def fail(*_):
+        raise fault("the device is lost")
+
+    monkeypatch.setattr(ingot.Engine, "run", fail)
+    assert_error(Server().ask("POST", INFER, [GOOD]), 500, "the device is lost")
