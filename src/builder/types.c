@@ -24,7 +24,9 @@ static ig_leeway leeway_once_fused(const ig_policy *policy, const ig_node *layer
 static void request_layer(const ig_precision *p, const ig_tensor_range *range, ig_leeway leeway,
                           ig_int8_layer *layer) {
     if (!range || !ig_dtype_in(IG_INT8, leeway.types)) return;
-    layer->mode = layer->is_product && p->dynamic_products ? IG_INT8_DYNAMIC : IG_INT8_STATIC;
+    /* The range of a generated input would clip real ones. */
+    bool dynamic = p->uncalibrated || (layer->is_product && p->dynamic_products);
+    layer->mode = dynamic ? IG_INT8_DYNAMIC : IG_INT8_STATIC;
     layer->low = range->low;
     layer->high = range->high;
     /* One shift would swamp the small rows that a range of their own has kept. */

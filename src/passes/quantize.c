@@ -101,7 +101,8 @@ static void label_conversion(ig_node *conversion, const char *layer) {
 }
 
 static ig_node *patch_narrow_layer(ig_patch *p, const candidate *c) {
-    ig_dynamic dynamic = c->entry->mode == IG_INT8_DYNAMIC ? IG_DYNAMIC_ROWS : IG_STATIC;
+    ig_dynamic dynamic = c->entry->is_product ? IG_DYNAMIC_ROWS : IG_DYNAMIC_TENSOR;
+    if (c->entry->mode == IG_INT8_STATIC) dynamic = IG_STATIC;
     ig_coding coding = ig_coding_of_range(c->entry->low, c->entry->high);
     ig_begin_patch(p, c->node);
     ig_node *node =

@@ -12,8 +12,8 @@
 typedef enum ig_int8_mode {
     IG_INT8_OFF,    /* the layer stays wide */
     IG_INT8_STATIC, /* its input is rounded to 256 codes from `low` to `high` */
-    /* Each row of its input gets a range of its own at run time, so `low` and `high` are not read.
-     * Keeps the outliers of a transformer's activations. Only for a product. */
+    /* The range is found at run time, so `low` and `high` are not read. A product finds one for
+     * each row, which keeps the outliers of a transformer's activations. */
     IG_INT8_DYNAMIC
 } ig_int8_mode;
 

@@ -48,7 +48,7 @@ typedef struct ig_precision {
 
     ig_tensor_ranges ranges;
     bool dynamic_products;    /* INT8 products find their inputs' ranges at run time */
-    bool uncalibrated;        /* the ranges are those of generated inputs */
+    bool uncalibrated;        /* the ranges are of generated inputs, so no layer uses them */
     ig_name_list slow_on_cpu; /* the layers that gain nothing there from INT8 */
     ig_measurement measured;
     /* A digest of the weights that all this was found with; 0 until a refit or stripping needs it.

@@ -134,7 +134,7 @@ static void list_errors(ig_arena *arena, const ig_settings *settings, ig_content
     if (settings->precision.is_stale)
         c->warning = "its types and ranges were chosen for the weights before a refit";
     if (settings->precision.uncalibrated)
-        c->warning = "its INT8 ranges come from generated inputs, so its outputs may be wrong";
+        c->warning = "it has no INT8 calibration, so its outputs may be wrong";
     c->error_budget = measured->budget;
     c->on_generated_inputs = measured->on_generated_inputs;
     for (size_t i = 0; i < measured->errors.count; i++)

@@ -260,6 +260,9 @@ def test_a_narrow_binding_alone_has_a_budget():
     [
         "--fp16",
         "--bf16",
+        "--int8",
+        "--best",
+        "--layerPrecisions=*:int8 --precisionConstraints=prefer",
         "--int8 --calibData=CASE",
         "--best --calibData=CASE",
         "--layerPrecisions=*:int8 --precisionConstraints=prefer --calibData=CASE",

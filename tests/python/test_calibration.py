@@ -265,7 +265,7 @@ def test_a_layer_that_the_cache_lacks_stays_wide(tmp_path, caplog):
 
 
 def test_int8_without_data_warns_at_the_build_and_at_each_load(folder, command, caplog):
-    warning = "INT8 ranges come from generated inputs"
+    warning = "INT8 engine has no calibration"
     assert warning in command(*FLAGS, "--saveEngine=a.engine", "--calib=absent.cache").stderr
     assert not (folder.parent / "absent.cache").exists()
     assert warning in command("--loadEngine=a.engine", "--skipInference").stderr

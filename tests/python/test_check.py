@@ -157,7 +157,7 @@ def test_an_uncalibrated_engine_is_called_so(command, tmp_path):
     text = "g (float[4,64] x) => (float[4,64] y) { y = MatMul(x, w) }"
     onnx.save(model(text, {"w": random(64, 64)}), tmp_path / "m.onnx")
     command("--onnx=m.onnx", "--int8", "--saveEngine=e", "--skipInference")
-    assert "generated inputs" in json.loads(command("inspect", "e", "--json").stdout)["warning"]
+    assert "no INT8 calibration" in json.loads(command("inspect", "e", "--json").stdout)["warning"]
 
 
 @pytest.mark.parametrize(

@@ -98,8 +98,11 @@ def test_a_demand_is_held_to_the_budget_in_a_model_with_no_product():
     assert layer.precision == "float16"
 
 
-def test_the_keras_regression_keeps_its_range(command):
-    assert_regression_keeps_its_range(command, "--device=0 --fp16")
+@pytest.mark.parametrize(
+    "flags", ["--fp16", "--layerPrecisions=*:int8 --precisionConstraints=prefer"]
+)
+def test_the_keras_regression_keeps_its_range(flags, command):
+    assert_regression_keeps_its_range(command, f"--device=0 {flags}")
 
 
 @pytest.mark.parametrize(("first", "second"), [("fp16", "fp32"), ("fp32", "fp16")])

@@ -117,8 +117,9 @@ void ig_report_accuracy(const ig_engine *engine, bool rebuilt) {
     const ig_precision *p = &engine->settings.precision;
     if (p->uncalibrated)
         ig_log(&engine->log, IG_LOG_WARNING,
-               "This engine's INT8 ranges come from generated inputs, not from calibration data: "
-               "its timings hold, but its outputs may be wrong");
+               "This INT8 engine has no calibration: its layers find their ranges as they run, "
+               "which is slower, "
+               "and only generated inputs have judged it, so its outputs may be wrong");
     if (p->is_stale)
         ig_log(&engine->log, IG_LOG_WARNING,
                "This engine was refitted: its %s chosen for the old weights, and its error with "

@@ -127,17 +127,17 @@ static bool has_int8_product(const ig_study *s) {
     return false;
 }
 
-/* A range for each row costs a little time, keeps outliers, and needs no calibration. It is no gain
+/* A range for each row costs a little time, and keeps outliers. It is no gain
  * if the back end then leaves the products wide. */
 static ig_status try_dynamic_products(ig_study *s, ig_judgement *verdict) {
     ig_precision *p = s->precision;
-    if (!has_int8_product(s) || (verdict->error <= MARGIN * s->budget && !p->uncalibrated))
+    if (!has_int8_product(s) || p->uncalibrated || verdict->error <= MARGIN * s->budget)
         return IG_OK;
     ig_judgement dynamic;
     p->dynamic_products = true;
     IG_TRY(ig_hold_trial(s, (ig_variation){0}, &dynamic));
-    p->dynamic_products = 2 * dynamic.bytes.count > verdict->bytes.count &&
-                          (p->uncalibrated || dynamic.error < MARGIN * verdict->error);
+    p->dynamic_products =
+        2 * dynamic.bytes.count > verdict->bytes.count && dynamic.error < MARGIN * verdict->error;
     if (!p->dynamic_products) return IG_OK;
     *verdict = dynamic;
     ig_log(&s->engine->log, IG_LOG_INFO, "INT8 products find the range of each row as they run");
