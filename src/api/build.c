@@ -22,10 +22,10 @@ static ig_status read_source(const ig_request *r) {
     ig_engine_image *image = &r->engine->image;
     if (r->path) {
         r->engine->maps_model = true;
-        return ig_onnx_split(arena, r->memory, ig_folder_of(arena, r->path), &image->source,
-                             &image->source_blobs);
+        return ig_onnx_split(arena, r->memory, r->path, &image->source, &image->source_blobs);
     }
-    IG_TRY(ig_onnx_split(arena, r->memory, r->folder, &image->source, &image->source_blobs));
+    const char *folder = r->folder ? ig_format(arena, "%s/", r->folder) : NULL;
+    IG_TRY(ig_onnx_split(arena, r->memory, folder, &image->source, &image->source_blobs));
     own_source(arena, image);
     return IG_OK;
 }

@@ -150,7 +150,7 @@ static ig_status read_model(void *argument) {
     ig_blobs blobs = {0};
     ig_weights given = {0};
     IG_TRY(ig_map_file(arena, c->path, &file));
-    IG_TRY(ig_onnx_split(arena, file, ig_folder_of(arena, c->path), &skeleton, &blobs));
+    IG_TRY(ig_onnx_split(arena, file, c->path, &skeleton, &blobs));
     IG_TRY(ig_list_weights(arena, skeleton, &blobs, &given));
     for (size_t i = 0; i < given.count; i++) IG_TRY(check_weight(c->refitter, &given.items[i]));
     uint64_t structure = ig_digest_structure(skeleton, &blobs);

@@ -41,6 +41,8 @@ typedef struct ig_file_facts {
 /* False if nothing can be reached by this path. */
 bool ig_examine_file(const char *path, ig_file_facts *facts);
 bool ig_is_same_file(const char *a, const char *b);
+/* Absolute, and through no link; NULL if nothing can be reached by this path. */
+const char *ig_real_path(ig_arena *arena, const char *path);
 /* Whether nothing has this path. */
 bool ig_is_missing(const char *path);
 /* Waits for the sole right to replace a file, which it makes if need be, and holds that for the

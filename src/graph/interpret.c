@@ -37,6 +37,13 @@ static ig_status run_graph(const ig_call *c, const ig_graph *body, const ig_tens
     return IG_OK;
 }
 
+/* As in a run, the kernel is then spared the other axes, which may be of any length. */
+static bool has_no_results(const ig_call *c) {
+    for (int i = 0; i < c->out_count; i++)
+        if (c->out[i] && ig_tensor_bytes(c->out[i])) return false;
+    return true;
+}
+
 static ig_status evaluate(void *argument) {
     static const ig_host host = {.allocate = allocate, .run_graph = run_graph};
     evaluation *e = argument;
@@ -60,6 +67,7 @@ static ig_status evaluate(void *argument) {
     bool sized;
     IG_TRY(ig_infer_shapes(node, in, shapes, &e->scratch, &sized));
     for (int i = 0; sized && i < node->out_count; i++) IG_TRY(allocate(&call, i, &shapes[i]));
+    if (sized && has_no_results(&call)) return IG_OK;
     call.end = sized && out[0] ? ig_count(out[0]) : 0;
     return ig_at_node(node->op->reference(&call), node);
 }

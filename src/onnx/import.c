@@ -23,6 +23,17 @@ ig_status ig_descend(ig_importer *importer) {
                       IG_MAX_IMPORT_DEPTH);
 }
 
+ig_status ig_admit_sparse(ig_importer *importer, ig_bytes proto) {
+    ig_tensor shape = {0};
+    IG_TRY(ig_read_sparse_shape(proto, &shape));
+    size_t total = importer->dense_bytes + ig_tensor_bytes(&shape);
+    if (total > (size_t)IG_MAX_DENSE_GIB << 30)
+        return ig_fail(IG_UNSUPPORTED, "the model's sparse tensors expand to more than %d GiB",
+                       IG_MAX_DENSE_GIB);
+    importer->dense_bytes = total;
+    return IG_OK;
+}
+
 bool ig_bind_if_absent(ig_scope *scope, ig_bytes name, ig_bytes tensor) {
     ig_importer *importer = scope->importer;
     uint64_t index;
@@ -47,8 +58,9 @@ static ig_status import_initializer(ig_scope *scope, ig_bytes proto, bool sparse
     if (!sparse && ig_bind_if_absent(scope, name, proto)) return IG_OK;
     const char *text = ig_text(arena, name.data, name.size);
     const ig_tensor *tensor = NULL;
-    ig_status status = sparse ? ig_read_sparse_tensor(arena, proto, blobs, &tensor)
-                              : ig_read_tensor(arena, proto, blobs, &tensor);
+    ig_status status = sparse ? ig_admit_sparse(scope->importer, proto) : IG_OK;
+    if (!status)
+        status = (sparse ? ig_read_sparse_tensor : ig_read_tensor)(arena, proto, blobs, &tensor);
     if (status) return ig_where(status, "initializer '%s'", text);
     ig_bind(scope, name, ig_add_constant(scope->frame->graph, text, tensor));
     return IG_OK;

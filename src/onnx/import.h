@@ -9,8 +9,10 @@
 #include "onnx/messages.h"
 
 enum {
-    IG_MAX_IMPORT_DEPTH = 64,     /* of subgraphs and function calls together */
-    IG_MAX_INLINED_NODES = 500000 /* a few nested calls can stand for billions */
+    IG_MAX_IMPORT_DEPTH = 64,      /* of subgraphs and function calls together */
+    IG_MAX_INLINED_NODES = 500000, /* a few nested calls can stand for billions */
+    IG_MAX_INLINED_MIB = 256,      /* of those nodes, with their names and attributes */
+    IG_MAX_DENSE_GIB = 4           /* of all sparse tensors together */
 };
 
 typedef IG_LIST(ig_value *) ig_values;
@@ -30,6 +32,7 @@ typedef struct ig_importer {
     int64_t opset;       /* of ONNX's own domain; 0 if the model imports none */
     int depth, inlining; /* the levels of nesting, and how many of them are calls */
     size_t node_count, inlined_count;
+    size_t inlined_bytes, dense_bytes;
     IG_LIST(ig_unsupported *) unsupported;
     ig_map unsupported_by_op;
     ig_import_problems *problems; /* NULL stops at the first */
@@ -87,6 +90,8 @@ ig_status ig_import_subgraph(const ig_scope *outer, ig_frame *frame, ig_bytes pr
 bool ig_bind_if_absent(ig_scope *scope, ig_bytes name, ig_bytes tensor);
 /* Counts one more level of nesting; the caller takes it off again. */
 ig_status ig_descend(ig_importer *importer);
+/* Counts a SparseTensorProto against the limit, before it is made dense. */
+ig_status ig_admit_sparse(ig_importer *importer, ig_bytes proto);
 /* "ai.onnx" is another spelling of "". */
 const char *ig_read_domain(ig_arena *arena, ig_bytes proto, uint32_t number);
 /* The version of ONNX's own domain among the opsets in field `number`, else `fallback`. */

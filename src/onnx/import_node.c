@@ -26,6 +26,19 @@ static ig_status import_body(ig_scope *scope, const ig_argument *argument, attri
     return ig_where(ig_import_subgraph(argument->scope, frame, proto), "%s", attr->name);
 }
 
+static bool has_inlined_too_much(const ig_importer *importer) {
+    return importer->inlined_count > IG_MAX_INLINED_NODES ||
+           importer->inlined_bytes > (size_t)IG_MAX_INLINED_MIB << 20;
+}
+
+static ig_status count_inlined(ig_importer *importer, size_t nodes, size_t bytes) {
+    importer->inlined_count += nodes;
+    importer->inlined_bytes += bytes;
+    if (!has_inlined_too_much(importer)) return IG_OK;
+    return ig_fail(IG_UNSUPPORTED, "the model's functions expand to more than %d nodes or %d MiB",
+                   IG_MAX_INLINED_NODES, IG_MAX_INLINED_MIB);
+}
+
 static ig_status read_attributes(ig_scope *scope, ig_bytes node, const ig_op *op,
                                  attributes *read) {
     ig_arena *arena = scope->importer->arena;
@@ -37,6 +50,10 @@ static ig_status read_attributes(ig_scope *scope, ig_bytes node, const ig_op *op
         /* ONNX leaves names that begin with two underscores to tools. */
         if (!strncmp(name, "__", 2) || !ig_resolve_argument(scope, field.bytes, &argument))
             continue;
+        bool is_passed = argument.proto.data != field.bytes.data;
+        if (is_passed) IG_TRY(count_inlined(scope->importer, 0, argument.proto.size));
+        ig_bytes sparse = ig_bytes_field(argument.proto, IG_ATTRIBUTE_SPARSE);
+        if (ig_has_field(sparse, IG_SPARSE_DIMS)) IG_TRY(ig_admit_sparse(scope->importer, sparse));
         ig_attr attr;
         IG_TRY(ig_read_attribute(arena, argument.proto, scope->importer->blobs, op, &attr));
         attr.name = name;
@@ -232,8 +249,8 @@ static ig_status check_new_nodes(ig_frame *frame) {
 static ig_status at_source_node(ig_status status, const ig_scope *scope,
                                 const ig_source_node *source) {
     /* Past a limit, the outermost call says more than a long chain of them. */
-    bool past_limit = scope->importer->depth > IG_MAX_IMPORT_DEPTH ||
-                      scope->importer->inlined_count > IG_MAX_INLINED_NODES;
+    bool past_limit =
+        scope->importer->depth > IG_MAX_IMPORT_DEPTH || has_inlined_too_much(scope->importer);
     if (past_limit && scope->call) return status;
     return ig_where(status, "node '%s' (%s)", source->name, source->op);
 }
@@ -256,14 +273,12 @@ static void leave_out(ig_scope *scope, const ig_source_node *source, ig_node *la
 
 ig_status ig_import_nodes(ig_scope *scope, const ig_protos *nodes) {
     ig_importer *importer = scope->importer;
-    if (importer->inlining) importer->inlined_count += nodes->count;
-    if (importer->inlined_count > IG_MAX_INLINED_NODES)
-        return ig_fail(IG_UNSUPPORTED, "the model's functions expand to more than %d nodes",
-                       IG_MAX_INLINED_NODES);
     for (size_t i = 0; i < nodes->count; i++) {
         ig_source_node source = read_names(scope, nodes->items[i]);
+        if (importer->inlining)
+            IG_TRY(count_inlined(importer, 1, source.proto.size + strlen(source.name)));
         ig_node *last = scope->frame->graph->last;
-        int depth = importer->depth;
+        int depth = importer->depth, inlining = importer->inlining;
         ig_status status = at_source_node(import_node(scope, &source), scope, &source);
         if (!status) status = check_new_nodes(scope->frame);
         /* What goes wrong in a function is a problem of the outermost call. */
@@ -272,6 +287,7 @@ ig_status ig_import_nodes(ig_scope *scope, const ig_protos *nodes) {
             return status;
         if (status) leave_out(scope, &source, last, status);
         importer->depth = depth;
+        importer->inlining = inlining;
     }
     return IG_OK;
 }

@@ -28,9 +28,9 @@ typedef struct ig_model {
 } ig_model;
 
 /* Splits a model file, keeping all that it says. Blobs are appended; they point into `file`, into
- * external files that `arena` then maps, or into `arena`. External data is looked for in `folder`;
- * NULL allows none. */
-ig_status ig_onnx_split(ig_arena *arena, ig_bytes file, const char *folder, ig_bytes *skeleton,
+ * external files that `arena` then maps, or into `arena`. External data is looked for beside
+ * `path`, which is the model's, or a folder's with a separator at its end; NULL allows none. */
+ig_status ig_onnx_split(ig_arena *arena, ig_bytes file, const char *path, ig_bytes *skeleton,
                         ig_blobs *blobs);
 
 /* Reads a user's model into a graph that borrows the blobs. Nodes are sorted, named and checked;
@@ -50,7 +50,7 @@ typedef IG_LIST(ig_import_problem) ig_import_problems;
 
 /* Like ig_onnx_split, but external data that cannot be had becomes an empty blob, and each file at
  * fault is listed once. */
-ig_status ig_onnx_split_leniently(ig_arena *arena, ig_bytes file, const char *folder,
+ig_status ig_onnx_split_leniently(ig_arena *arena, ig_bytes file, const char *path,
                                   ig_import_problems *problems, ig_bytes *skeleton,
                                   ig_blobs *blobs);
 

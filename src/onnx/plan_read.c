@@ -61,6 +61,8 @@ static ig_status read_value(graph_reader *reader, ig_bytes info) {
         ig_tensor *constant;
         IG_TRY(ig_read_optional(r->arena, ig_bytes_field(info, IG_INFO_CONSTANT), r->blobs,
                                 &constant));
+        if (constant->kind == IG_TENSOR)
+            return IG_INVALID("a constant is stored in the wrong place");
         constant->dtype = value->fact.type.dtype;
         value->fact.constant = constant;
         value->fact.type.kind = constant->kind;
@@ -193,6 +195,8 @@ static ig_status read_plan(ig_arena *arena, ig_bytes skeleton, const ig_blobs *b
     ig_bytes graph = ig_bytes_field(skeleton, IG_MODEL_GRAPH);
     IG_TRY(read_input_symbols(&r, graph));
     IG_TRY(read_graph(&r, graph, g));
+    for (size_t i = 0; i < g->outputs.count; i++)
+        if (!g->outputs.items[i].name) g->outputs.items[i].name = "";
     *model = ig_read_model_properties(arena, skeleton);
     (*model)->graph = g;
     return IG_OK;

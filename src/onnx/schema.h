@@ -152,5 +152,7 @@ ig_status ig_check_model_file(ig_bytes file);
 /* What a file that is not empty seems to be, to follow "the file is"; NULL if there is no telling.
  */
 const char *ig_identify_file(ig_bytes file);
+/* The same, but never an ONNX model. */
+const char *ig_identify_other_format(ig_bytes file);
 
 #endif

@@ -8,15 +8,14 @@
 
 typedef struct splitter {
     ig_arena *arena;
-    const char *folder;
-    ig_map files; /* location -> its ig_bytes */
+    const char *path; /* of the model */
+    ig_map files;     /* location -> its ig_bytes */
     ig_writer skeleton;
     ig_blobs *blobs;
     ig_import_problems *problems; /* NULL stops at the first */
     ig_map blamed;                /* the locations among them */
 } splitter;
 
-/* Judged by the text alone: model hubs link each file of a model to somewhere else. */
 static bool stays_inside_folder(const char *location) {
     if (strspn(location, "/\\")) return false;
     while (*location) {
@@ -27,17 +26,49 @@ static bool stays_inside_folder(const char *location) {
     return true;
 }
 
+/* Both paths are real. */
+static bool lies_within(ig_arena *arena, const char *path, const char *folder) {
+    for (const char *above = ig_folder_of(arena, path); strlen(above) < strlen(path);) {
+        if (!strcmp(above, folder)) return true;
+        path = above;
+        above = ig_folder_of(arena, path);
+    }
+    return false;
+}
+
+/* A model hub's cache links each file below X/snapshots to one in X/blobs. */
+static bool is_hub_blob(ig_arena *arena, const char *file, const char *folder) {
+    const char *store = ig_folder_of(arena, file), *snapshots;
+    if (strcmp(ig_name_of(store), "blobs") != 0) return false;
+    snapshots = ig_real_path(arena, ig_format(arena, "%s/snapshots", ig_folder_of(arena, store)));
+    return snapshots && lies_within(arena, folder, snapshots);
+}
+
+/* An archive can hold a link to any of the user's files. Opening reports what does not exist. */
+static bool link_is_allowed(const splitter *s, const char *path) {
+    ig_arena *arena = s->arena;
+    const char *file = ig_real_path(arena, path);
+    const char *folder = ig_real_path(arena, ig_folder_of(arena, s->path));
+    if (!file || !folder || !strcmp(file, folder)) return true;
+    if (lies_within(arena, file, folder) || is_hub_blob(arena, file, folder)) return true;
+    const char *model = *ig_name_of(s->path) ? ig_real_path(arena, s->path) : NULL;
+    return model && lies_within(arena, file, ig_folder_of(arena, model));
+}
+
 static ig_status map_external_file(splitter *s, const char *location, ig_bytes *contents) {
     ig_bytes *file = ig_map_find(&s->files, location);
     if (!file) {
         if (!stays_inside_folder(location))
             return IG_INVALID("external data '%s' is outside the model's folder", location);
-        if (!s->folder)
+        if (!s->path)
             return IG_INVALID("its data is in the external file '%s', but the model was given "
                               "with no folder to find that in",
                               location);
         file = IG_NEW(s->arena, ig_bytes, 1);
-        const char *path = ig_format(s->arena, "%s/%s", s->folder, location);
+        const char *path = ig_format(s->arena, "%s/%s", ig_folder_of(s->arena, s->path), location);
+        if (!link_is_allowed(s, path))
+            return IG_INVALID("external data '%s' is a link to a file outside the model's folder",
+                              location);
         IG_TRY(ig_where(ig_map_file(s->arena, path, file), "external data"));
         ig_map_set(s->arena, &s->files, location, file);
     }
@@ -66,10 +97,13 @@ static ig_status find_external_data(splitter *s, ig_bytes proto, size_t size, ig
     if (!size) return IG_OK;
     ig_bytes file = {0};
     IG_TRY(map_external_file(s, location, &file));
-    if (offset > file.size || size > file.size - offset)
+    if (offset > file.size || size > file.size - offset) {
+        /* Weights can begin with any bytes, so only a file of a pointer's size is named. */
+        const char *what = file.size < IG_BLOB_BYTES ? ig_identify_other_format(file) : NULL;
         return IG_INVALID("it needs %zu bytes at offset %" PRIu64 " of '%s', which has only %zu; "
-                          "the file may be truncated",
-                          size, offset, location, file.size);
+                          "the file may be %s",
+                          size, offset, location, file.size, what ? what : "truncated");
+    }
     *data = (ig_bytes){(const char *)file.data + offset, size};
     return IG_OK;
 }
@@ -158,17 +192,17 @@ ig_status ig_rewrite_tensors(ig_writer *writer, ig_bytes message, ig_message kin
     return IG_OK;
 }
 
-ig_status ig_onnx_split(ig_arena *arena, ig_bytes file, const char *folder, ig_bytes *skeleton,
+ig_status ig_onnx_split(ig_arena *arena, ig_bytes file, const char *path, ig_bytes *skeleton,
                         ig_blobs *blobs) {
-    return ig_onnx_split_leniently(arena, file, folder, NULL, skeleton, blobs);
+    return ig_onnx_split_leniently(arena, file, path, NULL, skeleton, blobs);
 }
 
-ig_status ig_onnx_split_leniently(ig_arena *arena, ig_bytes file, const char *folder,
+ig_status ig_onnx_split_leniently(ig_arena *arena, ig_bytes file, const char *path,
                                   ig_import_problems *problems, ig_bytes *skeleton,
                                   ig_blobs *blobs) {
     IG_TRY(ig_check_model_file(file));
     splitter s = {.arena = arena,
-                  .folder = folder,
+                  .path = path,
                   .skeleton = {.arena = arena},
                   .blobs = blobs,
                   .problems = problems};

@@ -194,12 +194,17 @@ static ig_status scatter_sparse(ig_tensor *dense, const ig_tensor *values,
     return IG_OK;
 }
 
+ig_status ig_read_sparse_shape(ig_bytes proto, ig_tensor *shape) {
+    IG_TRY(ig_read_tensor_shape(ig_bytes_field(proto, IG_SPARSE_VALUES), shape));
+    return read_dims(proto, IG_SPARSE_DIMS, shape->dtype, shape);
+}
+
 ig_status ig_read_sparse_tensor(ig_arena *arena, ig_bytes proto, const ig_blobs *blobs,
                                 const ig_tensor **tensor) {
     const ig_tensor *values = NULL, *indices = NULL;
     ig_tensor shape = {0};
     IG_TRY(ig_read_tensor(arena, ig_bytes_field(proto, IG_SPARSE_VALUES), blobs, &values));
-    IG_TRY(read_dims(proto, IG_SPARSE_DIMS, values->dtype, &shape));
+    IG_TRY(ig_read_sparse_shape(proto, &shape));
     ig_tensor *dense = ig_new_tensor(arena, shape.dtype, shape.rank, shape.dim);
     *tensor = dense;
     if (!ig_count(values)) return IG_OK;

@@ -18,6 +18,8 @@ ig_bytes ig_external_entry(ig_bytes proto, const char *key);
 /* `blobs` is NULL outside a skeleton. An external tensor that names no blob has no data. */
 ig_status ig_read_tensor(ig_arena *arena, ig_bytes proto, const ig_blobs *blobs,
                          const ig_tensor **tensor);
+/* The element type and dimensions of a SparseTensorProto, checked. */
+ig_status ig_read_sparse_shape(ig_bytes proto, ig_tensor *shape);
 /* Makes a SparseTensorProto dense. */
 ig_status ig_read_sparse_tensor(ig_arena *arena, ig_bytes proto, const ig_blobs *blobs,
                                 const ig_tensor **tensor);

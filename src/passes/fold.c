@@ -1,4 +1,6 @@
 /* Computing at build time what depends only on constants, or only on the inputs' shapes. */
+#include <stdio.h>
+
 #include "graph/interpret.h"
 #include "passes/rules.h"
 
@@ -6,6 +8,9 @@ enum {
     LARGE_BYTES = 256 << 10,
     MAX_GROWTH = 4 /* of a large result, over the inputs that it is made from */
 };
+
+/* Of all results together. A few dozen nodes that each double their input would fill any memory. */
+enum { ALLOWANCE = 1 << 30, ALLOWANCE_PER_WEIGHT_BYTE = 64 };
 
 static int64_t bytes_of(ig_dtype dtype, int64_t count) {
     int64_t bits = dtype == IG_STRING ? 8 * (int64_t)sizeof(ig_string) : ig_dtype_bits(dtype);
@@ -67,16 +72,49 @@ static void fold_reshape(ig_patch *p, ig_node *node) {
     ig_patch_replace(p, node->out[0], ig_add_constant(p->graph, NULL, view));
 }
 
+/* Consumes the status, before anything that could unwind. */
+static void note_failure(ig_patch *p, const ig_node *node, ig_status status) {
+    char message[200];
+    snprintf(message, sizeof message, "%s", ig_status_message(status));
+    p->out_of_memory = ig_status_code(status) == IG_NO_MEMORY;
+    ig_status_free(status);
+    if (p->out_of_memory)
+        p->refusal = ig_format(p->graph->arena, "constant folding at node '%s' (%s): %s",
+                               node->name, node->op->name, message);
+}
+
+static size_t weight_bytes(const ig_graph *g) {
+    size_t bytes = 0;
+    for (const ig_node *node = g->first; node; node = node->next) {
+        for (int i = 0; i < node->in_count; i++) {
+            const ig_value *value = node->in[i];
+            if (value && value->fact.constant && value->uses == node->in_uses[i])
+                bytes += ig_tensor_bytes(value->fact.constant);
+        }
+        for (size_t i = 0; i < node->attrs.count; i++)
+            if (node->attrs.items[i].kind == IG_ATTR_GRAPH)
+                bytes += weight_bytes(node->attrs.items[i].graph);
+    }
+    return bytes;
+}
+
+ig_arena *ig_folding_arena(const ig_graph *g) {
+    ig_arena *arena = IG_NEW(g->arena, ig_arena, 1);
+    arena->budget = IG_NEW(g->arena, ig_budget, 1);
+    arena->budget->limit = ALLOWANCE + ALLOWANCE_PER_WEIGHT_BYTE * weight_bytes(g);
+    ig_arena_adopt(g->arena, arena);
+    return arena;
+}
+
 void ig_patch_fold(ig_patch *p, ig_node *node) {
     ig_arena *arena = p->graph->arena;
     const ig_tensor **in = IG_NEW(arena, const ig_tensor *, node->in_count);
     const ig_tensor **out = IG_NEW(arena, const ig_tensor *, node->out_count);
     for (int i = 0; i < node->in_count; i++)
         in[i] = node->in[i] ? node->in[i]->fact.constant : NULL;
-    ig_status status = ig_interpret_node(arena, node, in, out);
+    ig_status status = ig_interpret_node(p->folded, node, in, out);
     if (status) { /* The node stays, and reports this if it ever runs. */
-        p->out_of_memory = ig_status_code(status) == IG_NO_MEMORY;
-        ig_status_free(status);
+        note_failure(p, node, status);
         return;
     }
     for (int i = 0; i < node->out_count; i++)

@@ -88,6 +88,7 @@ enum { MAX_REWRITES_PER_VALUE = 64 };
 typedef struct job {
     const ig_pass_options *options;
     const ig_logger *log;
+    ig_arena *folded;
 } job;
 
 typedef struct sweep {
@@ -176,7 +177,10 @@ static ig_node *resume(const sweep *s, ig_node *root) {
 }
 
 static ig_status run_stage(ig_graph *g, const stage *current, const job *j, bool in_body) {
-    sweep s = {.stage = current, .job = j, .in_body = in_body, .patch.options = j->options};
+    sweep s = {.stage = current,
+               .job = j,
+               .in_body = in_body,
+               .patch = {.options = j->options, .folded = j->folded}};
     ig_remove_dead_nodes(g);
     ig_node *node = current->backward ? g->last : g->first;
     int64_t rewrites_left = MAX_REWRITES_PER_VALUE * (int64_t)g->value_count;
@@ -187,6 +191,7 @@ static ig_status run_stage(ig_graph *g, const stage *current, const job *j, bool
         }
         bool rewritten = rewrite(&s, node);
         rewrites_left -= rewritten;
+        if (s.patch.refusal) return ig_fail(IG_NO_MEMORY, "%s", s.patch.refusal);
         if (s.patch.out_of_memory) return ig_no_memory();
         if (!rewritten) IG_TRY(sweep_bodies(&s, node));
         node = rewritten ? resume(&s, node) : step(node, current->backward);
@@ -236,7 +241,7 @@ static ig_status optimize_for_cpu(ig_graph *g, const job *j) {
 }
 
 ig_status ig_optimize(ig_graph *g, const ig_pass_options *options, const ig_logger *log) {
-    const job *j = &(job){options, log};
+    const job *j = &(job){options, log, ig_folding_arena(g)};
     if (options->int8.count) ig_tag_int8_layers(g, &options->int8);
     IG_TRY(run_stage(g, &inference, j, false));
     if (options->names) ig_record_names(options->names, g);

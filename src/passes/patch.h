@@ -23,7 +23,9 @@ typedef struct ig_patch {
     IG_LIST(ig_replacement) replacements;
     bool abandoned;
     bool out_of_memory;
-    ig_map marks; /* unlike the rest, they last for a whole sweep */
+    ig_arena *folded;    /* holds what folding computes; its budget is the limit on that */
+    const char *refusal; /* why folding ran out of memory */
+    ig_map marks;        /* unlike the rest, they last for a whole sweep */
 } ig_patch;
 
 /* ---- For rules ---- */

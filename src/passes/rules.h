@@ -62,6 +62,8 @@ extern const ig_rule ig_quantized_layer_rules[];
 
 /* Replaces the results of a node whose inputs are all constants, whatever their size. */
 void ig_patch_fold(ig_patch *p, ig_node *node);
+/* For a patch's `folded`. It ends with the graph's own arena. */
+ig_arena *ig_folding_arena(const ig_graph *g);
 
 /* ---- repeats.c ---- */
 

@@ -47,10 +47,18 @@ static ig_status check_weights(const ig_step *step) {
     for (int i = 0; i < step->node->in_count; i++) {
         const ig_tensor *weight = step->node->in[i] ? step->node->in[i]->fact.constant : NULL;
         if (!weight || weight->data || !ig_tensor_bytes(weight)) continue;
-        if (!step->tactic || !ig_has_port(step->tactic->packed_inputs, i))
+        bool is_uploaded = step->node->in[i]->place == IG_DEVICE;
+        if (is_uploaded || !step->tactic || !ig_has_port(step->tactic->packed_inputs, i))
             return ig_fail(IG_BAD_ENGINE, "input %d has no data", i);
     }
     return IG_OK;
+}
+
+/* The planner itself looks at both ends of these. */
+static ig_status check_ends(const ig_node *node) {
+    if (!(node->op->flags & IG_OP_VIEW) && !ig_is_fused_op(node, "Copy")) return IG_OK;
+    if (ig_input(node, 0) && node->out_count && node->out[0]) return IG_OK;
+    return ig_fail(IG_BAD_ENGINE, "it lacks its input or its output");
 }
 
 static ig_status find_tactic(const ig_backend *backend, ig_step *step) {
@@ -72,6 +80,7 @@ static ig_step_kind kind_of(const ig_backend *backend, const ig_step *step) {
 
 static ig_status make_step(ig_arena *arena, const ig_backend *backend, ig_step *step) {
     const ig_node *node = step->node;
+    IG_TRY(check_ends(node));
     IG_TRY(find_tactic(backend, step));
     IG_TRY(check_weights(step));
     step->kind = kind_of(backend, step);

@@ -50,8 +50,7 @@ static ig_status find_problems(ig_arena *arena, const char *path, ig_bytes file,
     ig_blobs *blobs = IG_NEW(arena, ig_blobs, 1);
     ig_import_problems missing = {0}, problems = {0};
     ig_model *model = NULL;
-    ig_status status =
-        ig_onnx_split_leniently(arena, file, ig_folder_of(arena, path), &missing, &skeleton, blobs);
+    ig_status status = ig_onnx_split_leniently(arena, file, path, &missing, &skeleton, blobs);
     if (!status) status = ig_onnx_import_leniently(arena, skeleton, blobs, &problems, &model);
     IG_TRY(add_problem(arena, remarks, "", status));
     if (remarks->count) remarks->items[0].remedy = "export or fetch the model's files again";

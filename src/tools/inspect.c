@@ -171,8 +171,8 @@ static ig_status read_engine(ig_arena *arena, ig_bytes file, ig_engine_image *im
 static ig_status read_model(ig_arena *arena, const char *path, ig_bytes file,
                             ig_engine_image *image, ig_contents *c) {
     ig_import_problems missing = {0};
-    IG_TRY(ig_onnx_split_leniently(arena, file, ig_folder_of(arena, path), &missing, &image->source,
-                                   &image->source_blobs));
+    IG_TRY(
+        ig_onnx_split_leniently(arena, file, path, &missing, &image->source, &image->source_blobs));
     for (size_t i = 0; i < missing.count; i++)
         IG_PUSH(arena, c->missing_data, missing.items[i].message);
     return IG_OK;

@@ -1,8 +1,10 @@
 /* Plans survive a round trip, and no damage to a model upsets the readers. Import itself is tested
  * from Python. */
+#include "cpu/cpu.h"
 #include "graph/infer.h"
 #include "onnx/messages.h"
 #include "ops/registry.h"
+#include "runtime/plan.h"
 #include "support/check.h"
 
 #include <stdlib.h>
@@ -187,6 +189,31 @@ static void reads_packed_and_unpacked_numbers_alike(void **state) {
     assert_memory_equal(tensor->data, expected, sizeof expected);
 }
 
+static ig_status reopen(ig_graph *g, ig_model **read) {
+    ig_bytes skeleton;
+    ig_blobs blobs = {0};
+    ig_plan *plan;
+    ig_onnx_write_plan(g->arena, model_of(g), &skeleton, &blobs);
+    IG_TRY(ig_onnx_read_plan(g->arena, skeleton, &blobs, read));
+    return ig_make_plan(g->arena, (*read)->graph, ig_cpu_backend(0), &plan);
+}
+
+static void plans_that_lack_a_part_are_mended_or_refused(void **state) {
+    ig_graph *g = ig_new_graph(*state, NULL);
+    ig_value *x = ig_add_input(g, "x", ig_tensor_type(IG_FLOAT32, 0, NULL));
+    ig_model *read = NULL;
+    ig_add_output(g, NULL, x);
+    assert_ok(reopen(g, &read));
+    assert_string_equal(read->graph->outputs.items[0].name, "");
+
+    const ig_op *ops[] = {ig_onnx_op("Flatten"), ig_fused_op("Copy")};
+    for (int i = 0; i < 4; i++) {
+        ig_node *node = ig_add_node(g, NULL, ops[i / 2], &x, i % 2, 1 - i % 2);
+        assert_fails(reopen(g, &read), "lacks its input or its output");
+        ig_remove_node(node);
+    }
+}
+
 static int set_up(void **state) {
     *state = calloc(1, sizeof(ig_arena));
     return !*state;
@@ -203,6 +230,7 @@ int main(void) {
         cmocka_unit_test(plan_keeps_graph_and_properties),
         cmocka_unit_test(plan_keeps_what_the_builder_adds),
         cmocka_unit_test(plan_keeps_constants_of_every_kind),
+        cmocka_unit_test(plans_that_lack_a_part_are_mended_or_refused),
         cmocka_unit_test(import_refuses_every_truncation),
         cmocka_unit_test(import_survives_any_changed_bit),
         cmocka_unit_test(reads_packed_and_unpacked_numbers_alike),

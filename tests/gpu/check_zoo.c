@@ -73,7 +73,8 @@ static ig_status build_and_count(void *argument) {
     IG_TRY(ig_cuda_target(j->target, &build.backend));
     ig_bytes file;
     IG_TRY(ig_map_file(&j->arena, ig_format(&j->arena, "%s/model.onnx", j->folder), &file));
-    IG_TRY(ig_onnx_split(&j->arena, file, j->folder, &build.source, &blobs));
+    IG_TRY(ig_onnx_split(&j->arena, file, ig_format(&j->arena, "%s/", j->folder), &build.source,
+                         &blobs));
     ig_plan_image image;
     ig_model *model;
     ig_plan *plan;

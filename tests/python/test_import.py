@@ -9,6 +9,7 @@ from support import assert_close, build, check, model, random, run
 import ingot
 
 X = random(2, 3)
+LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:0\n"
 RELU = "g (float[2,3] x) => (float[2,3] y) { y = Relu(x) }"
 
 
@@ -290,15 +291,16 @@ def external_model(folder, count=300, **entries):
 
 
 @pytest.mark.parametrize("count", [3, 300])
-def test_external_data_at_an_offset_through_a_link(tmp_path, count):
+def test_external_data_at_an_offset_in_a_model_hubs_cache(tmp_path, count):
     weights = random(count)
-    folder = tmp_path / "modèle"
+    folder, stored = tmp_path / "snapshots/1a2b/modèle", tmp_path / "blobs/3c4d"
     (folder / "sub").mkdir(parents=True)
-    (tmp_path / "stored").write_bytes(b"odd" + weights.tobytes() + b"more")
-    (folder / "sub" / "wé..bin").symlink_to(tmp_path / "stored")
+    stored.parent.mkdir()
+    stored.write_bytes(b"odd" + weights.tobytes() + b"more")
+    (folder / "sub" / "wé..bin").symlink_to("../../../../blobs/3c4d")
     path = external_model(folder, count, location="sub/wé..bin", offset=3, length=4 * count)
     build(path).save(tmp_path / "model.engine")
-    (tmp_path / "stored").unlink()
+    stored.unlink()
     engine = ingot.Engine.load(tmp_path / "model.engine")
     assert engine.outputs[0].name == "wé"
     assert_close(engine.run({}), [weights])
@@ -323,24 +325,78 @@ def test_invalid_external_data(tmp_path, entries, message):
     assert_refused(external_model(tmp_path, **entries), message, ingot.Error)
 
 
+@pytest.mark.parametrize("target", ["private/w.bin", "model-2/w.bin", "blobs/w.bin", "w.bin"])
+@pytest.mark.parametrize("link", ["w.bin", "sub"])
+def test_a_link_may_not_lead_out_of_the_folder(tmp_path, target, link):
+    folder, target = tmp_path / "model", tmp_path / target
+    folder.mkdir()
+    target.parent.mkdir(exist_ok=True)
+    target.write_bytes(bytes(1200))
+    (folder / link).symlink_to(target if link == "w.bin" else target.parent)
+    path = external_model(folder, location="w.bin" if link == "w.bin" else "sub/w.bin")
+    assert_refused(path, "is a link to a file outside the model's folder")
+
+
+def test_links_may_stay_in_the_folder_or_follow_the_model(tmp_path):
+    real, links = tmp_path / "real", tmp_path / "links"
+    real.mkdir()
+    links.mkdir()
+    (real / "stored").write_bytes(bytes(1200))
+    (real / "w.bin").symlink_to("stored")
+    path = external_model(real, location="w.bin")
+    for file in (path, real / "w.bin"):
+        (links / file.name).symlink_to(file)
+    (tmp_path / "alias").symlink_to(real)
+    for folder in (real, links, tmp_path / "alias"):
+        assert_close(run(folder / path.name, {}), [np.zeros(300, np.float32)])
+
+
+def test_external_data_that_is_a_pointer(tmp_path):
+    (tmp_path / "w.bin").write_bytes(LFS_POINTER)
+    assert_refused(external_model(tmp_path, location="w.bin"), "may be a Git LFS pointer")
+
+
 def test_external_data_needs_a_folder(tmp_path):
     assert_refused(external_model(tmp_path, location="w.bin").read_bytes(), "no folder")
+
+
+def field(number, contents):
+    """A short field of a Protocol Buffers message."""
+    return bytes([number << 3 | 2, len(contents)]) + contents
+
+
+TENSORFLOW_GRAPH = field(1, field(1, b"x") + field(2, b"Placeholder"))
 
 
 @pytest.mark.parametrize(
     ("contents", "message"),
     [
         (b"", "empty"),
-        (b"version https://git-lfs.github.com/spec/v1\noid sha256:0\n", "Git LFS pointer"),
+        (LFS_POINTER, "Git LFS pointer"),
         (b"\n<!DOCTYPE html><html></html>", "HTML"),
+        (b"\xef\xbb\xbf\t<html></html>", "HTML"),
         (b"PK\x03\x04\x00\x00\x08\x08", "PyTorch"),
-        (b"\x80\x02\x8a\x0a", "pickle"),
-        (b"some text", "not an ONNX model"),
-        (model(RELU).SerializeToString()[:30], "truncated"),
+        (b"\x80\x02\x8a\x0a", "pickle, such as a PyTorch"),
+        (b"\x80\x05\x95\x0a", "pickle, such as a PyTorch"),
+        (b'\x08\x01\0\0\0\0\0\0{"w":', "safetensors"),
+        (TENSORFLOW_GRAPH, "TensorFlow graph"),
+        (field(1, b"") + field(2, TENSORFLOW_GRAPH), "TensorFlow graph"),
+        (b"\x08\x01" + field(2, field(2, TENSORFLOW_GRAPH)), "TensorFlow graph"),
+        (b'node {\n  name: "x"', "TensorFlow graph"),
+        (b"ftrt\0\0\0\0\xec\0\0\0", "TensorRT engine"),
+        (b"ptrt\0\0\0\0\xcd\0\0\0", "TensorRT engine"),
+        (b'\x09\0\0\0{"a": 10}ftrt\0\0\0\0', "TensorRT engine"),
+        (b"some text", "no format that ingot knows|an unknown format"),
     ],
 )
-def test_files_that_are_not_models(contents, message):
-    assert_refused(contents, message)
+def test_other_files_are_named(contents, message):
+    assert_refused(contents, f"not an ONNX model: .*({message})")
+    with pytest.raises(ingot.EngineError, match=f"not an ingot engine: .*({message})"):
+        ingot.Engine.load(contents)
+
+
+def test_a_truncated_model():
+    assert_refused(model(RELU).SerializeToString()[:30], "truncated")
 
 
 def test_an_engine_is_not_a_model(tmp_path):

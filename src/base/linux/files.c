@@ -44,11 +44,16 @@ static ig_status map_descriptor(int file, const char *path, mapping *m) {
     return IG_OK;
 }
 
+const char *ig_real_path(ig_arena *arena, const char *path) {
+    char real[PATH_MAX];
+    return realpath(path, real) ? ig_text(arena, real, strlen(real)) : NULL;
+}
+
 ig_status ig_map_file(ig_arena *arena, const char *path, ig_bytes *contents) {
     /* A path that does not resolve, as a pipe's does not, gets its error below. */
-    char absolute[PATH_MAX];
+    const char *absolute = ig_real_path(arena, path);
     mapping *m = IG_NEW(arena, mapping, 1);
-    m->path = ig_format(arena, "%s", realpath(path, absolute) ? absolute : path);
+    m->path = ig_format(arena, "%s", absolute ? absolute : path);
     ig_arena_defer(arena, unmap, m);
     /* Without O_NONBLOCK, opening a named pipe would wait for a writer. */
     int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);

@@ -5,13 +5,15 @@
 #include <stdint.h>
 #include <sys/mman.h>
 
+#include "base/linux/memory.h"
+
 /* Linux aligns such lengths for huge pages. */
 static size_t whole_pages(size_t size) {
     return (size + IG_HUGE_PAGE - 1) / IG_HUGE_PAGE * IG_HUGE_PAGE;
 }
 
 void *ig_grow_pages(void *block, size_t size, size_t new_size) {
-    if (new_size > PTRDIFF_MAX) return NULL;
+    if (new_size > PTRDIFF_MAX || !ig_could_hold(new_size)) return NULL;
     size_t length = whole_pages(new_size);
     void *grown =
         block ? mremap(block, whole_pages(size), length, MREMAP_MAYMOVE)

@@ -11,9 +11,11 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/sysinfo.h>
 #include <time.h>
 #include <unistd.h>
 
+#include "base/linux/memory.h"
 #include "base/pages.h"
 #include "base/sizes.h"
 
@@ -44,6 +46,7 @@ void *ig_find_symbol(void *library, const char *name) {
 /* ---- Memory, time and processors ---- */
 
 void *ig_os_alloc(size_t size) {
+    if (!ig_could_hold(size)) return NULL;
     bool huge = size >= IG_HUGE_PAGE;
     void *block;
     if (posix_memalign(&block, huge ? IG_HUGE_PAGE : IG_ALIGNMENT, size ? size : 1)) return NULL;
@@ -79,6 +82,18 @@ static void read_numbers(const char *path, int64_t numbers[2]) {
     char text[64], *rest = text;
     read_start(path, text, sizeof text);
     for (int i = 0; i < 2; i++) numbers[i] = strtoll(rest, &rest, 10);
+}
+
+bool ig_could_hold(size_t size) {
+    enum { WORTH_ASKING = 64 << 20 };
+    struct sysinfo machine;
+    if (size < WORTH_ASKING || sysinfo(&machine)) return true;
+    uint64_t memory = (uint64_t)machine.totalram * machine.mem_unit;
+    int64_t limit[2];
+    read_numbers("/sys/fs/cgroup/memory.max", limit);
+    if (!limit[0]) read_numbers("/sys/fs/cgroup/memory/memory.limit_in_bytes", limit);
+    if (limit[0] > 0 && (uint64_t)limit[0] < memory) memory = (uint64_t)limit[0];
+    return size <= memory + (uint64_t)machine.totalswap * machine.mem_unit;
 }
 
 static int64_t cpu_quota(void) {

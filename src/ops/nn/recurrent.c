@@ -171,6 +171,8 @@ static ig_status read_activations(const ig_node *node, activation *to) {
 
 /* ---- Shapes ---- */
 
+enum { MOST_EMPTY_STEPS = 1 << 16 };
+
 static ig_status check_attributes(const ig_node *node) {
     activation activations[2 * MOST_ACTIVATIONS];
     int64_t layout;
@@ -189,6 +191,10 @@ static ig_status recurrent_shape(const ig_shape_call *s) {
     const ig_type *x = &s->in[X]->type;
     int batch_first = (int)ig_attr_int(s->node, "layout");
     ig_dim steps = x->dim[batch_first], batch = x->dim[!batch_first];
+    /* An empty input costs no memory, so nothing else would bound the work on it. */
+    if (ig_dim_is(x->dim[2], 0) && ig_dim_at_least(steps, MOST_EMPTY_STEPS + 1))
+        return ig_fail(IG_UNSUPPORTED, "input X has no features, and more than %d steps",
+                       MOST_EMPTY_STEPS);
     ig_dim ways = ig_dim_of(direction_count(s->node)), hidden = s->in[R]->type.dim[2];
     if (ig_find_attr(s->node, "hidden_size"))
         IG_TRY(ig_expect_dim(&hidden, ig_dim_of(ig_attr_int(s->node, "hidden_size")),

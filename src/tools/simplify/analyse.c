@@ -5,7 +5,7 @@
 
 #include "graph/infer.h"
 #include "graph/interpret.h"
-#include "passes/match.h"
+#include "passes/rules.h"
 
 enum { SMALL_BYTES = 1 << 20, MAX_GROWTH = 4 };
 enum { MOST_TRIPS = 100000, LARGEST_COUNTER = 64 };
@@ -48,12 +48,12 @@ static void set_constant(ig_value *value, const ig_tensor *tensor) {
         value->fact = (ig_fact){ig_type_of(tensor), .constant = tensor};
 }
 
-static void fold_node(ig_arena *arena, const ig_node *node) {
+static void fold_node(ig_arena *arena, ig_arena *folded, const ig_node *node) {
     const ig_tensor **in = IG_NEW(arena, const ig_tensor *, node->in_count);
     const ig_tensor **out = IG_NEW(arena, const ig_tensor *, node->out_count);
     for (int i = 0; i < node->in_count; i++)
         in[i] = node->in[i] ? node->in[i]->fact.constant : NULL;
-    if (!evaluate(arena, node, in, out)) return;
+    if (!evaluate(folded, node, in, out)) return;
     for (int i = 0; i < node->out_count; i++) set_constant(node->out[i], out[i]);
 }
 
@@ -76,16 +76,17 @@ static void record(ig_document *d, const ig_value *value) {
 }
 
 /* A body may never run, so a node of it that is refused is passed over. */
-static ig_status analyse_graph(ig_document *d, ig_graph *g, bool is_body) {
+static ig_status analyse_graph(ig_document *d, ig_graph *g, ig_arena *folded, bool is_body) {
     for (size_t i = 0; i < g->inputs.count; i++) record(d, g->inputs.items[i]);
     for (ig_node *node = g->first; node; node = node->next) {
         ig_status status = ig_infer_node(node);
         if (status && !is_body) return status;
-        if (!status && may_evaluate(node) && is_worth_folding(node)) fold_node(g->arena, node);
+        if (!status && may_evaluate(node) && is_worth_folding(node))
+            fold_node(g->arena, folded, node);
         ig_status_free(status);
         for (size_t i = 0; i < node->attrs.count; i++)
             if (node->attrs.items[i].kind == IG_ATTR_GRAPH)
-                IG_TRY(analyse_graph(d, node->attrs.items[i].graph, true));
+                IG_TRY(analyse_graph(d, node->attrs.items[i].graph, folded, true));
         for (int i = 0; i < node->out_count; i++) {
             fold_sizes(g->arena, node->out[i]);
             record(d, node->out[i]);
@@ -101,7 +102,7 @@ ig_status ig_analyse(ig_document *d) {
     ig_bytes skeleton = ig_write_document(d->analysis, d, true, blobs);
     ig_model *model;
     IG_TRY(ig_onnx_import(d->analysis, skeleton, blobs, false, &model));
-    return analyse_graph(d, model->graph, false);
+    return analyse_graph(d, model->graph, ig_folding_arena(model->graph), false);
 }
 
 /* ---- Loops ---- */

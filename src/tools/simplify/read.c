@@ -104,7 +104,7 @@ ig_status ig_read_document(ig_arena *arena, const char *path, ig_document *d) {
     ig_bytes file;
     ig_model *model;
     IG_TRY(ig_map_file(arena, path, &file));
-    IG_TRY(ig_onnx_split(arena, file, ig_folder_of(arena, path), &d->skeleton, &d->blobs));
+    IG_TRY(ig_onnx_split(arena, file, path, &d->skeleton, &d->blobs));
     /* Import refuses what is malformed, so that every name is found below. */
     IG_TRY(ig_onnx_import(d->analysis, d->skeleton, &d->blobs, false, &model));
     d->opset = ig_read_opset(arena, d->skeleton, IG_MODEL_OPSET, 1);
