@@ -6,6 +6,7 @@ option(INGOT_TESTS "Build the C tests" OFF)
 option(INGOT_WERROR "Treat warnings as errors" OFF)
 option(INGOT_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(INGOT_SANITIZE_THREADS "Build with ThreadSanitizer" OFF)
+option(INGOT_FUZZ "Build the libFuzzer targets, with clang" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -29,6 +30,12 @@ if(INGOT_SANITIZE)
 elseif(INGOT_SANITIZE_THREADS)
   add_compile_options(-O1 -g1 -fsanitize=thread)
   add_link_options(-fsanitize=thread)
+elseif(INGOT_FUZZ)
+  # Adding 0 to NULL is allowed. Tracing comparisons is slow, and would let addresses steer a run.
+  add_compile_options(-O0 -gline-tables-only -fsanitize=address,undefined
+                      -fno-sanitize=pointer-overflow -fno-sanitize-address-use-after-scope
+                      -fsanitize-coverage=inline-8bit-counters,pc-table)
+  add_link_options(-fsanitize=address,undefined)
 endif()
 
 include(GNUInstallDirs)
@@ -42,4 +49,7 @@ if(INGOT_TESTS)
   enable_testing()
   include(cmake/ptxsim.cmake)
   include(cmake/tests.cmake)
+endif()
+if(INGOT_FUZZ)
+  include(cmake/fuzzers.cmake)
 endif()

@@ -188,6 +188,27 @@ integration-packaging: $(BUILD)/environments/packaging/ready
 fuzz: everything
 	$(IN_TREE) $(PYTHON) tests/fuzz/random_graphs.py
 
+.PHONY: fuzzers test-bad-input fuzz-bad-input
+FUZZERS = $(BUILD)-fuzzers
+FUZZ_SECONDS ?= 1200
+# The fuzzers have only AVX2's kernels, or NEON's, so the engines that they start from must too.
+FUZZ_PYTHON = $(IN_TREE):tests:tests/python:tests/fuzz:tests/fuzzers $(NVRTC) \
+              INGOT_ISA=avx2 $(PYTHON)
+
+fuzzers: everything
+	cmake -S . -B $(FUZZERS) -DINGOT_FUZZ=ON -DCMAKE_C_COMPILER=clang $(CMAKE_FLAGS)
+	cmake --build $(FUZZERS) -j $(JOBS) --target fuzzers
+
+test-bad-input: fuzzers
+	$(FUZZ_PYTHON) tests/fuzzers/run.py $(FUZZERS) $(FUZZ_TARGETS)
+
+$(FUZZERS)/tested-models: | fuzzers
+	$(FUZZ_PYTHON) -m pytest -q -p seeds --keep-models=$@ \
+	    $$(grep -lE '^from (support|one_node|rewriting) ' tests/python/test_*.py | grep -v _gpu_)
+
+fuzz-bad-input: fuzzers $(FUZZERS)/tested-models
+	$(FUZZ_PYTHON) tests/fuzzers/run.py $(FUZZERS) $(FUZZ_TARGETS) --seconds=$(FUZZ_SECONDS)
+
 gpu-models: everything
 	$(IN_TREE) $(NVRTC) INGOT_TEST_LONG=1 $(PYTHON) -m pytest -q tests/python/test_gpu_models.py
 
@@ -229,4 +250,4 @@ gpu-bench: current-bundle
 	$(IN_BUNDLE) bench/gpu_race.py --zoo $(ZOO) $(GPU_FLAGS)
 
 clean:
-	rm -rf $(BUILD) $(BUILD)-sanitized $(BUILD)-threads $(BUNDLE)
+	rm -rf $(BUILD) $(BUILD)-sanitized $(BUILD)-threads $(FUZZERS) $(BUNDLE)

@@ -11,7 +11,10 @@
 #include "base/pages.h"
 
 /* Under AddressSanitizer, allocations are fenced from each other as malloc's would be. */
-#ifdef __SANITIZE_ADDRESS__
+#ifndef __has_feature
+#define __has_feature(feature) 0
+#endif
+#if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
 #include <sanitizer/asan_interface.h>
 enum { FENCE = 16 };
 #else
