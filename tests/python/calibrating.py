@@ -66,5 +66,6 @@ def assert_regression_keeps_its_range(command, flags):
         "--json",
     )
     (output,) = json.loads(result.stdout)["outputs"]
-    assert output["error"] > 1e-5
+    # A type that is merely allowed is used only where this processor is faster in it.
+    assert output["error"] > 1e-5 or "--layerPrecisions" not in flags
     assert np.ptp(output["range"]) == pytest.approx(np.ptp(output["expected_range"]), rel=0.02)

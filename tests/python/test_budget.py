@@ -262,6 +262,7 @@ def test_a_narrow_binding_alone_has_a_budget():
         "--bf16",
         "--int8",
         "--best",
+        "--layerPrecisions=*:fp16 --precisionConstraints=prefer",
         "--layerPrecisions=*:int8 --precisionConstraints=prefer",
         "--int8 --calibData=CASE",
         "--best --calibData=CASE",

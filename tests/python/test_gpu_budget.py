@@ -99,7 +99,12 @@ def test_a_demand_is_held_to_the_budget_in_a_model_with_no_product():
 
 
 @pytest.mark.parametrize(
-    "flags", ["--fp16", "--layerPrecisions=*:int8 --precisionConstraints=prefer"]
+    "flags",
+    [
+        "--fp16",
+        "--layerPrecisions=*:fp16 --precisionConstraints=prefer",
+        "--layerPrecisions=*:int8 --precisionConstraints=prefer",
+    ],
 )
 def test_the_keras_regression_keeps_its_range(flags, command):
     assert_regression_keeps_its_range(command, f"--device=0 {flags}")
