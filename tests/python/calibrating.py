@@ -67,5 +67,6 @@ def assert_regression_keeps_its_range(command, flags):
     )
     (output,) = json.loads(result.stdout)["outputs"]
     # A type that is merely allowed is used only where this processor is faster in it.
-    assert output["error"] > 1e-5 or "--layerPrecisions" not in flags
+    if "--layerPrecisions" in flags or "--device=0" in flags:
+        assert output["error"] > 1e-5
     assert np.ptp(output["range"]) == pytest.approx(np.ptp(output["expected_range"]), rel=0.02)
