@@ -249,5 +249,7 @@ gpu-check: current-bundle
 gpu-bench: current-bundle
 	$(IN_BUNDLE) bench/gpu_race.py --zoo $(ZOO) $(GPU_FLAGS)
 
+include cmake/ports.mk
+
 clean:
-	rm -rf $(BUILD) $(BUILD)-sanitized $(BUILD)-threads $(FUZZERS) $(BUNDLE)
+	rm -rf $(BUILD) $(BUILD)-sanitized $(BUILD)-threads $(FUZZERS) $(BUNDLE) $(PORT_BUILDS)

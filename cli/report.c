@@ -95,12 +95,12 @@ static void add_text(ig_arena *arena, parts *page, const char *text, size_t size
 
 /* With no `<` left in it, nothing in the data can end its element. */
 static void add_data(ig_arena *arena, parts *page, const char *json) {
-    char *escaped = ig_alloc(arena, strlen(json) + 1, sizeof "\\u003c"), *end = escaped;
+    static const char less_than[] = "\\u003c";
+    char *escaped = ig_alloc(arena, strlen(json) + 1, sizeof less_than), *end = escaped;
     for (; *json; json++) {
-        if (*json == '<')
-            end = stpcpy(end, "\\u003c");
-        else
-            *end++ = *json;
+        size_t length = *json == '<' ? strlen(less_than) : 1;
+        memcpy(end, *json == '<' ? less_than : json, length);
+        end += length;
     }
     add_text(arena, page, escaped, (size_t)(end - escaped));
 }

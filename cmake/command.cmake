@@ -12,3 +12,8 @@ ingot_embed(sources ${PROJECT_SOURCE_DIR}/cli/report/page.js ig_report_js)
 add_executable(ingot_cli ${sources})
 target_link_libraries(ingot_cli PRIVATE ingot_tools jansson)
 set_target_properties(ingot_cli PROPERTIES OUTPUT_NAME ingot)
+if(WIN32)
+  target_sources(ingot_cli PRIVATE cli/windows/ingot.rc)
+  # Its import library would otherwise overwrite the DLL's.
+  set_target_properties(ingot_cli PROPERTIES ARCHIVE_OUTPUT_NAME ingot_command)
+endif()

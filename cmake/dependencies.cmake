@@ -1,10 +1,15 @@
 # Each library is the system's copy, or else a pinned release that is fetched into the build tree.
 
+set(INGOT_SOURCES "" CACHE PATH "Holds the folders jansson, cmocka and xxhash, in place of fetching")
 set(THREADS_PREFER_PTHREAD_FLAG ON)
 find_package(Threads REQUIRED)
 
 # Unpacks a release, and sets `source` to its folder. Failing that, names the package to install.
-function(ingot_fetch release url sha256 package)
+function(ingot_fetch name release url sha256 package)
+  if(INGOT_SOURCES)
+    set(source ${INGOT_SOURCES}/${name} PARENT_SCOPE)
+    return()
+  endif()
   set(folder ${PROJECT_BINARY_DIR}/dependencies)
   set(source ${folder}/${release} PARENT_SCOPE)
   if(EXISTS ${folder}/${release})
@@ -31,7 +36,7 @@ function(ingot_require name release url sha256 package)
     target_link_libraries(${name} INTERFACE ${${name}_LIBRARY})
     return()
   endif()
-  ingot_fetch(${release} ${url} ${sha256} ${package})
+  ingot_fetch(${name} ${release} ${url} ${sha256} ${package})
   # The library alone, built in its own dialect of C and not held to our warnings.
   set(CMAKE_POLICY_VERSION_MINIMUM 3.5)
   set(CMAKE_POLICY_DEFAULT_CMP0077 NEW)
@@ -42,14 +47,16 @@ function(ingot_require name release url sha256 package)
     set(${option} OFF)
   endforeach()
   set(JANSSON_WITHOUT_TESTS ON)
-  add_subdirectory(${source} ${source}-build EXCLUDE_FROM_ALL)
-  target_include_directories(${name} SYSTEM INTERFACE $<BUILD_INTERFACE:${source}-build/include>
+  set(built ${PROJECT_BINARY_DIR}/dependencies/${name}-build)
+  add_subdirectory(${source} ${built} EXCLUDE_FROM_ALL)
+  target_include_directories(${name} SYSTEM INTERFACE $<BUILD_INTERFACE:${built}/include>
                                                       $<BUILD_INTERFACE:${source}/include>)
 endfunction()
 
 find_path(XXHASH_INCLUDE_DIR xxhash.h)
 if(NOT XXHASH_INCLUDE_DIR)
-  ingot_fetch(xxHash-0.8.2 https://github.com/Cyan4973/xxHash/archive/refs/tags/v0.8.2.tar.gz
+  ingot_fetch(xxhash xxHash-0.8.2
+              https://github.com/Cyan4973/xxHash/archive/refs/tags/v0.8.2.tar.gz
               baee0c6afd4f03165de7a4e67988d16f0f2b257b51d0e3cb91909302a26a79c4 libxxhash-dev)
   set(XXHASH_INCLUDE_DIR ${source})
 endif()

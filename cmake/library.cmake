@@ -59,5 +59,10 @@ target_include_directories(ingot PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/
 target_include_directories(ingot_static PUBLIC include)
 target_link_libraries(ingot PRIVATE Threads::Threads m ${CMAKE_DL_LIBS})
 target_link_libraries(ingot_static PUBLIC Threads::Threads m ${CMAKE_DL_LIBS})
-# The pool's threads run until the process ends, so their code must never be unloaded.
-target_link_options(ingot PRIVATE "LINKER:-z,nodelete")
+if(WIN32)
+  set_target_properties(ingot PROPERTIES PREFIX "")
+  target_compile_definitions(ingot_core PRIVATE "IG_API=__declspec(dllexport)")
+else()
+  # The pool's threads run until the process ends, so their code must never be unloaded.
+  target_link_options(ingot PRIVATE "LINKER:-z,nodelete")
+endif()

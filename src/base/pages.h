@@ -6,7 +6,8 @@
 
 enum { IG_HUGE_PAGE = 2 << 20 };
 
-/* `block` may be NULL, and may move. On failure it returns NULL, and `block` stays as it was. */
+/* `block` may be NULL, may move, and may lose its contents. On failure it returns NULL, and `block`
+ * stays as it was. */
 void *ig_grow_pages(void *block, size_t size, size_t new_size);
 void ig_free_pages(void *block, size_t size);
 

@@ -37,11 +37,15 @@ IG_INLINE ig_sums ig_add_bytes(ig_sums sums, ig_bvec codes) {
 }
 
 IG_INLINE ig_ivec ig_load_words(const uint8_t *p) {
-    return (ig_ivec){p[0], p[1], p[2], p[3]};
+    ig_ivec words = {0};
+    IG_EACH (i, IG_LANES) words[i] = p[i];
+    return words;
 }
 
 IG_INLINE ig_svec ig_load_shorts(const uint8_t *p) {
-    return (ig_svec){p[0], p[1], p[2], p[3], p[4], p[5], p[6], p[7]};
+    ig_svec shorts = {0};
+    IG_EACH (i, IG_SHORT_LANES) shorts[i] = p[i];
+    return shorts;
 }
 
 IG_INLINE ig_ivec ig_nearest_int(ig_vec v) {

@@ -4,15 +4,23 @@
 
 #include <math.h>
 
+#ifdef IG_ISA_WIDE /* AVX-512's shapes, for testing them on any CPU */
+#define IG_ISA(name) name##_wide
+#define IG_LANES 16
+#define IG_REGISTERS 32
+#else
 #define IG_ISA(name) name##_scalar
 #define IG_LANES 4
 #define IG_REGISTERS 16
+#endif
 
-typedef float ig_vec __attribute__((vector_size(16)));
-typedef int32_t ig_ivec __attribute__((vector_size(16)));
+typedef float ig_vec __attribute__((vector_size(IG_LANES * sizeof(float))));
+typedef int32_t ig_ivec __attribute__((vector_size(sizeof(ig_vec))));
 
 IG_INLINE ig_vec ig_load_first(const float *p, int n) {
-    return (ig_vec){n > 0 ? p[0] : 0, n > 1 ? p[1] : 0, n > 2 ? p[2] : 0, n > 3 ? p[3] : 0};
+    ig_vec v = {0};
+    IG_EACH (i, IG_LANES) v[i] = i < n ? p[i] : 0;
+    return v;
 }
 
 IG_INLINE void ig_store_first(float *p, ig_vec v, int n) {
@@ -28,7 +36,7 @@ IG_INLINE void ig_finish_uncached(void) {
 }
 
 IG_INLINE ig_vec ig_splat(float x) {
-    return (ig_vec){x, x, x, x};
+    return x - (ig_vec){0}; /* adding zeros would change -0 */
 }
 
 IG_INLINE ig_vec ig_fma(ig_vec a, ig_vec b, ig_vec c) {
@@ -52,29 +60,39 @@ IG_INLINE ig_vec ig_vmax(ig_vec a, ig_vec b) {
 }
 
 IG_INLINE bool ig_any(ig_ivec mask) {
-    return (mask[0] | mask[1] | mask[2] | mask[3]) != 0;
+    int32_t any = 0;
+    IG_EACH (i, IG_LANES) any |= mask[i];
+    return any != 0;
 }
 
 IG_INLINE ig_vec ig_vsqrt(ig_vec v) {
-    return (ig_vec){sqrtf(v[0]), sqrtf(v[1]), sqrtf(v[2]), sqrtf(v[3])};
+    IG_EACH (i, IG_LANES) v[i] = sqrtf(v[i]);
+    return v;
 }
 
 IG_INLINE ig_vec ig_vfloor(ig_vec v) {
-    return (ig_vec){floorf(v[0]), floorf(v[1]), floorf(v[2]), floorf(v[3])};
+    IG_EACH (i, IG_LANES) v[i] = floorf(v[i]);
+    return v;
 }
 
 IG_INLINE ig_vec ig_vceil(ig_vec v) {
-    return (ig_vec){ceilf(v[0]), ceilf(v[1]), ceilf(v[2]), ceilf(v[3])};
+    IG_EACH (i, IG_LANES) v[i] = ceilf(v[i]);
+    return v;
 }
 
 IG_INLINE ig_vec ig_vround(ig_vec v) {
-    return (ig_vec){rintf(v[0]), rintf(v[1]), rintf(v[2]), rintf(v[3])};
+    IG_EACH (i, IG_LANES) v[i] = rintf(v[i]);
+    return v;
 }
 
 IG_INLINE void ig_transpose(ig_vec *rows) {
-    ig_vec columns[4];
-    IG_EACH (i, 4) columns[i] = (ig_vec){rows[0][i], rows[1][i], rows[2][i], rows[3][i]};
-    IG_EACH (i, 4) rows[i] = columns[i];
+    ig_vec old[IG_LANES];
+    IG_EACH (i, IG_LANES) old[i] = rows[i];
+    IG_EACH (i, IG_LANES) {
+        ig_vec column = {0};
+        IG_EACH (j, IG_LANES) column[j] = old[j][i];
+        rows[i] = column;
+    }
 }
 
 #endif

@@ -1,6 +1,6 @@
 /* The CPU's 8-bit tactics against the reference kernels. Scales are powers of two, so that no
  * rounding is left to chance and every code must match. */
-#define _POSIX_C_SOURCE 200809L
+#define _XOPEN_SOURCE 700
 
 #include <math.h>
 #include <stdlib.h>
@@ -406,11 +406,11 @@ static void every_tactic_was_checked(void **state) {
 
 /* On a CPU with a dot product instruction, this is the only test of the other way. */
 static void without_dot_products(void **state) {
-    setenv("INGOT_DOT_PRODUCT", "0", 1);
+    putenv("INGOT_DOT_PRODUCT=0"); /* Windows has no setenv */
     matmul_every_tile(state);
     no_pair_of_codes_saturates(state);
     largest_sums(state);
-    unsetenv("INGOT_DOT_PRODUCT");
+    putenv("INGOT_DOT_PRODUCT=1");
 }
 
 int main(void) {

@@ -8,7 +8,7 @@ import pytest
 from commanding import assert_one_error, messages
 
 IGNORED = """
-    --explicitBatch --explicitPrecision --batch=1 --maxBatch=1 --runtimePlatform=SameAsBuild
+    --explicitBatch --explicitPrecision --batch=1 --maxBatch=1 --runtimePlatform=WindowsAMD64
     --fp8 --int4 --minShapesCalib=x:1x3 --optShapesCalib=x:1x3 --maxShapesCalib=x:1x3
     --calibProfile=0 --sparsity=enable --versionCompatible --vc --allowWeightStreaming
     --weightStreamingBudget=50% --avgTiming=8 --minTiming=1 --maxTactics=-1
@@ -26,7 +26,6 @@ IGNORED = """
 REFUSED = {
     "use --shapes": "--batch=4 --maxBatch=8",
     "convert the model to ONNX": "--deploy=f --model=f --output=y --uff=f --uffInput=x,3 --uffNHWC",
-    "Windows": "--runtimePlatform=WindowsAMD64",
     "no weights are overwritten": "--sparsity=force",
     "rounded differently": "--distributiveIndependence",
     "build routes": "--dryRun --continue --helpBuildRoute",

@@ -23,6 +23,19 @@ typedef struct trial {
     ig_arena *arena;
 } trial;
 
+/* This CPU's back ends, then NULL. cmake/wide.cmake and port_tests.cmake change the list. */
+static const ig_backend *tested_backend(size_t index) {
+#if defined(IG_TEST_WIDE)
+    extern const ig_tactic *const ig_cpu_families_wide[];
+    static const ig_backend wide = {.target = "cpu-wide", .families = ig_cpu_families_wide};
+    return index ? ig_cpu_backend(index - 1) : &wide;
+#elif defined(IG_TEST_FIRST_BACKEND)
+    return index ? NULL : ig_cpu_backend(0);
+#else
+    return ig_cpu_backend(index);
+#endif
+}
+
 static void fail_trial(const trial *t, const char *problem) {
     print_error("%s", ig_graph_text(t->arena, t->layer->node->graph));
     fail_msg("%s of %s, %s, %d threads: %s", t->tactic->name, t->backend->target,
@@ -172,12 +185,12 @@ static int visit_tactics(test_layer *layer, void (*visit)(const trial *, const v
     assert_ok(ig_infer_shapes(layer->node, layer->inputs, shapes, &layer->arena, &known));
     assert_true(known);
     int count = 0;
-    for (size_t b = 0; ig_cpu_backend(b); b++) {
-        for (const ig_tactic *const *family = ig_cpu_backend(b)->families; *family; family++) {
+    for (size_t b = 0; tested_backend(b); b++) {
+        for (const ig_tactic *const *family = tested_backend(b)->families; *family; family++) {
             for (const ig_tactic *tactic = *family; tactic->name; tactic++) {
                 if (!ig_tactic_fits(tactic, layer->node)) continue;
                 ig_arena arena = {0};
-                trial t = {layer, ig_cpu_backend(b), tactic, shapes, .threads = 1, .arena = &arena};
+                trial t = {layer, tested_backend(b), tactic, shapes, .threads = 1, .arena = &arena};
                 t.packed = pack_weights(layer, tactic, &arena).data;
                 visit(&t, argument);
                 ig_arena_free(&arena);
@@ -210,5 +223,5 @@ void check_no_tactic_fits(test_layer *layer) {
 }
 
 void assert_all_tactics_checked(const ig_op *op) {
-    for (size_t b = 0; ig_cpu_backend(b); b++) assert_backend_checked(ig_cpu_backend(b), op);
+    for (size_t b = 0; tested_backend(b); b++) assert_backend_checked(tested_backend(b), op);
 }
