@@ -7,6 +7,10 @@
 
 #include "base/linux/memory.h"
 
+/* Below this the TLB copes with small pages. They also cost less to touch first in a virtual
+ * machine, which hands its free huge pages back to the host. */
+enum { LEAST_FOR_HUGE_PAGES = 16 << 20 };
+
 /* Linux aligns such lengths for huge pages. */
 static size_t whole_pages(size_t size) {
     return (size + IG_HUGE_PAGE - 1) / IG_HUGE_PAGE * IG_HUGE_PAGE;
@@ -19,7 +23,7 @@ void *ig_grow_pages(void *block, size_t size, size_t new_size) {
         block ? mremap(block, whole_pages(size), length, MREMAP_MAYMOVE)
               : mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (grown == MAP_FAILED) return NULL;
-    madvise(grown, length, MADV_HUGEPAGE);
+    if (new_size >= LEAST_FOR_HUGE_PAGES) madvise(grown, length, MADV_HUGEPAGE);
     return grown;
 }
 
