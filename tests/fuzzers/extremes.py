@@ -65,16 +65,16 @@ def resized(model: onnx.ModelProto, sizes: dict[int, int]) -> bytes:
     return copy.SerializeToString()
 
 
-def with_empty_tensors(model: onnx.ModelProto) -> Iterator[bytes]:
+def with_sizes(model: onnx.ModelProto) -> Iterator[bytes]:
     """An empty tensor costs no memory, however long its other axes are."""
     shapes = (port.type.tensor_type.shape for port in model.graph.input)
     sizes = sorted({dim.dim_value for shape in shapes for dim in shape.dim} - {0})
-    yield from (resized(model, {size: 0}) for size in sizes)
+    yield from (resized(model, {size: new}) for size in sizes for new in (0, *LONG_AXES))
     for (empty, long), length in itertools.product(itertools.permutations(sizes, 2), LONG_AXES):
         yield resized(model, {empty: 0, long: length})
 
 
 def extremes(seed: bytes) -> Iterator[bytes]:
     model = onnx.ModelProto.FromString(seed)
-    for vary in (with_attributes, with_elements, with_empty_tensors):
+    for vary in (with_attributes, with_elements, with_sizes):
         yield from vary(model)

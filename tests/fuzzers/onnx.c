@@ -1,6 +1,7 @@
 /* Reads an ONNX model, builds it and runs it; or gives it to one of the tools. */
 #include <ingot/precision.h>
 #include <math.h>
+#include <stdlib.h>
 
 #include "support/fuzzer.h"
 #include "support/tree.h"
@@ -18,6 +19,7 @@ enum {
     INT8,
     GPU,
     GPU_FLOAT16,
+    TUNED,
     FIRST_REFERENCE = 12
 };
 
@@ -30,6 +32,11 @@ static ig_status choose_options(ig_options *options, int64_t version) {
     ig_options_set_reference(options, version >= FIRST_REFERENCE);
     ig_options_set_fp16(options, version == FLOAT16 || version == GPU_FLOAT16);
     ig_options_set_int8(options, version == INT8);
+    /* Timing and threads make a run unrepeatable, so the short one has neither. */
+    if (version == TUNED && getenv("INGOT_FUZZ_TIMING")) {
+        IG_TRY(ig_options_set_threads(options, 3));
+        return ig_options_set_optimization_level(options, 3);
+    }
     if (version < FLOAT16 || version > GPU_FLOAT16) return IG_OK;
     /* Meeting a budget would time layers. */
     IG_TRY(ig_options_set_max_error(options, INFINITY));

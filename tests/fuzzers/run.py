@@ -45,7 +45,7 @@ def passes(folder: Path, target: str, seconds: int | None) -> bool:
     result = subprocess.run(
         [folder / f"fuzz_{target}", *flags, corpus, seeds],
         cwd=ROOT,
-        env=os.environ | ENVIRONMENT,
+        env=os.environ | ENVIRONMENT | ({"INGOT_FUZZ_TIMING": "1"} if seconds else {}),
         stderr=subprocess.PIPE,
         text=True,
         errors="replace",
