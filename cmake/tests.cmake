@@ -28,9 +28,11 @@ find_path(CUDA_TYPEDEFS_DIR cudaTypedefs.h HINTS ENV CUDA_HOME PATHS /usr/local/
           PATH_SUFFIXES include)
 find_file(CUDA_STUB libcuda.so HINTS ${CUDA_TYPEDEFS_DIR}/.. PATH_SUFFIXES lib64/stubs lib/stubs
           NO_DEFAULT_PATH)
-if(CUDA_TYPEDEFS_DIR AND CUDA_STUB)
+if(CUDA_TYPEDEFS_DIR AND CUDA_STUB AND EXISTS ${CUDA_TYPEDEFS_DIR}/nvrtc.h)
   target_include_directories(test_cuda_binding SYSTEM PRIVATE ${CUDA_TYPEDEFS_DIR})
-  target_compile_definitions(test_cuda_binding PRIVATE IG_CUDA_STUB="${CUDA_STUB}")
+  # NVRTC's struct tag is a reserved name, so its header is given ours.
+  target_compile_definitions(test_cuda_binding PRIVATE IG_CUDA_STUB="${CUDA_STUB}"
+                             _nvrtcProgram=nvrtc_program)
 endif()
 
 foreach(name run_kernel check_zoo)

@@ -1,37 +1,9 @@
 /* Tensors that come and go as DLPack capsules: in a GPU's memory, or of a type that NumPy lacks. */
 #include "extension.h"
 
-/* DLPack's DLTensor, with its nested structures spelled out. */
-typedef struct dl_tensor {
-    void *data;
-    int32_t device_type, device_id, rank;
-    uint8_t code, bits;
-    uint16_t lanes;
-    int64_t *shape, *strides;
-    uint64_t byte_offset;
-} dl_tensor;
-
-/* DLManagedTensor, which consumers of every version take. */
-typedef struct managed_tensor {
-    dl_tensor tensor;
-    void *owner;
-    void (*deleter)(struct managed_tensor *);
-} managed_tensor;
-
-/* DLManagedTensorVersioned, which alone can hold a read-only array. */
-typedef struct versioned_tensor {
-    uint32_t major, minor;
-    void *owner;
-    void (*deleter)(struct versioned_tensor *);
-    uint64_t flags;
-    dl_tensor tensor;
-} versioned_tensor;
+#include "dlpack_abi.h"
 
 static const char capsule_name[] = "dltensor", versioned_name[] = "dltensor_versioned";
-enum { MAJOR_VERSION = 1, CUDA_DEVICE = 2 };
-enum { READ_ONLY = 1, IS_COPY = 2 };
-enum { INT = 0, UINT = 1, FLOAT = 2, BFLOAT = 4, COMPLEX = 5, BOOL = 6, NO_CODE = -1 };
-enum { E4M3FN = 10, E4M3FNUZ, E5M2, E5M2FNUZ, E8M0 };
 
 static int code_of(ig_dtype dtype) {
     switch (dtype) {

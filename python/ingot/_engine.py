@@ -149,6 +149,8 @@ class Engine:
             outputs: Arrays on the GPU to write outputs into, by name. That saves allocating them.
             stream: The cudaStream_t whose work the run must wait for; 0 is the default stream.
         """
+        if stream < 0:  # DLPack's -1 is no stream, and the driver would take it for an address.
+            raise ArgumentError(f"stream is {stream}, expected a cudaStream_t or 0")
         given = {name: array for name, array in (outputs or {}).items() if array is not None}
         names = [port.name for port in self.outputs]
         for name, array in given.items():

@@ -38,7 +38,8 @@ static ig_status use_first_gpu(ig_engine *engine, bool must_compile) {
 static void say_once_that_cpu_runs(const ig_engine *engine, ig_status why) {
     static atomic_flag said = ATOMIC_FLAG_INIT;
     if (engine->log.write && !atomic_flag_test_and_set(&said))
-        ig_log(&engine->log, ig_gpu_count() ? IG_LOG_WARNING : IG_LOG_INFO,
+        ig_log(&engine->log,
+               ig_gpu_count() || ig_cuda_is_inherited() ? IG_LOG_WARNING : IG_LOG_INFO,
                "Running on the CPU: %s", ig_status_message(why));
     ig_status_free(why);
 }

@@ -31,6 +31,9 @@ typedef struct ig_device_info {
 
 typedef struct ig_device_calls {
     ig_device_info (*describe)(const ig_backend *backend);
+    /* Fails after a fork, as the other calls do. Pinned memory is then still the parent's, and must
+     * not be touched. */
+    ig_status (*expect_own_process)(void);
 
     /* Aligned to 256 bytes. On an integrated device, kernels may use a pinned address. */
     ig_status (*allocate)(const ig_backend *backend, ig_memory_kind kind, size_t size,

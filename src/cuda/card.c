@@ -25,6 +25,7 @@ static const architecture architectures[] = {
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static ig_card *cards;
+static _Thread_local cu_result refusal;
 
 static ig_device_info describe(const ig_backend *backend) {
     ig_device_info info = ig_card_of(backend)->info;
@@ -35,6 +36,7 @@ static ig_device_info describe(const ig_backend *backend) {
 
 static const ig_device_calls calls = {
     .describe = describe,
+    .expect_own_process = ig_cuda_expect_own_process,
     .allocate = ig_card_allocate,
     .release = ig_card_release,
     .open_stream = ig_card_open_stream,
@@ -185,7 +187,12 @@ size_t ig_cuda_shared_limit(const ig_backend *backend) {
 }
 
 bool ig_card_enter(const ig_card *card) {
-    return ig_cu.push_context(card->context) == IG_CU_SUCCESS;
+    refusal = ig_cu.push_context(card->context);
+    return refusal == IG_CU_SUCCESS;
+}
+
+cu_result ig_card_refusal(void) {
+    return refusal;
 }
 
 cu_result ig_card_leave(cu_result result) {

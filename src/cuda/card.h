@@ -35,8 +35,10 @@ ig_status ig_card_compiler(const ig_card *card, const ig_nvrtc **compiler);
 
 /* The result of one driver call, made with the card's context current. The thread's own context,
  * which may be another library's, is put back. */
-#define IG_ON_CARD(card, call) (ig_card_enter(card) ? ig_card_leave(call) : IG_CU_BAD_CONTEXT)
+#define IG_ON_CARD(card, call) (ig_card_enter(card) ? ig_card_leave(call) : ig_card_refusal())
 bool ig_card_enter(const ig_card *card);
+/* Why this thread could not enter: it may be the fault of an earlier kernel. */
+cu_result ig_card_refusal(void);
 cu_result ig_card_leave(cu_result result);
 
 /* The members of ig_device_calls. */

@@ -15,4 +15,7 @@ ig_status ig_cuda_target(const char *target, const ig_backend **backend);
 /* Whether NVRTC is here, and compiles for this back end. */
 ig_status ig_cuda_can_compile(const ig_backend *backend);
 
+/* Whether this is the fork of a process that had started the driver, and so has lost its GPUs. */
+bool ig_cuda_is_inherited(void);
+
 #endif

@@ -25,7 +25,9 @@ typedef struct CUgraphExec_st *cu_graph_exec;
     X(IG_CU_OUT_OF_MEMORY, 2, CUDA_ERROR_OUT_OF_MEMORY)                                            \
     X(IG_CU_STUB_LIBRARY, 34, CUDA_ERROR_STUB_LIBRARY)                                             \
     X(IG_CU_NO_DEVICE, 100, CUDA_ERROR_NO_DEVICE)                                                  \
-    X(IG_CU_BAD_CONTEXT, 201, CUDA_ERROR_INVALID_CONTEXT)                                          \
+    X(IG_CU_BAD_IMAGE, 200, CUDA_ERROR_INVALID_IMAGE)                                              \
+    X(IG_CU_NO_BINARY, 209, CUDA_ERROR_NO_BINARY_FOR_GPU)                                          \
+    X(IG_CU_NEWER_PTX, 222, CUDA_ERROR_UNSUPPORTED_PTX_VERSION)                                    \
     X(IG_CU_NOT_FOUND, 500, CUDA_ERROR_NOT_FOUND)                                                  \
     X(IG_CU_MULTIPROCESSORS, 16, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)                         \
     X(IG_CU_INTEGRATED, 18, CU_DEVICE_ATTRIBUTE_INTEGRATED)                                        \
@@ -110,6 +112,8 @@ extern ig_cuda_calls ig_cu;
 
 /* Loads and initialises the driver, once. `*version` is like 12040, for CUDA 12.4. */
 ig_status ig_cuda_load_driver(int *version);
+/* Fails in the child of a process that had started the driver. */
+ig_status ig_cuda_expect_own_process(void);
 /* Turns a failed call into an error that starts "cannot " `doing`. */
 ig_status ig_cuda_check(cu_result result, const char *doing);
 

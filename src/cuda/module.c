@@ -21,6 +21,15 @@ static void unload(void *argument) {
     if (module->handle) (void)IG_ON_CARD(module->card, ig_cu.unload_module(module->handle));
 }
 
+/* A driver takes no code of a later major version, and says only that it is invalid. */
+static ig_status check_loading(const ig_card *card, cu_result result) {
+    ig_status status = ig_cuda_check(result, "load the kernels");
+    if (result != IG_CU_BAD_IMAGE && result != IG_CU_NO_BINARY && result != IG_CU_NEWER_PTX)
+        return status;
+    return ig_where(status, "the driver is for CUDA %d.%d, so build with no later NVRTC",
+                    card->driver_version / 1000, card->driver_version % 1000 / 10);
+}
+
 ig_status ig_card_load_module(const ig_backend *backend, ig_arena *arena, ig_bytes bytes,
                               void **module) {
     loaded_module *loaded = IG_NEW(arena, loaded_module, 1);
@@ -30,8 +39,8 @@ ig_status ig_card_load_module(const ig_backend *backend, ig_arena *arena, ig_byt
     /* The driver is given no size, and reads a cubin's headers in place and PTX to its end. */
     char *image = IG_NEW(arena, char, bytes.size + 1);
     memcpy(image, bytes.data, bytes.size);
-    return ig_cuda_check(IG_ON_CARD(loaded->card, ig_cu.load_module(&loaded->handle, image)),
-                         "load the kernels");
+    return check_loading(loaded->card,
+                         IG_ON_CARD(loaded->card, ig_cu.load_module(&loaded->handle, image)));
 }
 
 static cu_result allow_all_shared_memory(const ig_card *card, cu_function kernel) {

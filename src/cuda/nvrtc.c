@@ -8,23 +8,8 @@
 #include "base/os.h"
 #include "base/sizes.h"
 
-#define SYMBOL(field, name)                                                                        \
-    { name, offsetof(ig_nvrtc_calls, field) }
-static const ig_symbol symbols[] = {
-    SYMBOL(version, "nvrtcVersion"),
-    SYMBOL(count_architectures, "nvrtcGetNumSupportedArchs"),
-    SYMBOL(list_architectures, "nvrtcGetSupportedArchs"),
-    SYMBOL(error_text, "nvrtcGetErrorString"),
-    SYMBOL(create, "nvrtcCreateProgram"),
-    SYMBOL(destroy, "nvrtcDestroyProgram"),
-    SYMBOL(compile, "nvrtcCompileProgram"),
-    SYMBOL(log_size, "nvrtcGetProgramLogSize"),
-    SYMBOL(log, "nvrtcGetProgramLog"),
-    SYMBOL(cubin_size, "nvrtcGetCUBINSize"),
-    SYMBOL(cubin, "nvrtcGetCUBIN"),
-    SYMBOL(ptx_size, "nvrtcGetPTXSize"),
-    SYMBOL(ptx, "nvrtcGetPTX"),
-};
+#define SYMBOL(field, symbol, result, parameters) {#symbol, offsetof(ig_nvrtc_calls, field)},
+static const ig_symbol symbols[] = {IG_NVRTC_SYMBOLS(SYMBOL)};
 
 enum { LEAST_ARCHITECTURE_OF_13 = 75, MAX_OPTIONS = 8 };
 
@@ -175,10 +160,11 @@ static void end_compilation(void *argument) {
 }
 
 /* Fetches the log, cubin or PTX. */
-static int fetch(const compilation *c, int (*get_size)(nvrtc_program, size_t *),
-                 int (*get)(nvrtc_program, char *), ig_arena *arena, ig_bytes *bytes) {
+static nvrtc_result fetch(const compilation *c, nvrtc_result (*get_size)(nvrtc_program, size_t *),
+                          nvrtc_result (*get)(nvrtc_program, char *), ig_arena *arena,
+                          ig_bytes *bytes) {
     size_t size = 0;
-    int result = get_size(c->program, &size);
+    nvrtc_result result = get_size(c->program, &size);
     char *data = IG_NEW(arena, char, size + 1);
     *bytes = (ig_bytes){data, size};
     return result ? result : get(c->program, data);
@@ -192,7 +178,7 @@ ig_status ig_nvrtc_compile(const ig_nvrtc *nvrtc, const char *text, ig_arena *ar
     compilation *c = IG_NEW(arena, compilation, 1);
     c->calls = calls;
     ig_arena_defer(arena, end_compilation, c);
-    int result = calls->create(&c->program, text, "kernels.cu", 0, NULL, NULL);
+    nvrtc_result result = calls->create(&c->program, text, "kernels.cu", 0, NULL, NULL);
     if (!result) result = calls->compile(c->program, option_count, options);
     if (!result && nvrtc->writes_ptx) result = fetch(c, calls->ptx_size, calls->ptx, arena, module);
     if (!result && !nvrtc->writes_ptx)

@@ -5,23 +5,29 @@
 #include "base/arena.h"
 
 typedef struct nvrtc_program *nvrtc_program;
+typedef unsigned nvrtc_result; /* 0 for success */
 
-/* Each returns 0 for success. */
+/* X(field, symbol, result, parameters) */
+#define IG_NVRTC_SYMBOLS(X)                                                                        \
+    X(version, nvrtcVersion, nvrtc_result, (int *, int *))                                         \
+    X(count_architectures, nvrtcGetNumSupportedArchs, nvrtc_result, (int *))                       \
+    X(list_architectures, nvrtcGetSupportedArchs, nvrtc_result, (int *))                           \
+    X(error_text, nvrtcGetErrorString, const char *, (nvrtc_result))                               \
+    X(create, nvrtcCreateProgram, nvrtc_result,                                                    \
+      (nvrtc_program *, const char *, const char *, int, const char *const *,                      \
+       const char *const *))                                                                       \
+    X(destroy, nvrtcDestroyProgram, nvrtc_result, (nvrtc_program *))                               \
+    X(compile, nvrtcCompileProgram, nvrtc_result, (nvrtc_program, int, const char *const *))       \
+    X(log_size, nvrtcGetProgramLogSize, nvrtc_result, (nvrtc_program, size_t *))                   \
+    X(log, nvrtcGetProgramLog, nvrtc_result, (nvrtc_program, char *))                              \
+    X(cubin_size, nvrtcGetCUBINSize, nvrtc_result, (nvrtc_program, size_t *))                      \
+    X(cubin, nvrtcGetCUBIN, nvrtc_result, (nvrtc_program, char *))                                 \
+    X(ptx_size, nvrtcGetPTXSize, nvrtc_result, (nvrtc_program, size_t *))                          \
+    X(ptx, nvrtcGetPTX, nvrtc_result, (nvrtc_program, char *))
+
+#define IG_NVRTC_FIELD(field, symbol, result, parameters) result(*field) parameters;
 typedef struct ig_nvrtc_calls {
-    int (*version)(int *major, int *minor);
-    int (*count_architectures)(int *count);
-    int (*list_architectures)(int *versions);
-    const char *(*error_text)(int result);
-    int (*create)(nvrtc_program *program, const char *text, const char *name, int header_count,
-                  const char *const *headers, const char *const *header_names);
-    int (*destroy)(nvrtc_program *program);
-    int (*compile)(nvrtc_program program, int option_count, const char *const *options);
-    int (*log_size)(nvrtc_program program, size_t *size);
-    int (*log)(nvrtc_program program, char *log);
-    int (*cubin_size)(nvrtc_program program, size_t *size);
-    int (*cubin)(nvrtc_program program, char *cubin);
-    int (*ptx_size)(nvrtc_program program, size_t *size);
-    int (*ptx)(nvrtc_program program, char *ptx);
+    IG_NVRTC_SYMBOLS(IG_NVRTC_FIELD)
 } ig_nvrtc_calls;
 
 /* One copy of the library, as it compiles for one kind of card. */

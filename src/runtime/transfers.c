@@ -315,6 +315,7 @@ static ig_status compute(ig_context *context) {
 
 ig_status ig_run_with_transfers(ig_context *context, bool enqueue) {
     ig_transfers *t = context->transfers;
+    IG_TRY(t->device->calls->expect_own_process());
     if (!enqueue) IG_TRY(ig_finish_transfers(context));
     if (t->lane->in_flight) t->lane = other_lane(t);
     IG_TRY(land(context, t->lane));

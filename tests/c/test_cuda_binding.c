@@ -1,14 +1,16 @@
-/* Our declarations of the driver against the CUDA toolkit's, where that is installed. The simulator
- * would only repeat our mistakes. */
+/* Our declarations of the driver and NVRTC against the CUDA toolkit's, where that is installed. The
+ * simulator would only repeat our mistakes. */
 #include <string.h>
 
 #include "base/os.h"
 #include "cuda/driver.h"
+#include "cuda/nvrtc.h"
 #include "support/check.h"
 
 #ifdef IG_CUDA_STUB
 #include <cuda.h>
 #include <cudaTypedefs.h>
+#include <nvrtc.h>
 
 #define SAME_TYPE(a, b) __builtin_types_compatible_p(__typeof__(a), __typeof__(b))
 #define CHECK_TYPE(field, symbol, type, parameters)                                                \
@@ -16,6 +18,11 @@
 #define CHECK_VALUE(name, value, theirs) _Static_assert((value) == (int)(theirs), #theirs);
 IG_CUDA_SYMBOLS(CHECK_TYPE)
 IG_CUDA_CONSTANTS(CHECK_VALUE)
+
+#define CHECK_NVRTC_TYPE(field, symbol, result, parameters)                                        \
+    _Static_assert(SAME_TYPE((ig_nvrtc_calls){0}.field, &symbol), #symbol);
+IG_NVRTC_SYMBOLS(CHECK_NVRTC_TYPE)
+_Static_assert(NVRTC_SUCCESS == 0, "NVRTC_SUCCESS");
 
 /* cuda.h turns a call's plain name into that of its newest symbol, whose meaning is what we want.
  * The one exception is newer than CUDA 11.4. */

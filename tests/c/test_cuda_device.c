@@ -306,6 +306,10 @@ static void the_checks_find_planted_faults(void **state) {
     /* The last is an overrun, which a card does not notice and after which CUDA is unusable. */
     int count = (int)IG_COUNT_OF(negations) - !gpu_is_simulated();
     for (int i = 1; i < count; i++) assert_fails(try_negation(i, 0), negations[i].symptom);
+    if (!gpu_is_simulated()) return;
+    /* The fault is what later calls report, even if the context can no longer be entered. */
+    void *event;
+    assert_fails(gpu_backend()->calls->create_event(gpu_backend(), &event), "ILLEGAL_ADDRESS");
 }
 
 int main(void) {

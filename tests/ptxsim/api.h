@@ -25,6 +25,7 @@ typedef struct CUgraphExec_st *CUgraphExec;
     X(CUDA_ERROR_INVALID_CONTEXT, 201, "invalid context")                                          \
     X(CUDA_ERROR_NO_BINARY_FOR_GPU, 209, "the kernel image is for another architecture")           \
     X(CUDA_ERROR_INVALID_PTX, 218, "invalid PTX")                                                  \
+    X(CUDA_ERROR_UNSUPPORTED_PTX_VERSION, 222, "the PTX is newer than the driver")                 \
     X(CUDA_ERROR_INVALID_HANDLE, 400, "invalid handle")                                            \
     X(CUDA_ERROR_ILLEGAL_STATE, 401, "not allowed in the present state")                           \
     X(CUDA_ERROR_NOT_FOUND, 500, "name not found")                                                 \

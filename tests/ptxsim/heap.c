@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 enum { SLOT_SHIFT = 36, SLOT_COUNT = 1 << 16, PAGE = 4096 };
 
@@ -81,6 +82,11 @@ void sim_heap_clear(void) {
     for (size_t i = 0; i < SLOT_COUNT && i < next_slot; i++)
         if (slots[i].data) sim_heap_free(slots[i].address);
     while (pinned_count) sim_heap_free(pinned[0].address);
+}
+
+void sim_heap_forbid_pinned(void) {
+    for (size_t i = 0; i < pinned_count; i++)
+        mprotect(pinned[i].data, pinned[i].size / PAGE * PAGE, PROT_NONE);
 }
 
 size_t sim_heap_used(void) {

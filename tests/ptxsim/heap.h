@@ -16,6 +16,8 @@ uint64_t sim_heap_allocate(size_t size);
 uint64_t sim_heap_allocate_pinned(size_t size);
 void sim_heap_free(uint64_t address);
 void sim_heap_clear(void);
+// Makes the whole pages of pinned memory crash whoever touches them.
+void sim_heap_forbid_pinned(void);
 size_t sim_heap_used(void);
 
 bool sim_is_device_address(uint64_t address);

@@ -5,6 +5,7 @@ import logging
 import os
 import re
 import subprocess
+import sys
 
 import numpy as np
 import onnx
@@ -77,6 +78,41 @@ def test_what_is_missing_is_named(on, machine, missing):
     printed = on(machine, "--onnx=wave.onnx", UNTIMED, *ONCE)
     assert len(re.findall(f"Running on the CPU: .*{missing}", printed)) == 1
     assert re.search(rf"\[E\] .*{missing}", on(machine, "--onnx=wave.onnx", "--device=0", status=1))
+
+
+FORKING = """
+import os, sys, numpy as np, ingot
+engine = ingot.build(sys.argv[1], device=0, optimization_level=0)
+feeds = dict.fromkeys("ab", np.ones((512, 4), np.float32))
+(expected,) = engine.run(feeds)
+if not os.fork():
+    try:
+        engine.run(feeds)
+    except ingot.UnsupportedError as error:
+        print(error)
+    del engine
+    other = ingot.build(sys.argv[1], optimization_level=0)
+    print(other.device, np.allclose(other.run(feeds)[0], expected), flush=True)
+    os._exit(0)
+print(os.wait()[1], np.array_equal(engine.run(feeds)[0], expected))
+"""
+
+
+def test_a_fork_is_told_that_it_has_lost_the_gpu(tmp_path):
+    onnx.save(model(WAVE), tmp_path / "m")
+    command = [sys.executable, "-B", "-c", FORKING, tmp_path / "m"]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    refusal, *rest = result.stdout.splitlines()
+    assert "CUDA does not work in the fork" in refusal
+    assert rest == ["cpu True", "0 True"]
+    assert "Running on the CPU: CUDA does not work in the fork" in result.stderr
+
+
+def test_kernels_too_new_for_the_driver_are_explained(on, card):
+    on(NO_GPU, "--onnx=wave.onnx", "--target=sm_80", UNTIMED, "--skipInference", "--saveEngine=e")
+    old = card(80) | {"INGOT_SIM_DRIVER": "11040"}
+    printed = on(old, "--loadEngine=e", "--device=0", *ONCE, status=1)
+    assert re.search(r"\[E\] .*the driver is for CUDA 11.4, so build with no later NVRTC", printed)
 
 
 def test_providers():

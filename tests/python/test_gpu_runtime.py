@@ -298,6 +298,8 @@ def test_unsuitable_arrays_are_refused(negate):
         negate.run_on_device({"x": there}, {"y": random(2, 3, 3)})
     with pytest.raises(ingot.ArgumentError, match="there is no output 'z'"):
         negate.run_on_device({"x": there}, {"z": there})
+    with pytest.raises(ingot.ArgumentError, match="expected a cudaStream_t"):
+        negate.run_on_device({"x": there}, stream=-1)
     integers = model("g (int32[2,3,3] x) => (int32[2,3,3] y) { y = Identity(x) }")
     with pytest.raises(ingot.ArgumentError, match="is not int32"):
         build(integers, device=0).run({"x": there})

@@ -17,7 +17,7 @@ static ig_status launch_plugin(const ig_launch *launch) {
     if (!fits_plugin(launch->tactic, launch->node))
         return ig_fail(IG_BAD_ENGINE, "the engine was built with a plugin that ran it on the GPU");
     call->stream = stream->handle;
-    if (!ig_card_enter(stream->card)) return ig_cuda_check(IG_CU_BAD_CONTEXT, "launch a plugin");
+    if (!ig_card_enter(stream->card)) return ig_cuda_check(ig_card_refusal(), "launch a plugin");
     ig_status status =
         ig_call_plugin(ig_plugin_of(launch->node->op)->launch, call, launch->in, launch->out);
     ig_card_leave(0);

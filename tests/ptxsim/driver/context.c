@@ -10,6 +10,7 @@ static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct CUctx_st { int references; } primary;
 // There is one context, so a stack of them is a count.
 static _Thread_local int depth;
+static bool is_inherited; // By the fork of a process that had called cuInit.
 
 pthread_mutex_t *sim_lock(void) {
     pthread_mutex_lock(&mutex);
@@ -20,8 +21,20 @@ void sim_unlock(pthread_mutex_t **lock) {
     pthread_mutex_unlock(*lock);
 }
 
+static void disown(void) {
+    is_inherited = true;
+    sim_heap_forbid_pinned();
+}
+
+void sim_watch_forks(void) {
+    static bool is_watching;
+    if (!is_watching) pthread_atfork(NULL, NULL, disown);
+    is_watching = true;
+}
+
 CUresult sim_check(sim_need need, const char *function) {
     if (sim_device.is_traced) fprintf(stderr, "%s\n", function);
+    if (is_inherited) return SIM_REFUSE(NOT_INITIALIZED, "%s after a fork", function);
     if (need == SIM_NEEDS_NOTHING) return CUDA_SUCCESS;
     if (!sim_device.sm) return SIM_REFUSE(NOT_INITIALIZED, "%s before cuInit", function);
     if (need == SIM_NEEDS_INIT) return CUDA_SUCCESS;
@@ -69,6 +82,7 @@ static CUresult check_context(CUcontext context) {
 CUresult cuCtxPushCurrent_v2(CUcontext context) {
     SIM_ENTER(SIM_NEEDS_INIT);
     SIM_TRY(check_context(context));
+    SIM_TRY(sim_sticky_error);
     if (depth == MAX_DEPTH)
         return SIM_REFUSE(INVALID_CONTEXT, "the context was pushed %d times without a pop", depth);
     depth++;

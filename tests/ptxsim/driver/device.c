@@ -11,6 +11,10 @@ static long setting(const char *name, long otherwise) {
     return text && *text ? strtol(text, NULL, 10) : otherwise;
 }
 
+static int driver_version(void) {
+    return (int)setting("INGOT_SIM_DRIVER", 13000);
+}
+
 // The most shared memory that a block can have, or 0 for an architecture that does not exist.
 static uint32_t shared_kilobytes(int sm) {
     switch (sm) {
@@ -50,16 +54,18 @@ CUresult cuInit(unsigned flags) {
         return SIM_REFUSE(NO_DEVICE, "INGOT_SIM_SM=%d is no architecture", sm);
     sim_device = (sim_device_info){
         .sm = sm,
+        .version = driver_version(),
         .is_integrated = setting("INGOT_SIM_INTEGRATED", 0) != 0,
         .is_traced = setting("INGOT_SIM_TRACE", 0) != 0,
         .memory_bytes = (size_t)setting("INGOT_SIM_MEMORY_MB", 4096) << 20,
         .shared_limit = shared_kilobytes(sm) * 1024,
     };
+    sim_watch_forks();
     return CUDA_SUCCESS;
 }
 
 CUresult cuDriverGetVersion(int *version) {
-    *version = 13000;
+    *version = driver_version();
     return CUDA_SUCCESS;
 }
 

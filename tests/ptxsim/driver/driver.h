@@ -26,11 +26,13 @@ typedef enum { SIM_NEEDS_NOTHING, SIM_NEEDS_INIT, SIM_NEEDS_CONTEXT } sim_need;
 // context.c
 pthread_mutex_t *sim_lock(void);
 void sim_unlock(pthread_mutex_t **lock);
+void sim_watch_forks(void);
 CUresult sim_check(sim_need need, const char *function);
 
 // device.c
 typedef struct {
-    int sm; // 0 until cuInit.
+    int sm;      // 0 until cuInit.
+    int version; // The driver's: 12040 is CUDA 12.4.
     bool is_integrated;
     bool is_traced; // Each call is named on standard error.
     size_t memory_bytes;

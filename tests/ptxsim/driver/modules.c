@@ -61,6 +61,17 @@ static CUresult find_ptx(const void *image, const char **text, size_t *size) {
                       "the cubin holds no PTX: compile it with -lineinfo (INGOT_CUDA_LINEINFO=1)");
 }
 
+// PTX 7 came with CUDA 11, 8 with 12 and 9 with 13. Minor versions are not compared.
+static CUresult check_origin(const sim_module *source, bool is_cubin) {
+    int target = sim_module_target(source), toolkit = sim_module_version(source) + 4;
+    if (toolkit > sim_device.version / 1000)
+        return is_cubin ? SIM_REFUSE(INVALID_IMAGE, "a cubin of CUDA %d is too new", toolkit)
+                        : SIM_REFUSE(UNSUPPORTED_PTX_VERSION, "PTX of CUDA %d is too new", toolkit);
+    if (target > sim_device.sm)
+        return SIM_REFUSE(INVALID_PTX, "PTX for sm_%d cannot run on sm_%d", target, sim_device.sm);
+    return CUDA_SUCCESS;
+}
+
 CUresult cuModuleLoadData(CUmodule *handle, const void *image) {
     SIM_ENTER(SIM_NEEDS_CONTEXT);
     SIM_TRY(sim_check_not_capturing(__func__));
@@ -70,10 +81,10 @@ CUresult cuModuleLoadData(CUmodule *handle, const void *image) {
     SIM_TRY(find_ptx(image, &text, &size));
     loaded_module module = {.source = sim_module_parse(text, size)};
     if (!module.source) return CUDA_ERROR_INVALID_PTX;
-    int target = sim_module_target(module.source);
-    if (target > sim_device.sm) {
+    CUresult refusal = check_origin(module.source, sim_is_cubin(image));
+    if (refusal) {
         sim_module_free(module.source);
-        return SIM_REFUSE(INVALID_PTX, "PTX for sm_%d cannot run on sm_%d", target, sim_device.sm);
+        return refusal;
     }
     if (sim_is_cubin(image))
         module.counted_kernels = sim_cubin_register_counts(image, &module.register_counts);
@@ -126,12 +137,13 @@ static uint32_t max_threads(const sim_signature *signature) {
     return signature->max_threads ? signature->max_threads : SIM_MAX_THREADS;
 }
 
-// A block has 64K registers, handed out by 8 for each thread and by 4 warps.
+// A block has 64K registers, or 32K on two Jetsons, handed out by 8 for each thread and by 4 warps.
 static uint32_t threads_that_fit(const sim_function *function) {
-    enum { REGISTERS = 64 * 1024, REGISTER_STEP = 8, THREAD_STEP = 128 };
+    enum { REGISTER_STEP = 8, THREAD_STEP = 128 };
+    uint32_t registers = (sim_device.sm == 53 || sim_device.sm == 62 ? 32 : 64) * 1024;
     uint32_t allowed = max_threads(sim_kernel_signature(function->kernel));
     if (!function->registers) return allowed;
-    uint32_t fitting = REGISTERS / (uint32_t)sim_round_up(function->registers, REGISTER_STEP);
+    uint32_t fitting = registers / (uint32_t)sim_round_up(function->registers, REGISTER_STEP);
     fitting -= fitting % THREAD_STEP;
     return fitting < allowed ? fitting : allowed;
 }

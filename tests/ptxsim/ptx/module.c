@@ -99,8 +99,10 @@ static void read_directive(sim_module *module, sim_reader *reader) {
     if (sim_accept(reader, ".visible") || sim_accept(reader, ".extern") ||
         sim_accept(reader, ".weak"))
         return;
-    if (sim_peek(reader, ".version") || sim_peek(reader, ".address_size") ||
-        sim_peek(reader, ".file")) {
+    if (sim_peek(reader, ".address_size") || sim_peek(reader, ".file")) {
+        sim_skip_line(reader);
+    } else if (sim_accept(reader, ".version")) {
+        module->version = (int)strtol(reader->at->text, NULL, 10);
         sim_skip_line(reader);
     } else if (sim_accept(reader, ".target")) {
         if (strncmp(reader->at->text, "sm_", 3) != 0) sim_reject(reader, "unknown target");
@@ -153,6 +155,10 @@ void sim_module_free(sim_module *module) {
     free(module->variables);
     free(module->routines);
     free(module);
+}
+
+int sim_module_version(const sim_module *module) {
+    return module->version;
 }
 
 int sim_module_target(const sim_module *module) {

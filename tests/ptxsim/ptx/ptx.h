@@ -39,6 +39,7 @@ typedef enum {
 sim_module *sim_module_parse(const char *text, size_t size);
 void sim_module_free(sim_module *module);
 int sim_module_target(const sim_module *module);
+int sim_module_version(const sim_module *module); // PTX's major version.
 bool sim_module_has_kernel(const sim_module *module, const char *name);
 
 // Prints why and returns NULL on failure. The kernel must not outlive its module.

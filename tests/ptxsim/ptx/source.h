@@ -34,7 +34,7 @@ struct sim_module {
     size_t variable_count;
     sim_routine *routines;
     size_t routine_count;
-    int target;
+    int version, target;
 };
 
 typedef struct {
