@@ -11,7 +11,7 @@ static void preset_outputs(const ig_shape_call *s, int count, bool typed) {
     }
 }
 
-static ig_status check_size(const ig_type *type) {
+ig_status ig_check_type_size(const ig_type *type) {
     int64_t dims[IG_MAX_RANK];
     if (type->rank == IG_UNKNOWN_RANK) return IG_OK;
     for (int i = 0; i < type->rank && i < IG_MAX_RANK; i++)
@@ -22,7 +22,7 @@ static ig_status check_size(const ig_type *type) {
 static ig_status apply_rule(const ig_shape_call *s) {
     IG_TRY(s->node->op->shape(s));
     for (int i = 0; i < s->out_count; i++)
-        if (s->node->out[i]) IG_TRY(ig_where(check_size(&s->out[i].type), "output %d", i));
+        if (s->node->out[i]) IG_TRY(ig_where(ig_check_type_size(&s->out[i].type), "output %d", i));
     return IG_OK;
 }
 

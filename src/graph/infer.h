@@ -12,6 +12,9 @@ ig_status ig_infer_graph(ig_graph *g);
  * never run, so a node that its rule refuses gets unknown outputs, and fails only if it runs.
  * The one failure returned is IG_NO_MEMORY. */
 ig_status ig_infer_body(ig_graph *body);
+/* Refuses a type whose constant dimensions are too large. Outputs are checked so; a rule must
+ * check a type that it makes up for a body. */
+ig_status ig_check_type_size(const ig_type *type);
 /* Replaces each unknown dimension with a fresh symbol. */
 void ig_name_unknown_dims(ig_symbols *symbols, ig_type *type);
 

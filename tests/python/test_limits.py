@@ -112,3 +112,11 @@ def test_steps_without_features(op, gates):
     proto = model(f"g (float[S,1,0] x) => (float[] y) {{ all, y = {op}(x, w, r) }}", weights)
     check(proto, {"x": np.zeros((3, 1, 0), np.float32)}, [np.zeros((1, 1, 1), np.float32)])
     refuses(proto, {"x": np.zeros((2**16 + 1, 1, 0), np.float32)}, "more than 65536 steps")
+
+
+def test_the_size_of_what_a_body_is_given():
+    text = """g (float[1,2,2147483649,4] q) => (float[] y) {
+        y = ai.onnx.preview.FlexAttention(q, q, q) <prob_mod = m (p) => (r) { r = Neg(p) }>
+    }"""
+    with pytest.raises(ingot.ModelError, match=r"the scores: .* limit of 2\^48 elements"):
+        build(model(text, domains={"ai.onnx.preview": 1}))

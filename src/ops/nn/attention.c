@@ -177,6 +177,7 @@ static ig_status flex_shape(const ig_shape_call *s) {
     ig_type scores;
     IG_TRY(flex_dims(s->in, &s->out[Y].type, &scores));
     IG_TRY(flex_precision(s->node, scores.dtype, &scores.dtype));
+    IG_TRY(ig_where(ig_check_type_size(&scores), "the scores"));
     IG_TRY(infer_modifier(s, "score_mod", &scores));
     return infer_modifier(s, "prob_mod", &scores);
 }
