@@ -132,3 +132,9 @@ def test_an_engine_may_be_thrown_away(command, tmp_path):
 )
 def test_an_error_names_its_cause(command, flags, message):
     assert re.search(message, command(*flags, *ONCE, status=1).stderr)
+
+
+def test_a_link_may_not_lead_out_of_the_models_folder(command, tmp_path):
+    folder = shutil.copytree(ROOT / "tests/models/reports/external_data", tmp_path / "model")
+    (folder / "rest.bin").symlink_to((folder / "rest.bin").rename(tmp_path / "rest.bin"))
+    assert "outside the model's folder" in command("verify", folder, status=1).stdout

@@ -205,6 +205,17 @@ bool ig_examine_file(const char *path, ig_file_facts *facts) {
     return true;
 }
 
+const char *ig_real_path(ig_arena *arena, const char *path) {
+    HANDLE file = is_device(path) ? NULL : open_file(path, 0, SHARE_ALL, OPEN_EXISTING);
+    ig_wide_text real;
+    DWORD length = file ? GetFinalPathNameByHandleW(file, real.units, IG_LONGEST_PATH, 0) : 0;
+    close_handle(&file);
+    if (!length || length >= IG_LONGEST_PATH) return NULL;
+    /* It comes as \\?\C:\a, or as \\?\UNC\server\a. */
+    const char *plain = ig_narrow_text(arena, real.units) + strlen("\\\\?\\");
+    return strncmp(plain, "UNC\\", 4) ? plain : ig_format(arena, "\\%s", plain + strlen("UNC"));
+}
+
 bool ig_is_missing(const char *path) {
     if (attributes_of(path) != INVALID_FILE_ATTRIBUTES) return false;
     return GetLastError() == ERROR_FILE_NOT_FOUND || GetLastError() == ERROR_PATH_NOT_FOUND;
