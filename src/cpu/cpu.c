@@ -1,6 +1,7 @@
 /* Finds the instruction sets that this CPU has. */
 #include "cpu/cpu.h"
 
+#include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,6 +12,7 @@
 #include <sys/auxv.h>
 #endif
 
+#include "cpu/narrow.h"
 #include "cpu/peaks.h"
 
 static void evict(const void *memory, size_t size) {
@@ -55,7 +57,17 @@ static size_t widest_supported(void) {
     return 0;
 }
 
+#if defined(__x86_64__)
+static void lend_to_avx512(void) {
+    ig_borrow_narrow_tactics(&backends[1], &backends[0]);
+}
+#endif
+
 const ig_backend *ig_cpu_backend(size_t index) {
+#if defined(__x86_64__)
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, lend_to_avx512);
+#endif
     size_t first = widest_supported();
     const char *cap = getenv("INGOT_ISA");
     for (size_t i = first; cap && i < IG_COUNT_OF(backends); i++)

@@ -348,6 +348,20 @@ static void conv_depthwise_beyond_the_caches(void **state) {
                                  .stride = {2, 2}});
 }
 
+static void conv_of_half_a_wide_vector(void **state) {
+    (void)state;
+    const conv_family f = {.rank = {2, 2}, .size = {3, 18}, .kernel = {3, 3}};
+    conv_family depthwise = f, grouped = f, dense = f;
+    depthwise.groups = dense.channels = dense.filters = (range){8, 15};
+    grouped.groups = (range){3, 5};
+    grouped.channels = grouped.filters = (range){8, 8};
+    check_convs(4, depthwise);
+    check_convs(4, grouped);
+    check_convs(4, dense);
+    dense.rank = (range){1, 1};
+    check_convs(2, dense);
+}
+
 static void conv_winograd_in_pieces_and_bundles(void **state) {
     (void)state;
     conv_family f = {.rank = {1, 3},
@@ -472,6 +486,7 @@ int main(void) {
         cmocka_unit_test(conv_deep_patches),
         cmocka_unit_test(conv_depthwise),
         cmocka_unit_test(conv_depthwise_beyond_the_caches),
+        cmocka_unit_test(conv_of_half_a_wide_vector),
         cmocka_unit_test(conv_winograd_in_pieces_and_bundles),
         cmocka_unit_test(conv_winograd),
         cmocka_unit_test(conv_transpose),

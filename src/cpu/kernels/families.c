@@ -1,5 +1,5 @@
 /* The tactic families of one instruction set. */
-#include "backend/backend.h"
+#include "cpu/narrow.h"
 #include "cpu/vec.h"
 
 /* One declaration and one entry for each family. */
@@ -75,5 +75,8 @@ const ig_tactic *const IG_ISA(ig_cpu_families)[] = {
     IG_ISA(ig_fourier_tactics),
     IG_ISA(ig_group_query_tactics),
     IG_ISA(ig_rotary_tactics),
+#ifdef IG_ISA_AVX512
+    ig_narrow_tactics,
+#endif
     NULL,
 };
