@@ -24,7 +24,7 @@ test-aarch64 test-windows: test-%: % $(VENV)/dev
 	cmake --build $(BUILD)-$* -j $(JOBS) --target port_tests
 	cd $(BUILD)-$* && $(IN_SESSION) ctest -j $(JOBS) --output-on-failure
 
-# Clang's warnings come from its front end, so it need not optimise.
+# Nearly all of clang's warnings come from its front end, so it need not optimise.
 check-clang: $(VENV)/dev
 	cmake -S . -B $(BUILD)-clang -DCMAKE_C_COMPILER=clang -DCMAKE_BUILD_TYPE=None -DINGOT_WERROR=ON \
 	    -DINGOT_TESTS=ON -DINGOT_PYTHON=ON -DPython_EXECUTABLE=$(PYTHON) $(CMAKE_FLAGS)

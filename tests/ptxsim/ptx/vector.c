@@ -13,6 +13,7 @@
 
 // A lane reads only its own elements, so the result may be one of the sources.
 #ifdef __clang__
+#pragma clang diagnostic ignored "-Wpass-failed" // No vector instruction divides integers.
 #define INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
 #else
 #define INDEPENDENT _Pragma("GCC ivdep")
