@@ -243,8 +243,9 @@ static void plan(ig_launch *launch, ig_arena *arena, bool sliding, bool grouped)
         d->slider = find_slider(grouped, x->kernel, x->stride, x->output);
     if (d->slider) {
         d->line_pixels = x->output;
-        d->gathered.axis[IG_WIDTH_AXIS] =
-            (ig_slide){x->input, table_pitch(d, x->output), 1, 1, 1, x->pad};
+        /* A strip may start at any pixel, and its last block must still end within the line. */
+        int64_t width = table_pitch(d, x->output + d->slider->pixels - 1);
+        d->gathered.axis[IG_WIDTH_AXIS] = (ig_slide){x->input, width, 1, 1, 1, x->pad};
     }
     d->channels = g->groups * g->filters;
     d->fetches = d->slider && !d->slider->grouped &&
