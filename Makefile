@@ -203,8 +203,9 @@ test-bad-input: fuzzers
 	$(FUZZ_PYTHON) tests/fuzzers/run.py $(FUZZERS) $(FUZZ_TARGETS)
 
 $(FUZZERS)/tested-models: | fuzzers
-	$(FUZZ_PYTHON) -m pytest -q -p seeds --keep-models=$@ \
+	$(FUZZ_PYTHON) -m pytest -q -p seeds --keep-models=$@.part -m 'not unsanitized' \
 	    $$(grep -lE '^from (support|one_node|rewriting) ' tests/python/test_*.py | grep -v _gpu_)
+	mv $@.part $@
 
 fuzz-bad-input: fuzzers $(FUZZERS)/tested-models
 	$(FUZZ_PYTHON) tests/fuzzers/run.py $(FUZZERS) $(FUZZ_TARGETS) --seconds=$(FUZZ_SECONDS)

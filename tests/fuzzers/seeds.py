@@ -162,8 +162,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_configure(config: pytest.Config) -> None:
     run = support.run
 
-    def keep_and_run(model: onnx.ModelProto, feeds: Any, **options: Any) -> Any:
-        if isinstance(feeds, dict) and model.ByteSize() <= LARGEST:
+    def keep_and_run(model: Any, feeds: Any, **options: Any) -> Any:
+        is_small = isinstance(model, onnx.ModelProto) and model.ByteSize() <= LARGEST
+        if is_small and isinstance(feeds, dict):
             save(config.getoption("--keep-models"), forms_of(model, feeds))
         return run(model, feeds, **options)
 
