@@ -81,8 +81,6 @@ ig_status ig_simplify_model(ig_arena *arena, const ig_settings *settings) {
     if (settings->paths.count != 2)
         return ig_fail(IG_BAD_ARGUMENT, "'ingot simplify' takes a model, and a file to write");
     const char *output = settings->paths.items[1], *excuse;
-    if (ig_is_same_file(settings->paths.items[0], output))
-        return ig_fail(IG_BAD_ARGUMENT, "%s would overwrite the model", output);
     ig_simplification job;
     IG_TRY(simplify(arena, settings, &job));
     IG_TRY(ig_verify_simplified(arena, &job, &excuse));

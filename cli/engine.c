@@ -48,6 +48,29 @@ static ig_status print_making(const ig_job *job, double seconds) {
     return IG_OK;
 }
 
+/* Those that would have changed its answers, or where it runs. */
+static void warn_of_build_flags(const ig_settings *s) {
+    const ig_precision_flags *f = &s->precision;
+    const struct {
+        bool is_given;
+        const char *name;
+    } flags[] = {{s->reference, "--reference"},
+                 {s->targets.count, "--target"},
+                 {s->no_tf32, "--noTF32"},
+                 {f->fp16, "--fp16"},
+                 {f->bf16, "--bf16"},
+                 {f->int8, "--int8"},
+                 {f->best, "--best"},
+                 {f->max_error, "--maxError"},
+                 {f->data, "--calibData"},
+                 {f->cache, "--calib"},
+                 {f->layer_precisions.count, "--layerPrecisions"},
+                 {f->layer_output_types.count, "--layerOutputTypes"}};
+    for (size_t i = 0; i < IG_COUNT_OF(flags); i++)
+        if (flags[i].is_given)
+            ig_warn("%s is not used: a loaded engine stays as it was built", flags[i].name);
+}
+
 static ig_status check_sources(const ig_settings *s) {
     const char *weights = ig_new_weights(s);
     if (!s->onnx && !s->load_engine)
@@ -58,6 +81,7 @@ static ig_status check_sources(const ig_settings *s) {
                                         "except to refit or strip the engine");
     if (s->load_engine && s->onnx && weights != s->onnx)
         ig_warn("--onnx is not used, since --loadEngine is given; --refit would take its weights");
+    if (s->load_engine) warn_of_build_flags(s);
     if (s->strip_weights && !s->save_engine && !s->load_engine)
         ig_warn("No weights are stripped, since --saveEngine is not given");
     return IG_OK;

@@ -51,9 +51,8 @@ static json_t *text_json(const void *texts, size_t index) {
 }
 
 static json_t *contents_json(const ig_contents *c) {
-    const char *kind = c->is_stripped ? "stripped engine" : c->is_engine ? "engine" : "model";
     return json_pack(
-        "{ss so so so so so so sI so so so so ss?}", "kind", kind, "producer",
+        "{ss so so so so so so sI so so so so ss?}", "kind", ig_kind_of_file(c), "producer",
         ig_json_text(c->producer), "opsets", counts_json(&c->opsets), "inputs",
         ig_json_array(c->inputs.items, c->inputs.count, port_json), "outputs",
         ig_json_array(c->outputs.items, c->outputs.count, port_json), "operators",

@@ -106,16 +106,8 @@ static ig_status set_method(const ig_precision_flags *f, ig_options *options) {
     return ig_options_set_calibration(options, (ig_calibration)method, f->percentile);
 }
 
-static bool has_build_flags(const ig_precision_flags *f) {
-    return f->max_error || f->data || f->cache || f->layer_precisions.count ||
-           f->layer_output_types.count;
-}
-
 ig_status ig_set_precision(ig_arena *arena, const ig_settings *s, ig_options *options) {
     const ig_precision_flags *f = &s->precision;
-    if (s->load_engine && has_build_flags(f))
-        ig_warn("A loaded engine keeps its types: the flags for calibration, layers and "
-                "--maxError are not used");
     IG_TRY(allow_types(f, options));
     IG_TRY(constrain_layers(arena, f, options));
     IG_TRY(ig_set_formats(arena, s, options));

@@ -1,7 +1,7 @@
 # Run as a script: writes OUTPUT, a header with VERSION and a digest of the library's sources.
 
-file(GLOB_RECURSE sources src/*.c src/*.h src/*.cu src/*.cuh)
-list(FILTER sources EXCLUDE REGEX "/src/tools/[^/]*$")
+file(GLOB_RECURSE sources RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} src/*.c src/*.h src/*.cu src/*.cuh)
+list(FILTER sources EXCLUDE REGEX "^src/tools/")
 set(digests "")
 foreach(source ${sources})
   file(SHA1 ${source} digest)

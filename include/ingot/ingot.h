@@ -18,8 +18,8 @@ typedef struct ig_options ig_options;
 
 IG_API ig_status ig_options_create(ig_options **options);
 IG_API void ig_options_free(ig_options *options);
-/* "cpu", the number of a GPU, or "fastest", which times both and keeps the winner. The default is
- * the first usable GPU, else the CPU. */
+/* "cpu"; a GPU, as "1", "cuda:1" or "cuda" for 0; or "fastest", which times both and keeps the
+ * winner. The default is the first usable GPU, else the CPU. */
 IG_API ig_status ig_options_set_device(ig_options *options, const char *device);
 /* How many GPUs the driver has; 0 if there is no driver. */
 IG_API int ig_gpu_count(void);

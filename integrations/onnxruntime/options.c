@@ -151,7 +151,6 @@ static void set_device(ig_ort_job *job, ig_options *options, const setting *s) {
     /* Callers pass a device_id of 0 by habit, so it keeps the default, which may be the CPU. */
     const char *device = count_of(job, s[DEVICE_ID]) ? s[DEVICE_ID].text : NULL;
     if (s[DEVICE].text) device = s[DEVICE].text;
-    if (device && starts_with(device, "cuda:")) device += strlen("cuda:");
     if (device) ig_ort_require(job, ig_options_set_device(options, device));
     ig_ort_require(job, ig_options_set_threads(options, count_of(job, s[THREADS])));
 }

@@ -26,13 +26,15 @@ void ig_options_free(ig_options *options) {
 ig_status ig_options_set_device(ig_options *options, const char *device) {
     enum { MOST_DIGITS = 6 };
     if (!device) device = "";
-    size_t digits = strspn(device, "0123456789");
+    const char *number = strncmp(device, "cuda:", 5) == 0 ? device + 5 : device;
+    if (!strcmp(device, "cuda")) number = "0";
+    size_t digits = strspn(number, "0123456789");
     if (!strcmp(device, "cpu"))
         options->settings.device = IG_CPU_DEVICE;
     else if (!strcmp(device, "fastest"))
         options->settings.device = IG_FASTEST_DEVICE;
-    else if (digits && digits <= MOST_DIGITS && !device[digits])
-        options->settings.device = (int)strtol(device, NULL, 10);
+    else if (digits && digits <= MOST_DIGITS && !number[digits])
+        options->settings.device = (int)strtol(number, NULL, 10);
     else
         return ig_fail(IG_UNSUPPORTED,
                        "there is no device '%s', expected cpu, fastest or the number of a GPU",

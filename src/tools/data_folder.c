@@ -88,6 +88,7 @@ static ig_status supply(void *user, ig_feed *feed) {
     r->feed = feed;
     ig_status status = ig_protect(read_sample, r);
     ig_arena_free(&r->sample_arena);
+    if (status) r->next = 0; /* for the next build */
     return status;
 }
 

@@ -47,6 +47,10 @@ typedef struct ig_contents {
     IG_LIST(ig_error_summary) errors;
 } ig_contents;
 
+static inline const char *ig_kind_of_file(const ig_contents *c) {
+    return c->is_stripped ? "stripped engine" : c->is_engine ? "engine" : "model";
+}
+
 /* Builds and loads nothing. */
 ig_status ig_inspect_file(ig_arena *arena, const char *path, ig_contents *contents);
 /* Fills in only the measured error. */

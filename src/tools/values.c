@@ -4,6 +4,7 @@
 #include "onnx/onnx.h"
 #include "tools/npy.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -44,6 +45,39 @@ static ig_status read_raw(ig_arena *arena, ig_bytes file, ig_dtype dtype, ig_ten
     return IG_OK;
 }
 
+static bool is_text(ig_bytes file) {
+    const uint8_t *bytes = file.data;
+    for (size_t i = 0; i < file.size; i++)
+        if (bytes[i] < ' ' && !isspace(bytes[i])) return false;
+    return true;
+}
+
+/* What a file is, if its name says that it holds more than bare elements; else NULL. */
+static const char *other_format(const char *path, ig_bytes file) {
+    static const struct {
+        const char *what, *extensions[10];
+    } formats[] = {
+        {"text", {"csv", "tsv", "json"}},
+        {"an image", {"jpg", "jpeg", "png", "bmp", "webp", "tif", "tiff", "gif", "ppm", "pgm"}},
+        {"sound", {"wav", "flac", "mp3", "ogg"}},
+        {"in another program's format", {"pt", "pth", "pkl", "safetensors", "h5", "mat"}},
+    };
+    for (size_t i = 0; i < IG_COUNT_OF(formats); i++) {
+        const char *const *extensions = formats[i].extensions;
+        for (size_t k = 0; k < IG_COUNT_OF(formats[i].extensions) && extensions[k]; k++)
+            if (ig_has_extension(path, extensions[k])) return formats[i].what;
+    }
+    /* Some people give raw files this name. */
+    return ig_has_extension(path, "txt") && is_text(file) ? "text" : NULL;
+}
+
+/* A model that decodes files itself takes one as a row of bytes. */
+static bool takes_any_file(const ig_port *port) {
+    int rank = ig_port_rank(port);
+    return ig_port_dtype(port) == IG_UINT8 &&
+           (rank <= 1 || (rank == 2 && ig_port_dim(port, 0) == 1));
+}
+
 /* Kernels rely on a bool being 0 or 1. */
 static void normalise_bools(ig_tensor *tensor) {
     uint8_t *bools = tensor->data;
@@ -62,6 +96,12 @@ ig_status ig_read_value_file(ig_arena *arena, const char *path, const ig_port *p
     ig_bytes file;
     IG_TRY(ig_map_file(arena, path, &file));
     *is_raw = !ig_is_npy(file) && !ig_has_extension(path, "npy");
+    const char *what = *is_raw && !takes_any_file(port) ? other_format(path, file) : NULL;
+    if (what)
+        return ig_fail(IG_BAD_ARGUMENT,
+                       "%s: the file is %s, expected .npy, .pb or raw elements: save the array "
+                       "with numpy.save",
+                       path, what);
     ig_tensor *tensor = NULL;
     ig_status status = *is_raw ? read_raw(arena, file, ig_port_dtype(port), &tensor)
                                : ig_read_npy(arena, file, ig_port_dtype(port), &tensor);

@@ -168,3 +168,10 @@ def test_a_stripped_engine_lists_its_weights(here):
         result = here.run("--dumpRefit", *flags, source="--loadEngine=e", status=status)
         assert "w: fp32 (32x32), stripped" in result.stdout
     assert_one_error(result, "refit it")
+
+
+def test_a_loaded_engine_warns_of_flags_for_building(here):
+    here.run("--saveEngine=e", "--skipInference")
+    flags = ["--reference", "--noTF32", "--fp16", "--maxError=0.5"]
+    log = here.run(*flags, source="--loadEngine=e").stderr
+    assert re.findall(r"(--\w+) is not used", log) == [flag.split("=")[0] for flag in flags]

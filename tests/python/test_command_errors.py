@@ -33,6 +33,8 @@ import ingot
         ("+ --exportTimes=m.onnx", "--exportTimes would overwrite the model"),
         ("+ --loadInputs=x:x.npy --saveDebugTensors=sum:x.npy", "would overwrite the input"),
         ("+ --exportTimes=t --exportOutput=t", "would overwrite --exportOutput's file"),
+        ("+ --exportTimes=t --exportOutput=./t", "would overwrite --exportOutput's file"),
+        ("+ --saveEngine=.", "--saveEngine: cannot write .: it is a folder"),
         ("+ --workspace=4XB", "--workspace: found '4XB', expected a size"),
         ("+ --workspace=-1", "expected a size"),
         ("+ --memPoolSize=heap:4", "--memPoolSize: found 'heap', expected workspace, "),
@@ -54,6 +56,8 @@ import ingot
         ("+ --shapes=x:2x3,,b:2x3", "found '', expected name:value"),
         ("+ --percentile=50,101", "found 101, expected 0 to 100"),
         ("+ --device=abacus", "--device: .*abacus"),
+        ("+ --device=cuda:cpu", "there is no device 'cuda:cpu'"),
+        ("+ --device=cuda", "GPU|CUDA"),
         ("+ --shapes=x", "expected name:value"),
         ("+ --shapes=x:2,3", "found '3'"),
         ("+ --shapes=x:2xx3", "joined by x"),
@@ -103,6 +107,18 @@ def test_a_file_with_no_folder_is_refused_before_the_build(here):
     result = here.run("--saveEngine=e", "--exportReport=absent/r.html", status=1)
     assert_one_error(result, "--exportReport: .* there is no folder absent")
     assert not (here.path / "e").exists()
+
+
+@pytest.mark.parametrize(
+    "line", ["--onnx=m.onnx --saveEngine=./weights", "simplify m.onnx ./weights"]
+)
+def test_external_data_is_never_overwritten(command, tmp_path, line):
+    proto = model("g (float[2,3] x) => (float[2,3] y) { y = Add(x, w) }", {"w": X})
+    onnx.save(
+        proto, tmp_path / "m.onnx", save_as_external_data=True, location="weights", size_threshold=0
+    )
+    assert_one_error(command(*line.split(), status=1), "would overwrite the model's external data")
+    assert (tmp_path / "weights").read_bytes() == X.tobytes()
 
 
 def test_a_pipe_is_not_called_missing():

@@ -4,7 +4,7 @@ import ml_dtypes
 import numpy as np
 import onnx
 import pytest
-from commanding import ONCE, X, identity, messages, read_json
+from commanding import ONCE, X, assert_one_error, identity, messages, read_json
 from onnx import numpy_helper
 from support import model, random
 
@@ -60,6 +60,24 @@ def test_raw_and_pb_files(here, tmp_path):
         np.testing.assert_array_equal(here.outputs(*flags)["y"].astype(np.float32), X)
     assert (tmp_path / "in_0.input.2.3.fp32.raw").read_bytes() == X.tobytes()
     assert (tmp_path / "y.output.2.3.fp32.raw").read_bytes() == X.tobytes()
+
+
+@pytest.mark.parametrize(
+    ("name", "what"),
+    [("x.csv", "text"), ("x.txt", "text"), ("x.JPG", "an image"), ("x.pt", "in another program")],
+)
+def test_other_formats_are_raw_only_to_a_row_of_bytes(here, name, what):
+    contents = b"1.0,2.0,3.0\n"  # as long as three floats
+    (here.path / name).write_bytes(contents)
+    assert_one_error(here.run(f"--loadInputs=x:{name}", status=1), f"{name}: the file is {what}")
+    here.save(identity(np.uint8, ["N"]))
+    assert here.outputs(f"--loadInputs=x:{name}")["y"].tolist() == list(contents)
+
+
+def test_raw_elements_may_be_named_as_text(here):
+    here.save(identity(np.float32, ["N"]))
+    np.float32([1, 2]).tofile(here.path / "x.txt")
+    assert here.outputs("--loadInputs=x:x.txt")["y"].tolist() == [1, 2]
 
 
 def test_random_inputs_suit_the_model(here):

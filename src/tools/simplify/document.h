@@ -66,13 +66,15 @@ typedef struct ig_document {
     ig_remarks *remarks;
 } ig_document;
 
-/* ---- read.c and write.c ---- */
+/* ---- read.c, write.c and save.c ---- */
 
 ig_status ig_read_document(ig_arena *arena, const char *path, ig_document *d);
 /* Appends to `blobs`, which start as a copy of the document's. With `by_id`, each value is named
  * IG_ID_MARK and its id. */
 ig_bytes ig_write_document(ig_arena *arena, const ig_document *d, bool by_id, ig_blobs *blobs);
 #define IG_ID_MARK "\x01"
+/* As one message that holds its weights, whatever their size. */
+ig_status ig_join_document(ig_arena *arena, const ig_document *d, ig_bytes *model);
 
 /* ---- analyse.c ---- */
 

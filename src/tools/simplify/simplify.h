@@ -25,7 +25,8 @@ ig_status ig_simplify(ig_arena *arena, ig_simplification *job);
 /* Runs both models on made-up inputs, and fails if they differ. If that cannot be done, `*excuse`
  * says why; else it is NULL. */
 ig_status ig_verify_simplified(ig_arena *arena, const ig_simplification *job, const char **excuse);
-/* Weights go to PATH.data if the model would pass protobuf's limit of 2 GB. */
+/* Weights go to PATH.data if the model would pass protobuf's limit of 2 GB. No file of the
+ * original's is ever replaced. */
 ig_status ig_save_simplified(ig_arena *arena, const ig_simplification *job, const char *path);
 
 #endif
