@@ -49,15 +49,14 @@ PyObject *ig_py_compare(PyObject *self, PyObject *arguments);
 bool ig_py_add_engine_type(PyObject *module);
 /* Takes the engine over, even on failure. */
 PyObject *ig_py_wrap_engine(ig_engine *engine);
+/* A list of `item(owner, i)` for each i below `count`. */
+PyObject *ig_py_list_of(const void *owner, size_t count, PyObject *(*item)(const void *, size_t));
+PyObject *ig_py_describe_port(const ig_port *port);
 
 /* precision.c */
 
 /* `settings` is an ingot._precision.Settings. It and the arena must outlive the build. */
 bool ig_py_set_precision(ig_options *options, ig_arena *arena, PyObject *settings);
-
-/* A list of `item(owner, i)` for each i below `count`. */
-PyObject *ig_py_list_of(const void *owner, size_t count, PyObject *(*item)(const void *, size_t));
-PyObject *ig_py_describe_port(const ig_port *port);
 
 /* network.c */
 
@@ -77,10 +76,6 @@ PyObject *ig_py_weights(PyObject *self, PyObject *unused);
 
 /* run.c */
 
-bool ig_py_set_up_interrupts(void);
-/* ig_context_run, heeding Ctrl-C, for a thread that has released the GIL. On failure, an exception
- * is set. */
-ig_status ig_py_run_released(ig_context *context);
 /* `feeds` is a dict. The list `held` keeps the inputs' data alive. */
 bool ig_py_bind_feeds(ig_py_engine *engine, ig_context *context, PyObject *feeds, PyObject *held);
 PyObject *ig_py_run(PyObject *self, PyObject *feeds);
@@ -100,6 +95,15 @@ bool ig_py_may_go_on(const ig_py_stoppable *run);
 void ig_py_end_stoppable(ig_py_stoppable *run);
 /* A function of the module, on a RunOptions' set of contexts. */
 PyObject *ig_py_stop(PyObject *module, PyObject *running);
+
+/* interrupts.c */
+
+bool ig_py_set_up_interrupts(void);
+/* ig_context_prepare and ig_context_run, which release the GIL meanwhile. */
+bool ig_py_prepare(ig_context *context);
+bool ig_py_execute(ig_context *context, const ig_py_stoppable *stoppable);
+/* Both, for a thread that has released the GIL. On failure, an exception is set. */
+ig_status ig_py_run_released(ig_context *context);
 
 /* arrays.c */
 

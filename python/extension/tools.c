@@ -86,14 +86,15 @@ static PyObject *text(const void *texts, size_t index) {
 static PyObject *describe_contents(const job *j) {
     const ig_contents *c = &j->contents;
     return Py_BuildValue(
-        "(NNNNNN)LdNN", ig_py_list_of(c->inputs.items, c->inputs.count, named_type),
+        "(NNNNNN)LdNNsNz", ig_py_list_of(c->inputs.items, c->inputs.count, named_type),
         ig_py_list_of(c->outputs.items, c->outputs.count, named_type),
         ig_py_list_of(&c->opsets, c->opsets.count, tally),
         ig_py_list_of(&c->operators, c->operators.count, tally),
         ig_py_list_of(&c->weights, c->weights.count, tally),
         ig_py_list_of(c->errors.items, c->errors.count, error), (long long)c->weight_bytes,
         c->operations, ig_py_list_of(c->plans.items, c->plans.count, target),
-        ig_py_list_of((const void *)c->missing_data.items, c->missing_data.count, text));
+        ig_py_list_of((const void *)c->missing_data.items, c->missing_data.count, text),
+        ig_kind_of_file(c), ig_py_text(c->producer), c->warning);
 }
 
 static PyObject *inspect(PyObject *Py_UNUSED(module), PyObject *arguments) {

@@ -24,6 +24,9 @@ def main() -> None:
     script = given.program if os.path.isfile(given.program) else shutil.which(given.program)
     if not script:
         parser.error(f"there is no script or command {given.program!r}")
+    with open(script, "rb") as file:
+        if file.read(4) == b"\x7fELF":
+            parser.error(f"{script} is a compiled program, expected a Python script")
     sys.path[0] = os.path.dirname(os.path.realpath(script))
     runpy.run_path(script, run_name="__main__")
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from . import _bridge, _values
+from ._arguments import expect
 from ._engine import Engine, Port
 from ._errors import ArgumentError
 from ._run_options import RunOptions
@@ -43,6 +44,7 @@ class IOBinding:
 
     def bind_ortvalue_input(self, name: str, ortvalue: OrtValue) -> None:
         _check_name("input", name, self._session.get_engine().inputs)
+        expect(f"input {name!r}", ortvalue, OrtValue, "an OrtValue")
         self._inputs[name] = ortvalue
 
     def bind_output(
@@ -65,6 +67,7 @@ class IOBinding:
         self._bind_output(name, value)
 
     def bind_ortvalue_output(self, name: str, ortvalue: OrtValue) -> None:
+        expect(f"output {name!r}", ortvalue, OrtValue, "an OrtValue")
         self._bind_output(name, ortvalue)
 
     def get_outputs(self) -> list[OrtValue]:

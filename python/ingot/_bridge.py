@@ -160,7 +160,7 @@ def _narrow_capsule(value: Any, wanted: np.dtype[Any]) -> object:
         return None
 
 
-def dense(value: Any, wanted: np.dtype[Any], name: str) -> object:
+def dense(value: Any, wanted: np.dtype[Any], name: str, role: str = "input") -> object:
     """Returns a row-major, aligned, native array of `wanted`; for strings, of bytes objects.
 
     For a narrow type, it may return a DLPack capsule instead.
@@ -175,7 +175,7 @@ def dense(value: Any, wanted: np.dtype[Any], name: str) -> object:
         else:
             array = _from_numbers(value, wanted)
     except (TypeError, ValueError, OverflowError) as cause:
-        raise _errors.ArgumentError(f"input {name!r}: {cause}") from None
+        raise _errors.ArgumentError(f"{role} {name!r}: {cause}") from None
     return np.require(array, wanted, ("C", "A"))
 
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from . import _bridge
-from ._engine import Engine, Source, build
+from ._arguments import Source, positive
+from ._engine import Engine, build
 from ._errors import ArgumentError
 
 
@@ -75,6 +76,7 @@ def compare(
     """
     if isinstance(model, Engine) and build_options:
         raise ArgumentError(f"the engine is built already, so it takes no {list(build_options)}")
+    allowed = positive("tolerance", tolerance)
     engine = model if isinstance(model, Engine) else build(model, **build_options)
     if expected is not None and inputs is None and engine.inputs:
         raise ArgumentError("expected outputs need the inputs that gave them")
@@ -82,7 +84,7 @@ def compare(
         engine._native.compare(
             None if inputs is None else _bridge.feeds(inputs),
             None if expected is None else _by_position(engine, expected),
-            tolerance or 0,
+            allowed,
             speed,
         )
     )
@@ -106,6 +108,9 @@ def _by_position(engine: Engine, expected: Mapping[str, Any]) -> list[Any]:
     for name in expected:
         if name not in names:
             raise ArgumentError(f"there is no output {name!r}; the outputs are {names}")
+    for port in engine.outputs:
+        if expected.get(port.name) is not None:
+            _bridge.dense(expected[port.name], port.dtype, port.name, "expected output")
     return [expected.get(name) for name in names]
 
 

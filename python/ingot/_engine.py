@@ -1,29 +1,20 @@
 """Building, loading and running engines."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal, Protocol
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from . import _bridge, _native, _precision, _profiles
+from . import _arguments, _bridge, _native, _precision, _profiles
+from ._arguments import Device, Path, Source, encode_device, encode_path, encode_source
 from ._errors import ArgumentError
 from ._progress import Progress, reporter
 from ._run_options import RunOptions, own_options
 
-
-class ModelProto(Protocol):
-    """An onnx.ModelProto, named without importing onnx."""
-
-    def SerializeToString(self) -> bytes: ...  # noqa: N802 - protobuf's name
-
-
-Path = str | os.PathLike[str]
-Source = Path | bytes | bytearray | memoryview | ModelProto
-Device = str | int | None
 _TIMING_POLICIES = ("reuse", "ignore", "require")  # by ig_timing_policy
 
 
@@ -63,7 +54,7 @@ class Layer:
     origins: list[str]
     """The names of the ONNX nodes behind the layer."""
     device: str
-    """The engine's, or "cpu" if its GPU has no kernel for the layer."""
+    """Either "cuda" or "cpu". A GPU's engine leaves to the latter what it has no kernel for."""
     precision: str
     """The type that it works in, such as "float16" or "int8"."""
     has_shared_scale: bool = False
@@ -77,6 +68,8 @@ class Engine:
     """
 
     def __init__(self, native: _native.Engine, device: Device = None, threads: int = 0) -> None:
+        if not isinstance(native, _native.Engine):
+            raise ArgumentError("an Engine comes from ingot.build(model) or Engine.load(file)")
         self._native = native
         self._requested = {"device": device, "threads": threads}
 
@@ -103,13 +96,13 @@ class Engine:
         An engine with no plan for this machine is rebuilt, with a warning; with `strict`, that
         is an error instead.
         """
-        source, is_path = encode_source(engine)
+        source, is_path = encode_source("the engine", engine)
         native = _native.open(
             source,
             is_path,
             is_engine=True,
             device=encode_device(device),
-            threads=threads,
+            threads=_arguments.count("threads", threads),
             strict=strict,
         )
         return cls(native, device, threads)
@@ -119,7 +112,7 @@ class Engine:
 
         A stripped file lacks the weights of 1 KiB or more, and only `refit` opens it.
         """
-        self._native.save(encode_path(path), stripped)
+        self._native.save(encode_path("path", path), stripped)
 
     def to_bytes(self) -> bytes:
         """What `save` writes."""
@@ -274,23 +267,23 @@ def build(
         raise ArgumentError(
             f"timing_policy is {timing_policy!r}, expected one of {_TIMING_POLICIES}"
         )
-    if workspace is not None and workspace < 0:
+    if workspace is not None and _arguments.count("workspace", workspace, bits=63) < 0:
         raise ArgumentError(f"workspace is {workspace}, expected 0 or more bytes")
-    source, is_path = encode_source(model)
+    source, is_path = encode_source("the model", model)
     precision = _precision.Settings(
         bf16,
         int8,
-        _precision.budget(max_error),
-        _encode_samples(calibration_data),
-        encode_path(calibration_cache or ""),
+        _arguments.positive("max_error", max_error),
+        _precision.samples(calibration_data),
+        encode_path("calibration_cache", calibration_cache or ""),
         _precision.method(calibration_method, calibration_percentile),
-        calibration_percentile or 0.0,
-        _precision.demands(layer_precisions, of_output=False)
-        + _precision.demands(layer_output_types, of_output=True),
+        _arguments.positive("calibration_percentile", calibration_percentile),
+        _precision.demands("layer_precisions", layer_precisions, of_output=False)
+        + _precision.demands("layer_output_types", layer_output_types, of_output=True),
         strict_types,
-        _precision.bindings(input_types),
-        _precision.bindings(output_types),
-        [marked_tensors] if isinstance(marked_tensors, str) else list(marked_tensors),
+        _precision.bindings("input_types", input_types),
+        _precision.bindings("output_types", output_types),
+        _arguments.names("marked_tensors", marked_tensors),
         mark_unfused_tensors,
     )
     with reporter(progress) as report:
@@ -299,19 +292,19 @@ def build(
             is_path,
             is_engine=False,
             device=encode_device(device),
-            threads=threads,
-            level=optimization_level,
-            timing_cache=encode_path(timing_cache or ""),
+            threads=_arguments.count("threads", threads),
+            level=_arguments.count("optimization_level", optimization_level),
+            timing_cache=encode_path("timing_cache", timing_cache or ""),
             timing_policy=_TIMING_POLICIES.index(timing_policy),
             reference=reference,
             fp16=fp16,
             tf32=tf32,
-            targets=[targets] if isinstance(targets, str) else list(targets),
+            targets=_arguments.names("targets", targets),
             precision=precision,
             profiles=_profiles.encode(min_shapes, opt_shapes, max_shapes),
             workspace=-1 if workspace is None else workspace,
             progress=report,
-            engine_cache=encode_path(engine_cache or ""),
+            engine_cache=encode_path("engine_cache", engine_cache or ""),
         )
     return Engine(native, device, threads)
 
@@ -328,45 +321,22 @@ def refit(
     Args:
         engine: An engine, which is left as it is, or an engine file, which may be stripped.
         weights: Arrays by their ONNX names, in their ONNX type and shape; or an ONNX file.
+        device, threads: By default those of an Engine, and for a file as in loading it.
     """
-    source = engine._native if isinstance(engine, Engine) else encode_path(engine)
-    if not isinstance(weights, Mapping):
-        native = _native.refit(source, encode_path(weights), encode_device(device), threads)
-        return Engine(native, device, threads)
-    arrays = {name: np.asarray(value) for name, value in weights.items()}
-    given = [(name, _bridge.element_type(array.dtype), array) for name, array in arrays.items()]
-    return Engine(_native.refit(source, given, encode_device(device), threads), device, threads)
+    source = engine._native if isinstance(engine, Engine) else encode_path("the engine", engine)
+    if isinstance(weights, Mapping):
+        arrays = {name: np.asarray(value) for name, value in weights.items()}
+        given: Any = [(name, _bridge.element_type(x.dtype), x) for name, x in arrays.items()]
+    else:
+        given = encode_path("weights", weights)
+    native = _native.refit(
+        source, given, encode_device(device), _arguments.count("threads", threads)
+    )
+    return Engine(native, device, threads)
 
 
 def load_plugin(path: Path) -> None:
     """Makes the operators of a plugin, a shared library, known to this process."""
-    _native.load_plugin(encode_path(path))
-
-
-def encode_source(source: Source) -> tuple[bytes, bool]:
-    """Returns a path or a file's contents, and whether it is a path."""
-    if isinstance(source, (str, os.PathLike)):
-        return encode_path(source), True
-    if isinstance(source, (bytes, bytearray, memoryview)):
-        return bytes(source), False
-    if not hasattr(source, "SerializeToString"):
-        found = type(source).__name__
-        raise ArgumentError(f"the model is a {found}, expected a path, bytes or a ModelProto")
-    return source.SerializeToString(), False
-
-
-def _encode_samples(data: _precision.Samples | None) -> Iterator[Any] | bytes | None:
-    if isinstance(data, (str, os.PathLike)):
-        return encode_path(data)
-    return None if data is None else _precision.samples(data)
-
-
-def encode_device(device: Device) -> str | None:
-    return None if device is None else str(device).removeprefix("cuda:")
-
-
-def encode_path(path: Path) -> bytes:
-    encoded = os.fsencode(path)
-    if b"\0" in encoded:
-        raise ArgumentError("the path holds a null character")
-    return encoded
+    encoded = encode_path("path", path)
+    # The loader looks for a bare name everywhere but here, and pathlib drops a leading "./".
+    _native.load_plugin(os.path.abspath(encoded) if os.path.isfile(encoded) else encoded)

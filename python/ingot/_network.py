@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from . import _bridge, _native
+from ._arguments import expect
 from ._errors import ArgumentError
 
 # Shared by all networks, so that a body's values do not hide those around it.
@@ -78,6 +79,7 @@ class Network:
 
     def output(self, *names: str) -> None:
         for name in names:
+            expect("an output", name, str, "one name; `node` gives a list of them")
             _native.network_output(self._native, name)
 
     def SerializeToString(self) -> bytes:  # noqa: N802 - as an onnx.ModelProto has it
@@ -95,7 +97,8 @@ def _attribute(name: str, value: Any) -> tuple[int, Any]:
         return _bridge.element_type(value.dtype), value
     array = np.asarray(value)
     kinds = {"b": "int64", "i": "int64", "u": "int64", "f": "float32", "U": "object"}
-    if array.ndim > 1 or array.dtype.kind not in kinds:
+    would_wrap = array.dtype.kind == "u" and (array >= 2**63).any()
+    if array.ndim > 1 or array.dtype.kind not in kinds or would_wrap:
         raise ArgumentError(f"attribute {name!r} cannot be {value!r}")
     array = array.astype(kinds[array.dtype.kind] if array.size else "int64")
     return _bridge.element_type(array.dtype), array

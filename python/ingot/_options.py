@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from . import _native
+from ._arguments import Path, expect, wrong
 from ._bridge import logger
-from ._engine import Path
 from ._errors import ArgumentError
 
 CPU = "CPUExecutionProvider"
@@ -92,12 +92,16 @@ def pair_providers(
     providers: Sequence[Provider] | None, all_options: Sequence[ProviderOptions] | None
 ) -> Providers:
     listed = [providers] if isinstance(providers, str) else list(providers or ())
+    expect("provider_options", all_options or [], Sequence, "a list with a dict for each provider")
     if all_options and len(all_options) != len(listed):
         raise ArgumentError(f"{len(listed)} providers were given {len(all_options)} option dicts")
     paired: Providers = {}
     for provider, given in zip(listed, all_options or [{}] * len(listed), strict=True):
-        name, options = (provider, given) if isinstance(provider, str) else provider
-        paired.setdefault(name, dict(options))
+        match (provider, given) if isinstance(provider, str) else provider:
+            case (str(name), Mapping() as options):
+                paired.setdefault(name, dict(options))
+            case other:
+                raise wrong("a provider", other, "a name, or a pair of a name and a dict")
     return paired
 
 

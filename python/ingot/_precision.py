@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _bridge
+from ._arguments import encode_path, expect
 from ._errors import ArgumentError
 
 Method = Literal["best", "minmax", "percentile", "entropy"]
@@ -38,19 +39,17 @@ class Settings(NamedTuple):
     mark_unfused_tensors: bool
 
 
-def budget(max_error: float | None) -> float:
-    if max_error is not None and not max_error > 0:
-        raise ArgumentError(f"max_error is {max_error}, expected a number above 0, or math.inf")
-    return max_error or 0.0
-
-
 def method(name: Method, percentile: float | None) -> int:
     if name not in _METHODS:
         raise ArgumentError(f"the calibration method is {name!r}, expected one of {_METHODS}")
     return _METHODS.index("percentile" if name == "best" and percentile else name)
 
 
-def samples(data: object) -> Iterator[Any]:
+def samples(data: object) -> Iterator[Any] | bytes | None:
+    if data is None:
+        return None
+    if isinstance(data, (str, os.PathLike)):
+        return encode_path("calibration_data", data)
     # Iterating over a dict would give its keys.
     if isinstance(data, (Mapping, bytes)) or not isinstance(data, Iterable):
         found = type(data).__name__
@@ -58,19 +57,23 @@ def samples(data: object) -> Iterator[Any]:
     return iter(data)
 
 
-def demands(types: Mapping[str, Type] | None, *, of_output: bool) -> list[tuple[str, int, bool]]:
+def demands(
+    name: str, types: Mapping[str, Type] | None, *, of_output: bool
+) -> list[tuple[str, int, bool]]:
+    expect(name, types, Mapping | None, "a dict from node names to types")
     return [(node, _element_type(given), of_output) for node, given in (types or {}).items()]
 
 
-def bindings(types: Type | Sequence[Type | None] | None) -> NDArray[np.intc]:
+def bindings(name: str, types: Type | Sequence[Type | None] | None) -> NDArray[np.intc]:
     if isinstance(types, (str, type, np.dtype)):
         types = [types]
+    expect(name, types, Sequence | None, "one type such as 'fp16', or a list in the model's order")
     return np.array([0 if one is None else _element_type(one) for one in types or ()], np.intc)
 
 
 def _element_type(given: Type) -> int:
-    name = given.lower() if isinstance(given, str) else np.dtype(given).name
+    name = np.dtype(given).name if isinstance(given, (type, np.dtype)) else str(given).lower()
     name = _SHORT_NAMES.get(name, name)
-    if name not in _NUMBERS:
+    if not _NUMBERS.get(name):
         raise ArgumentError(f"the type is {given!r}, expected one such as 'fp32', 'fp16' or 'int8'")
     return _NUMBERS[name]

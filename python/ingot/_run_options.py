@@ -3,6 +3,7 @@
 from typing import Any
 
 from . import _native
+from ._arguments import wrong
 
 
 class RunOptions:
@@ -33,6 +34,8 @@ def own_options(options: Any) -> RunOptions | None:
     """ONNX Runtime's own RunOptions can refuse a run, but not stop it."""
     if options is None or isinstance(options, RunOptions):
         return options
+    if not hasattr(options, "terminate"):
+        raise wrong("the argument after the inputs", options, "RunOptions")
     own = RunOptions()
     own.terminate = options.terminate
     return own

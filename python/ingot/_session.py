@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from . import _native, _options
+from ._arguments import Source, encode_source, expect, wrong
 from ._binding import IOBinding
-from ._engine import Engine, Port, Source, build, encode_source
+from ._engine import Engine, Port, build
 from ._errors import ArgumentError
 from ._options import Provider, ProviderOptions, SessionOptions
 from ._run_options import RunOptions, own_options
@@ -43,10 +44,12 @@ class InferenceSession:
         **kwargs: Any,
     ) -> None:
         del kwargs  # They tune ONNX Runtime itself.
-        source, is_path = encode_source(path_or_bytes)
+        source, is_path = encode_source("the model", path_or_bytes)
         self._model_path = os.fsdecode(source) if is_path else None
         self._model_bytes = None if is_path else source
         self._sess_options = sess_options or SessionOptions()
+        if not hasattr(self._sess_options, "graph_optimization_level"):
+            raise wrong("sess_options", sess_options, "SessionOptions")
         self._open(_options.pair_providers(providers, provider_options))
 
     def __getstate__(self) -> dict[str, Any]:
@@ -91,7 +94,9 @@ class InferenceSession:
             return self._engine.run(input_feed, run_options)
         try:
             indices = [self._output_index[name] for name in output_names]
-        except KeyError as name:
+        except (KeyError, TypeError) as name:
+            if not isinstance(output_names, (list, tuple)) or isinstance(name, TypeError):
+                raise wrong("output_names", output_names, "a list of names, or None") from None
             known = list(self._output_index)
             raise ArgumentError(f"there is no output {name}; the outputs are {known}") from None
         outputs = self._engine.run(input_feed, run_options)
@@ -104,6 +109,8 @@ class InferenceSession:
         run_options: RunOptions | None = None,
     ) -> list[OrtValue]:
         """As `run`. The outputs are on the host."""
+        for name, value in input_dict_ort_values.items():
+            expect(f"input {name!r}", value, OrtValue, "an OrtValue")
         feeds = {name: value._value for name, value in input_dict_ort_values.items()}
         return [OrtValue(output) for output in self.run(output_names, feeds, run_options)]
 

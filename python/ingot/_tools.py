@@ -1,16 +1,11 @@
 """Checking, inspecting and simplifying files, as the commands of those names do."""
 
-import logging
-import operator
-import os
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-
-import numpy as np
+from typing import Any
 
 from . import _native
-from ._engine import Device, Path, encode_device, encode_path
-from ._errors import ArgumentError
+from ._arguments import Device, Path, Shapes, encode_device, encode_path, encode_shapes
+from ._bridge import logger
 
 
 @dataclass(frozen=True)
@@ -33,29 +28,30 @@ class Contents:
     gflop: float | None  # None if the model cannot be imported, or lacks a small weight
     targets: list[str]  # of an engine's plans
     missing_data: list[str]  # what is wrong with each file of external data that is at fault
+    kind: str  # "model", "engine" or "stripped engine"
+    producer: str
+    warning: str | None  # why an engine's outputs may be wrong
 
 
 def check(model: Path, *, device: Device = None) -> list[Remark]:
     """What stops an ONNX file from running, or slows it. It runs unless there is a "problem"."""
-    remarks = _native.check(encode_path(model), encode_device(device))
+    remarks = _native.check(encode_path("the model", model), encode_device(device))
     return [Remark(*remark) for remark in remarks]
 
 
 def inspect(file: Path) -> Contents:
     """What an ONNX or engine file holds. Nothing is built or loaded."""
-    tables, weight_bytes, operations, targets, missing = _native.inspect(encode_path(file))
-    inputs, outputs, opsets, operators, weights, errors = map(dict, tables)
+    tables, weight_bytes, operations, *rest = _native.inspect(encode_path("the file", file))
     gflop = operations / 1e9 if operations >= 0 else None
-    return Contents(
-        inputs, outputs, opsets, operators, weights, errors, weight_bytes, gflop, targets, missing
-    )
+    fields: list[Any] = [*map(dict, tables), weight_bytes, gflop, *rest]
+    return Contents(*fields)
 
 
 def simplify(
     model: Path,
     output: Path,
     *,
-    shapes: Mapping[str, Sequence[int]] | None = None,
+    shapes: Shapes | None = None,
     runtime: str | None = None,
 ) -> list[Remark]:
     """Writes a folded, cleaned ONNX file, once it has given the original's outputs.
@@ -64,13 +60,8 @@ def simplify(
         shapes: Fixed shapes, by the inputs' names.
         runtime: "tensorrt-7" or "tensorrt-8" also rewrites what that refuses, which is returned.
     """
-    if os.path.exists(model) and os.path.exists(output) and os.path.samefile(model, output):
-        raise ArgumentError(f"{output} would overwrite the model")
-    fixed = [
-        (name, np.array([operator.index(size) for size in shape], np.int64))
-        for name, shape in (shapes or {}).items()
-    ]
-    remarks, excuse = _native.simplify(encode_path(model), encode_path(output), fixed, runtime)
+    paths = encode_path("the model", model), encode_path("output", output)
+    remarks, excuse = _native.simplify(*paths, encode_shapes("shapes", shapes), runtime)
     if excuse:
-        logging.getLogger("ingot").warning("The result is not verified, since %s", excuse)
+        logger.warning("The result is not verified, since %s", excuse)
     return [Remark(*remark) for remark in remarks]

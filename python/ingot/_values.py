@@ -64,7 +64,11 @@ class OrtValue:
             self._value[...] = np_arr
 
     def data_ptr(self) -> int:
-        return int(self._value.address if self._is_on_gpu() else self._value.ctypes.data)
+        """Of dense, row-major elements. An array that lies otherwise gives way to a copy."""
+        if self._is_on_gpu():
+            return int(self._value.address)
+        self._value = np.require(self._value, self._value.dtype.newbyteorder("="), ("C", "A"))
+        return int(self._value.ctypes.data)
 
     def device_name(self) -> str:
         return "cuda" if self._is_on_gpu() else "cpu"

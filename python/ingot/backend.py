@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from . import _native
-from ._engine import Engine, Source, build
+from ._arguments import Source
+from ._engine import Engine, build
 from ._errors import ArgumentError, UnsupportedError
 
 __all__ = ["PreparedModel", "prepare", "run_model", "supports_device"]

@@ -15,7 +15,8 @@ from polygraphy.tools.args import ModelArgs, OnnxLoadArgs
 from polygraphy.tools.args.base import BaseRunnerArgs
 from polygraphy.tools.script import Script, inline, make_invocable, safe
 
-from ._engine import Engine, Source, build
+from ._arguments import Source
+from ._engine import Engine, build
 from ._errors import Error
 
 __all__ = ["IngotRunner", "IngotRunnerArgs", "argument_groups"]

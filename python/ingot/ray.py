@@ -11,9 +11,10 @@ import numpy as np
 import ray
 import ray.data
 
+from ._arguments import Path
 from ._batching import Batcher
 from ._bridge import Array
-from ._engine import Engine, Path
+from ._engine import Engine
 from ._errors import ArgumentError, Error
 
 __all__ = ["predict"]

@@ -158,6 +158,8 @@ def test_an_uncalibrated_engine_is_called_so(command, tmp_path):
     onnx.save(model(text, {"w": random(64, 64)}), tmp_path / "m.onnx")
     command("--onnx=m.onnx", "--int8", "--saveEngine=e", "--skipInference")
     assert "no INT8 calibration" in json.loads(command("inspect", "e", "--json").stdout)["warning"]
+    contents = ingot.inspect(tmp_path / "e")
+    assert (contents.kind, "no INT8 calibration" in contents.warning) == ("engine", True)
 
 
 @pytest.mark.parametrize(

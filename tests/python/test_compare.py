@@ -138,7 +138,7 @@ def test_sequences_and_strings():
         ({"inputs": FEEDS, "expected": {"y": BEST}}, "int64, expected float32"),
         ({"expected": {"y": Y}}, "need the inputs"),
         ({"inputs": {}}, "'x' is missing"),
-        ({"tolerance": -1}, "expected a positive number"),
+        ({"tolerance": -1}, "tolerance is -1, expected a number above 0"),
         ({"fp16": True}, "built already"),
     ],
 )

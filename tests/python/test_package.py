@@ -211,6 +211,58 @@ def test_each_failure_has_its_exception(affine, tmp_path):
             call()
 
 
+@pytest.mark.parametrize(
+    ("option", "value"),
+    [
+        ("opt_shapes", (1, 3)),
+        ("opt_shapes", "x:1x3"),
+        ("min_shapes", {"x": (None, 3)}),
+        ("max_shapes", [{0: (1, 3)}]),
+        ("threads", None),
+        ("threads", 2**40),
+        ("optimization_level", "3"),
+        ("workspace", 1e9),
+        ("max_error", "off"),
+        ("calibration_percentile", 0),
+        ("input_types", {"x": "fp16"}),
+        ("layer_precisions", "*:fp16"),
+        ("targets", [86]),
+        ("engine_cache", True),
+        ("tolerance", 0),
+    ],
+)
+def test_an_option_of_the_wrong_form_is_named(option, value):
+    with pytest.raises(ingot.ArgumentError, match=rf"{option}\S* is .*, expected"):
+        ingot.compare(AFFINE, **{option: value})
+
+
+def test_plain_mistakes_are_named(affine):
+    session = ingot.InferenceSession(AFFINE)
+    for message, call in [
+        ("Engine.load", lambda: ingot.Engine("model.engine")),
+        ("expected RunOptions", lambda: affine.run(None, FEEDS)),
+        ("path is None", lambda: affine.save(None)),
+        ("ModelProto, expected a path", lambda: ingot.check(AFFINE)),
+        ("ModelProto, expected a path", lambda: ingot.refit(affine, AFFINE)),
+        (
+            "expected output 'y'.*int64",
+            lambda: ingot.compare(affine, FEEDS, expected={"y": np.int64(1)}),
+        ),
+        ("sess_options is", lambda: ingot.InferenceSession(AFFINE, ["CPUExecutionProvider"])),
+        ("a provider is", lambda: session.set_providers(("CPUExecutionProvider", {}))),
+        ("provider_options is", lambda: session.set_providers(["CPUExecutionProvider"], {"a": 1})),
+        ("output_names is", lambda: session.run(FEEDS, None)),
+        ("output_names is", lambda: session.run("yes", FEEDS)),
+        ("output_names is", lambda: session.run(session.get_outputs(), FEEDS)),
+        ("expected an OrtValue", lambda: session.run_with_ort_values(None, FEEDS)),
+        ("expected an OrtValue", lambda: session.io_binding().bind_ortvalue_input("x", X)),
+        ("`node` gives a list", lambda: ingot.Network().output(["y"])),
+        ("'value_int' cannot be", lambda: ingot.Network().node("Constant", value_int=2**63)),
+    ]:
+        with pytest.raises(ingot.ArgumentError, match=message):
+            call()
+
+
 def test_an_engine_describes_itself():
     engine = build(AFFINE, reference=True, min_shapes={"x": (1, 3)}, max_shapes={"x": (8, 3)})
     assert [(p.name, p.shape) for p in engine.inputs] == [("x", ["N", 3]), ("b", [3])]

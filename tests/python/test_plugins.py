@@ -34,6 +34,13 @@ def test_only_engines_that_call_a_plugin_go_uncached(tmp_path, caplog):
     assert len(list(tmp_path.iterdir())) == 1
 
 
+def test_a_bare_name_is_found_in_the_current_folder(monkeypatch, tmp_path):
+    (tmp_path / "libmine.so").symlink_to(gate.PLUGIN)
+    monkeypatch.chdir(tmp_path)
+    ingot.load_plugin("libmine.so")
+    check(gate.MODEL, *gate.case(3, 8))
+
+
 def test_other_files_are_not_plugins(tmp_path):
     with pytest.raises(ingot.FileError, match=r"missing\.so"):
         ingot.load_plugin(tmp_path / "missing.so")

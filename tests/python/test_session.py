@@ -76,6 +76,16 @@ def test_binding_values(runtime):
     assert_close(y.numpy(), 2 * X.T)
 
 
+def test_a_transposed_arrays_address_holds_its_elements_in_order(runtime):
+    session = runtime.InferenceSession(PAIR, providers=[CPU])
+    x = runtime.OrtValue.ortvalue_from_numpy(X.T)
+    binding = session.io_binding()
+    binding.bind_input("x", x.device_name(), 0, np.float32, x.shape(), x.data_ptr())
+    binding.bind_output("negated")
+    session.run_with_iobinding(binding)
+    assert_close(binding.copy_outputs_to_cpu(), [-X.T], tolerance=0)
+
+
 def test_what_other_packages_read(runtime, tmp_path):
     (tmp_path / "m.onnx").write_bytes(PAIR)
     options = runtime.SessionOptions()
@@ -278,6 +288,12 @@ def test_a_program_runs_unchanged_on_ingot(tmp_path, program):
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=60)
     assert result.stdout == "ingot._session [[-2.]] ['-m', '--help'] __main__\n"
     assert result.returncode == 3
+
+
+def test_a_compiled_program_is_not_run_as_a_script():
+    command = [sys.executable, "-m", "ingot", sys.executable, "program.py"]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert "is a compiled program" in result.stderr
 
 
 def test_replacing_onnxruntime_too_late_is_an_error(monkeypatch):
