@@ -1,4 +1,4 @@
-# A front for CMake. README.md says what each target is for.
+# A front for CMake. README.md, docs/testing.md and docs/gpu.md say what the targets are for.
 
 BUILD ?= build
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)

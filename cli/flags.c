@@ -85,7 +85,7 @@ const ig_flag ig_flags[] = {
     {"--fp16", NULL, BUILD, AS(ON, precision.fp16, "Let layers use float16 where that is faster")},
     {"--bf16", NULL, BUILD, AS(ON, precision.bf16, "The same for bfloat16")},
     {"--int8", NULL, BUILD,
-     AS(ON, precision.int8, "The same for INT8, which needs --calibData or --calib")},
+     AS(ON, precision.int8, "The same for INT8, best with --calibData or --calib")},
     {"--best", NULL, BUILD, AS(ON, precision.best, "All three")},
     {"--noTF32", NULL, BUILD, AS(ON, no_tf32, "Keep all the bits of float32 in a GPU's products")},
     {"--stronglyTyped", NULL, BUILD,
