@@ -17,7 +17,7 @@ from pathlib import Path
 
 import numpy as np
 from race import read_tensors
-from targets import new_parser, seconds_of, verdict
+from targets import model_names, new_parser, seconds_of, verdict
 
 import ingot
 
@@ -56,7 +56,7 @@ def main() -> int:
     args = parser.parse_args()
     slowdowns = []
     print(f"{'model':18}{'flag':6}{'latency ms':>11}{'of float32':>12}{'error':>10}")
-    for name in args.names or sorted(p.parent.name for p in args.zoo.glob("*/model.onnx")):
+    for name in args.names or model_names(args.zoo):
         with tempfile.TemporaryDirectory() as scratch:
             engines = {
                 flag: build(args.ingot, args.zoo / name, flag, args.threads, Path(scratch))

@@ -10,16 +10,14 @@ independent roundings lie about 1.41 apart, and ingot fails beyond that. The pee
 whatever their distance, which on AVX2 includes saturation.
 """
 
-import json
 import math
 import statistics
-import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
 from race import open_model, race, read_tensors
-from targets import in_fresh_process, new_parser, verdict
+from targets import in_fresh_process, new_parser, start_script, verdict
 
 LEADS = {"onnxruntime": 1.2, "openvino": 1.0}
 
@@ -38,9 +36,6 @@ def distance(runtime: str, path: str, case: str, float_case: str) -> float:
 
 
 def main() -> int:
-    if sys.argv[1:2] == ["--job"]:
-        print(json.dumps(distance(*json.loads(sys.argv[2]))))
-        return 0
     parser = new_parser(__doc__, rounds=5)
     parser.add_argument("zoo", type=Path)
     parser.add_argument("quantized", type=Path)
@@ -69,4 +64,4 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    start_script(main, distance)

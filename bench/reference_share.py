@@ -13,6 +13,7 @@ import sys
 from pathlib import Path
 
 import onnx
+from targets import model_names
 
 MOST_PERCENT = 5
 
@@ -37,7 +38,7 @@ def main() -> int:
     args = parser.parse_args()
     worst = 0.0
     print(f"{'model':22}{'reference %':>12}")
-    for name in args.names or sorted(p.parent.name for p in args.zoo.glob("*/model.onnx")):
+    for name in args.names or model_names(args.zoo):
         share = reference_percentage(args.zoo / name, args.ingot)
         print(f"{name:22}{share:12.1f}", flush=True)
         worst = max(worst, share)

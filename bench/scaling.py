@@ -7,8 +7,6 @@ Each model is built, saved, loaded and run in a fresh process, whose CPU time an
 The 4 GB of weights need 12 GB of disk, which is freed again, and 9 GB of memory.
 """
 
-import json
-import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -19,7 +17,7 @@ import numpy as np
 import onnx
 import onnx.parser
 from onnx import helper, numpy_helper
-from targets import in_fresh_process, new_parser, verdict
+from targets import in_fresh_process, memory_kib, new_parser, start_script, verdict
 
 import ingot
 
@@ -184,13 +182,8 @@ GRAPHS = (
 SIZES = dict.fromkeys(GRAPHS, 2000) | {appends: 50_000, weights: 400}
 
 
-def megabytes_of(field: str) -> float:
-    lines = Path("/proc/self/status").read_text().splitlines()
-    return next(int(line.split()[1]) for line in lines if line.startswith(field)) / 1000
-
-
 def job(folder: str, threads: int) -> dict[str, float]:
-    figures, resident = {}, megabytes_of("VmRSS")
+    figures, resident = {}, memory_kib("VmRSS")
 
     def timed(
         stage: str, call: Callable[..., object], *arguments: object, **options: object
@@ -201,7 +194,7 @@ def job(folder: str, threads: int) -> dict[str, float]:
         return result
 
     engine = timed("build", ingot.build, f"{folder}/model.onnx", device="cpu", threads=threads)
-    figures["memory"] = megabytes_of("VmHWM") - resident
+    figures["memory"] = (memory_kib("VmHWM") - resident) / 1000
     timed("save", engine.save, f"{folder}/engine")
     del engine
     engine = timed("load", ingot.Engine.load, f"{folder}/engine", threads=threads)
@@ -252,7 +245,4 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    if sys.argv[1:2] == ["--job"]:
-        print(json.dumps(job(*json.loads(sys.argv[2]))))
-    else:
-        sys.exit(main())
+    start_script(main, job)

@@ -9,15 +9,13 @@ figure of any of those counts against ingot's best round.
 """
 
 import importlib
-import json
-import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 from race import Runner, open_model
-from targets import in_fresh_process, new_parser, seconds_of, sentence, verdict
+from targets import in_fresh_process, new_parser, seconds_of, sentence, start_script, verdict
 
 CALLERS = 8
 # Mostly short, as queries and sentences are, with a tail of passages.
@@ -72,9 +70,6 @@ def serve(setup: str, path: str, threads: int, passes: int) -> dict[str, float]:
 
 
 def main() -> int:
-    if sys.argv[1:2] == ["--job"]:
-        print(json.dumps(serve(*json.loads(sys.argv[2]))))
-        return 0
     parser = new_parser(__doc__, rounds=2)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--passes", type=int, default=10, help="over the lengths, in a round")
@@ -96,4 +91,4 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    start_script(main, serve)

@@ -10,16 +10,14 @@ GPT-2, as tests/trained/export.py exports it, decodes 256 tokens. Every step has
 run twice, so the cost of preparing is what the first runs take beyond the second ones.
 """
 
-import json
 import statistics
-import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 from race import open_model
-from targets import Feeds, in_fresh_process, new_parser, seconds_of, sentence, verdict
+from targets import Feeds, in_fresh_process, new_parser, seconds_of, sentence, start_script, verdict
 
 DECODING_STEPS = 256
 
@@ -74,9 +72,6 @@ def preparing_percentage(path: Path, threads: int) -> float:
 
 
 def main() -> int:
-    if sys.argv[1:2] == ["--job"]:
-        print(json.dumps(first_and_repeat(*json.loads(sys.argv[2]))))
-        return 0
     parser = new_parser(__doc__, rounds=5)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--models", nargs="*", choices=SIZES, default=list(SIZES))
@@ -93,4 +88,4 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    start_script(main, first_and_repeat)

@@ -9,14 +9,12 @@ process, and their medians are compared.
 """
 
 import importlib
-import json
 import statistics
-import sys
 import time
 from pathlib import Path
 
 from race import open_model, read_tensors
-from targets import in_fresh_process, new_parser, seconds_of, verdict
+from targets import in_fresh_process, model_names, new_parser, seconds_of, start_script, verdict
 
 import ingot
 
@@ -60,16 +58,13 @@ def measure(case: Path, threads: int, rounds: int, seconds: float) -> tuple[floa
 
 
 def main() -> int:
-    if sys.argv[1:2] == ["--job"]:
-        print(json.dumps(first_answer(*json.loads(sys.argv[2]))))
-        return 0
     parser = new_parser(__doc__, rounds=2)
     parser.add_argument("zoo", type=Path)
     parser.add_argument("names", nargs="*")
     parser.add_argument("--seconds", type=float, default=1, help="timed for each model")
     args = parser.parse_args()
     print(f"{'model':18}  first answer ms  ONNX Runtime  session / tuned  build s  allowed")
-    names = args.names or sorted(path.parent.name for path in args.zoo.glob("*/model.onnx"))
+    names = args.names or model_names(args.zoo)
     rows = [measure(args.zoo / name, args.threads, args.rounds, args.seconds) for name in names]
     answer, slowdown, build = map(max, zip(*rows, strict=True))
     met = [
@@ -81,4 +76,4 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    start_script(main, first_answer)

@@ -1,13 +1,15 @@
-"""What the benchmarks of starting and serving share: options, fresh processes and verdicts."""
+"""What the benchmarks share: options, fresh processes and verdicts."""
 
 import argparse
 import json
 import os
+import re
 import subprocess
 import sys
 import time
 from collections.abc import Callable
-from typing import Any
+from pathlib import Path
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -23,11 +25,28 @@ def new_parser(description: str | None, rounds: int) -> argparse.ArgumentParser:
     return parser
 
 
+def model_names(zoo: Path) -> list[str]:
+    return sorted(path.parent.name for path in zoo.glob("*/model.onnx"))
+
+
 def in_fresh_process(script: str, *arguments: Any) -> Any:
-    """Returns what `script --job` prints for the arguments. Both travel as JSON."""
+    """Returns what the script's job gives for the arguments. Both travel as JSON."""
     command = [sys.executable, script, "--job", json.dumps(arguments, default=str)]
     reply = subprocess.run(command, check=True, stdout=subprocess.PIPE)
     return json.loads(reply.stdout.splitlines()[-1])
+
+
+def start_script(main: Callable[[], int], job: Callable[..., object]) -> NoReturn:
+    """Runs `job` if `in_fresh_process` started this process, and else `main`."""
+    if sys.argv[1:2] != ["--job"]:
+        sys.exit(main())
+    print(json.dumps(job(*json.loads(sys.argv[2]))))
+    sys.exit(0)
+
+
+def memory_kib(field: str) -> int:
+    """This process's "VmRSS" now, or "VmHWM" at its peak."""
+    return int(re.findall(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[0])
 
 
 def seconds_of(call: Callable[..., object], *arguments: Any) -> float:

@@ -14,7 +14,17 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-SOURCES = ["cli", "cmake", "include", "python", "src", "tests/c", "tests/gpu", "tests/ptxsim"]
+SOURCES = [
+    "cli",
+    "cmake",
+    "include",
+    "integrations",
+    "python",
+    "src",
+    "tests/c",
+    "tests/gpu",
+    "tests/ptxsim",
+]
 PROGRAMS = [
     "ingot",
     "ptxsim/libcuda.so.1",
@@ -24,7 +34,7 @@ PROGRAMS = [
     *(f"tests/test_ptxsim_{part}" for part in ("integers", "kernels", "reals")),
 ]
 SYSTEM_LIBRARY = re.compile(r"lib(c|cuda|m|dl|rt|pthread|gcc_s)\.so")
-# What leaves room for the source tree in a transfer of 64 MiB.
+# With the source tree, that makes the 64 MiB that docs/gpu.md promises.
 MOST_BYTES = 44 << 20
 
 
