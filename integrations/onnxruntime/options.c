@@ -141,7 +141,7 @@ static double budget_of(ig_ort_job *job, setting s) {
     if (!strcasecmp(s.text, "off")) return INFINITY;
     char *end;
     double real = strtod(s.text, &end);
-    if (*end) refuse_value(job, s, "a number, or off");
+    if (*end || !(real > 0)) refuse_value(job, s, "a number above 0, or off");
     return real;
 }
 

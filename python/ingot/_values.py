@@ -67,7 +67,9 @@ class OrtValue:
         """Of dense, row-major elements. An array that lies otherwise gives way to a copy."""
         if self._is_on_gpu():
             return int(self._value.address)
-        self._value = np.require(self._value, self._value.dtype.newbyteorder("="), ("C", "A"))
+        flags, dtype = self._value.flags, self._value.dtype
+        if not (flags.c_contiguous and flags.aligned and dtype.isnative):
+            self._value = np.array(self._value, dtype.newbyteorder("="), order="C")
         return int(self._value.ctypes.data)
 
     def device_name(self) -> str:

@@ -401,6 +401,7 @@ def test_outputs_may_be_bound_over_inputs():
         ({"optimization_level": 6}, "level"),
         ({"max_error": "small"}, "max_error is 'small', expected a number"),
         ({"device": "tpu"}, "tpu"),
+        ({"max_error": 0}, "max_error is '0', expected a number above 0"),
         ({"device": "cuda:3"}, "GPU|CUDA"),
         *[({"min_shapes": s}, "expected shapes") for s in ("image", "image:1x", ":1", "a:1,,b:2")],
     ],

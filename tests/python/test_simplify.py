@@ -310,3 +310,11 @@ def test_python_fixes_shapes_and_keeps_the_model(tmp_path):
         ingot.simplify(source, source)
     with pytest.raises(ingot.Error, match="rank"):
         ingot.simplify(source, output, shapes={"x": [1] * 40})
+
+
+@pytest.mark.parametrize("training", [False, True])
+def test_only_a_dropout_in_training_goes_unverified(tmp_path, caplog, training):
+    text = "g (float[64] x) => (float[64] y, bool[64] kept) { y, kept = Dropout(x, ratio, on) }"
+    onnx.save(model(text, {"ratio": np.float32(0.5), "on": training}), tmp_path / "in.onnx")
+    ingot.simplify(tmp_path / "in.onnx", tmp_path / "out.onnx")
+    assert ("draws random numbers" in caplog.text) == training

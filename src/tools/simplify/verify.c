@@ -24,9 +24,16 @@ static ig_status build_both(ig_arena *arena, const ig_simplification *job, ig_en
     return ig_engine_build_memory(model.data, model.size, NULL, *options, simplified);
 }
 
+static bool draws(const ig_node *node) {
+    if (!ig_is_op(node, "Dropout")) return node->op->flags & IG_OP_RANDOM;
+    const ig_value *training = node->in_count > 2 ? node->in[2] : NULL;
+    const ig_tensor *known = training ? training->fact.constant : NULL;
+    return training && !(known && known->data && ig_count(known) == 1 && !ig_get_int(known, 0));
+}
+
 static bool is_random(const ig_graph *g) {
     for (const ig_node *node = g->first; node; node = node->next) {
-        if (node->op->flags & IG_OP_RANDOM && !ig_is_op(node, "Dropout")) return true;
+        if (draws(node)) return true;
         for (size_t i = 0; i < node->attrs.count; i++)
             if (node->attrs.items[i].kind == IG_ATTR_GRAPH && is_random(node->attrs.items[i].graph))
                 return true;
