@@ -37,9 +37,8 @@ ig_status ig_admit_sparse(ig_importer *importer, ig_bytes proto) {
 bool ig_bind_if_absent(ig_scope *scope, ig_bytes name, ig_bytes tensor) {
     ig_importer *importer = scope->importer;
     uint64_t index;
-    if (!importer->problems || !ig_is_external(tensor) ||
-        !ig_parse_size(ig_external_entry(tensor, "blob"), &index) ||
-        index >= importer->blobs->count || importer->blobs->items[index].size)
+    if (!importer->problems || !ig_find_blob(tensor, importer->blobs, &index) ||
+        importer->blobs->items[index].size)
         return false;
     ig_tensor shape = {0};
     ig_status_free(ig_read_tensor_shape(tensor, &shape));

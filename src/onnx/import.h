@@ -80,7 +80,6 @@ void ig_close_frame(ig_frame *frame);
 /* The NodeProtos in field `number` of a graph or function, producers first. Nodes that are in
  * order stay so. */
 ig_status ig_sort_nodes(ig_arena *arena, ig_bytes owner, uint32_t number, ig_protos *sorted);
-ig_bytes ig_sparse_name(ig_bytes sparse_tensor);
 
 /* ---- import.c ---- */
 

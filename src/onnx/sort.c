@@ -1,5 +1,6 @@
 /* Puts the nodes of a graph or function in an order in which they can run. */
 #include "onnx/import.h"
+#include "onnx/tensors.h"
 
 typedef enum progress { WAITING, VISITING, PLACED } progress;
 
@@ -10,10 +11,6 @@ typedef struct vertex {
     progress state;
     struct vertex *reader; /* the node that waits for this one */
 } vertex;
-
-ig_bytes ig_sparse_name(ig_bytes sparse_tensor) {
-    return ig_bytes_field(ig_bytes_field(sparse_tensor, IG_SPARSE_VALUES), IG_TENSOR_NAME);
-}
 
 static void define(ig_arena *arena, ig_map *names, ig_bytes name, void *definer) {
     if (name.size) ig_map_put(arena, names, name.data, name.size, definer);

@@ -111,6 +111,11 @@ ig_bytes ig_external_entry(ig_bytes proto, const char *key) {
     return value;
 }
 
+bool ig_find_blob(ig_bytes proto, const ig_blobs *blobs, uint64_t *index) {
+    return ig_is_external(proto) && ig_parse_size(ig_external_entry(proto, BLOB_KEY), index) &&
+           *index < blobs->count;
+}
+
 void ig_write_blob_reference(ig_writer *writer, size_t index) {
     size_t entry = ig_begin_message(writer, IG_TENSOR_EXTERNAL);
     ig_write_text(writer, IG_ENTRY_KEY, BLOB_KEY);
@@ -119,13 +124,12 @@ void ig_write_blob_reference(ig_writer *writer, size_t index) {
     ig_write_int(writer, IG_TENSOR_LOCATION, IG_LOCATION_EXTERNAL);
 }
 
-static ig_status find_blob(ig_bytes proto, const ig_blobs *blobs, const ig_tensor *shape,
+static ig_status read_blob(ig_bytes proto, const ig_blobs *blobs, const ig_tensor *shape,
                            ig_bytes *data) {
     if (!blobs || shape->dtype == IG_STRING) return IG_INVALID("it may not have external data");
-    ig_bytes text = ig_external_entry(proto, BLOB_KEY);
-    if (!text.data) return IG_OK;
+    if (!ig_external_entry(proto, BLOB_KEY).data) return IG_OK;
     uint64_t index;
-    if (!ig_parse_size(text, &index) || index >= blobs->count)
+    if (!ig_find_blob(proto, blobs, &index))
         return IG_INVALID("it names a blob that does not exist");
     *data = blobs->items[index];
     if (!data->size && ig_count(shape)) return IG_INVALID("its data is missing");
@@ -150,7 +154,7 @@ ig_status ig_read_tensor(ig_arena *arena, ig_bytes proto, const ig_blobs *blobs,
     IG_TRY(ig_read_tensor_shape(proto, read));
     ig_bytes data = {0};
     if (ig_is_external(proto)) {
-        IG_TRY(find_blob(proto, blobs, read, &data));
+        IG_TRY(read_blob(proto, blobs, read, &data));
     } else {
         IG_TRY(ig_read_tensor_data(arena, proto, read, &data));
         data.data = memcpy(ig_alloc_data(arena, data.size), data.data, data.size);
@@ -257,4 +261,8 @@ ig_status ig_onnx_read_value(ig_arena *arena, ig_bytes file, ig_kind kind, bool 
                     : read_sequence(arena, file, NULL, held));
     *value = held;
     return IG_OK;
+}
+
+ig_bytes ig_sparse_name(ig_bytes sparse_tensor) {
+    return ig_bytes_field(ig_bytes_field(sparse_tensor, IG_SPARSE_VALUES), IG_TENSOR_NAME);
 }

@@ -18,6 +18,7 @@ ig_bytes ig_external_entry(ig_bytes proto, const char *key);
 /* `blobs` is NULL outside a skeleton. An external tensor that names no blob has no data. */
 ig_status ig_read_tensor(ig_arena *arena, ig_bytes proto, const ig_blobs *blobs,
                          const ig_tensor **tensor);
+ig_bytes ig_sparse_name(ig_bytes sparse_tensor);
 /* The element type and dimensions of a SparseTensorProto, checked. */
 ig_status ig_read_sparse_shape(ig_bytes proto, ig_tensor *shape);
 /* Makes a SparseTensorProto dense. */
@@ -27,6 +28,8 @@ ig_status ig_read_sparse_tensor(ig_arena *arena, ig_bytes proto, const ig_blobs 
 ig_status ig_read_optional(ig_arena *arena, ig_bytes proto, const ig_blobs *blobs,
                            ig_tensor **value);
 
+/* False unless the tensor is external, and names one of the blobs. */
+bool ig_find_blob(ig_bytes proto, const ig_blobs *blobs, uint64_t *index);
 /* Writes the fields that make a tensor's data the blob of that index. */
 void ig_write_blob_reference(ig_writer *writer, size_t index);
 

@@ -16,9 +16,7 @@ static ig_status find_data(const lister *l, ig_weight *weight) {
     ig_bytes data;
     if (ig_is_external(weight->proto)) {
         uint64_t index;
-        if (!ig_parse_size(ig_external_entry(weight->proto, "blob"), &index) ||
-            index >= l->blobs->count)
-            return IG_INVALID("it names no blob");
+        if (!ig_find_blob(weight->proto, l->blobs, &index)) return IG_INVALID("it names no blob");
         weight->blob = (int64_t)index;
         data = l->blobs->items[index];
         if (data.size && data.size != ig_tensor_bytes(&weight->tensor))
@@ -82,12 +80,8 @@ static uint64_t mix(uint64_t digest, ig_bytes bytes) {
 static uint64_t digest_message(ig_bytes message, ig_message kind, const ig_blobs *blobs,
                                uint64_t digest) {
     uint64_t index;
-    if (kind == IG_TENSOR_PROTO) {
-        bool is_blob = ig_is_external(message) &&
-                       ig_parse_size(ig_external_entry(message, "blob"), &index) &&
-                       index < blobs->count;
-        return mix(digest, is_blob ? blobs->items[index] : message);
-    }
+    if (kind == IG_TENSOR_PROTO)
+        return mix(digest, ig_find_blob(message, blobs, &index) ? blobs->items[index] : message);
     if (kind == IG_NODE_PROTO && constant_tensor(message).size) return digest;
     for (ig_field field = ig_fields(message, 0); ig_next_field(&field);) {
         ig_message nested = ig_nested_message(kind, field.number);

@@ -1,6 +1,6 @@
 /* TensorRT's EfficientNMS_TRT plug-in: suppression over all classes, with outputs of fixed size. */
+#include "ops/checks.h"
 #include "ops/nn/boxes.h"
-#include "ops/nn/checks.h"
 
 #include <math.h>
 

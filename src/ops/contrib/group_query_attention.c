@@ -2,7 +2,7 @@
  * has its own length. */
 #include "ops/contrib/group_query_attention.h"
 
-#include "ops/nn/checks.h"
+#include "ops/checks.h"
 #include "ops/nn/rotary.h"
 
 #include <inttypes.h>

@@ -1,7 +1,7 @@
 /* MatMulNBits: a product with weights of 2, 4 or 8 bits, each block of which has its own scale.
  * Columns are unpacked one at a time, so the weights never exist as floats. */
 #include "ops/arithmetic.h"
-#include "ops/nn/checks.h"
+#include "ops/checks.h"
 #include "ops/nn/product.h"
 
 #include <inttypes.h>
@@ -30,15 +30,6 @@ static ig_status read_packing(const ig_node *node, packing *p) {
     return IG_OK;
 }
 
-/* Quantizers write these inputs both flat and with a row for each column. */
-static ig_status expect_count(const ig_fact *fact, const char *what, int64_t expected) {
-    if (!fact) return IG_OK;
-    ig_dim count = ig_type_count(&fact->type);
-    if (!ig_dim_differs(count, ig_dim_of(expected))) return IG_OK;
-    return IG_INVALID("input %s has %" PRId64 " elements, expected %" PRId64, what, count.value,
-                      expected);
-}
-
 static ig_status nbits_shape(const ig_shape_call *s) {
     packing p;
     ig_type *y = &s->out[0].type;
@@ -48,19 +39,20 @@ static ig_status nbits_shape(const ig_shape_call *s) {
     IG_TRY(
         ig_expect_dim(&y->dim[y->rank - 1], ig_dim_of(p.depth), "the last dimension of A and K"));
     y->dim[y->rank - 1] = ig_dim_of(p.columns);
-    IG_TRY(expect_count(s->in[BIAS], "bias", p.columns));
+    IG_TRY(ig_expect_count(s->in[BIAS], "input bias", p.columns));
     /* Empty weights stand for zeros. */
     ig_dim bytes = ig_type_count(&s->in[B]->type);
     if (!ig_dim_at_least(bytes, 1)) return IG_OK;
+    /* Quantizers write these inputs both flat and with a row for each column. */
     const ig_fact *zeros = s->in[ZERO_POINTS];
     bool packed = zeros && zeros->type.dtype == IG_UINT8;
-    IG_TRY(expect_count(s->in[B], "B", p.columns * p.column_bytes));
-    IG_TRY(expect_count(s->in[SCALES], "scales", p.columns * p.blocks));
-    IG_TRY(
-        expect_count(zeros, "zero_points", p.columns * (packed ? p.zero_point_bytes : p.blocks)));
+    IG_TRY(ig_expect_count(s->in[B], "input B", p.columns * p.column_bytes));
+    IG_TRY(ig_expect_count(s->in[SCALES], "input scales", p.columns * p.blocks));
+    IG_TRY(ig_expect_count(zeros, "input zero_points",
+                           p.columns * (packed ? p.zero_point_bytes : p.blocks)));
     const ig_fact *indices = s->in[BLOCK_INDICES];
     if (indices && ig_dim_is(ig_type_count(&indices->type), p.blocks * p.block_size)) return IG_OK;
-    return expect_count(indices, "g_idx", p.depth);
+    return ig_expect_count(indices, "input g_idx", p.depth);
 }
 
 typedef struct product {

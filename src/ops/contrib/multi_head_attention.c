@@ -1,6 +1,6 @@
 /* ONNX Runtime's MultiHeadAttention. */
+#include "ops/checks.h"
 #include "ops/nn/attention_core.h"
-#include "ops/nn/checks.h"
 #include "ops/nn/numbers.h"
 
 #include <inttypes.h>

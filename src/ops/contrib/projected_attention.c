@@ -1,6 +1,6 @@
 /* ONNX Runtime's Attention and QAttention, as a projection and then MultiHeadAttention. */
+#include "ops/checks.h"
 #include "ops/contrib/expansion.h"
-#include "ops/nn/checks.h"
 
 enum { INPUT, WEIGHTS, BIAS, MASK, PAST, SCORE_BIAS, PAST_LENGTH };
 enum { INPUT_SCALE = 3, WEIGHT_SCALE, QUANTIZED_MASK, INPUT_ZERO, WEIGHT_ZERO, QUANTIZED_PAST };

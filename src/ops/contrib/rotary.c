@@ -1,7 +1,7 @@
 /* ONNX Runtime's RotaryEmbedding, which can tell the size of a head from its caches. */
 #include "ops/nn/rotary.h"
 
-#include "ops/nn/checks.h"
+#include "ops/checks.h"
 
 enum { X, POSITIONS, COS, SIN };
 

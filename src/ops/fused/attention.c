@@ -1,8 +1,8 @@
 /* Fused attention. */
 #include "ops/fused/attention.h"
 
+#include "ops/checks.h"
 #include "ops/fused/quantized.h"
-#include "ops/nn/checks.h"
 
 #include <math.h>
 

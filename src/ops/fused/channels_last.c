@@ -3,6 +3,7 @@
 #include "ops/nn/numbers.h"
 #include "ops/nn/pool.h"
 #include "ops/registry.h"
+#include "ops/tensor/copy.h"
 
 /* At least what any of the ONNX rows takes or gives. */
 enum { MOST_INPUTS = 3, MOST_OUTPUTS = 2 };

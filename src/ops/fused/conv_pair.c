@@ -25,23 +25,15 @@ static const char *const stage_names[2][IG_STAGE_ATTRS] = {STAGE_NAMES("first_")
 const ig_node *ig_stage_of(const ig_node *pair, int stage, ig_conv_stage *room) {
     room->node = (ig_node){.op = ig_fused_op("Conv"), .name = pair->name};
     room->node.attrs.items = room->attrs;
-    for (int i = 0; i < IG_STAGE_ATTRS; i++) {
-        const ig_attr *attr = ig_find_attr(pair, stage_names[stage][i]);
-        if (!attr) continue;
-        room->attrs[room->node.attrs.count] = *attr;
-        room->attrs[room->node.attrs.count++].name = plain_names[i];
-    }
+    room->node.attrs.count =
+        ig_rename_attrs(pair, stage_names[stage], plain_names, IG_STAGE_ATTRS, room->attrs);
     return &room->node;
 }
 
 void ig_set_stage(ig_node *pair, int stage, const ig_node *conv) {
-    for (int i = 0; i < IG_STAGE_ATTRS; i++) {
-        const ig_attr *attr = ig_find_attr(conv, plain_names[i]);
-        if (!attr) continue;
-        ig_attr renamed = *attr;
-        renamed.name = stage_names[stage][i];
-        ig_set_attr(pair, renamed);
-    }
+    ig_attr attrs[IG_STAGE_ATTRS];
+    size_t count = ig_rename_attrs(conv, plain_names, stage_names[stage], IG_STAGE_ATTRS, attrs);
+    for (size_t i = 0; i < count; i++) ig_set_attr(pair, attrs[i]);
 }
 
 ig_tensor ig_middle_shape(const ig_node *pair, const ig_tensor *x, const ig_tensor *first_weights) {

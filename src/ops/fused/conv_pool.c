@@ -1,40 +1,32 @@
 /* The MaxPool that is a Conv's second output. */
 #include "ops/fused/conv_pool.h"
 
+#include "ops/fused/layers.h"
 #include "ops/registry.h"
-
-#define PREFIX "pool_"
 
 enum { LARGEST_WINDOW = 3 }; /* beyond it, a pool is faster one axis at a time */
 
-static const char *const names[IG_POOL_ATTR_COUNT] = {PREFIX "auto_pad",  PREFIX "ceil_mode",
-                                                      PREFIX "dilations", PREFIX "kernel_shape",
-                                                      PREFIX "pads",      PREFIX "strides"};
+#define POOL_NAMES(prefix)                                                                         \
+    {                                                                                              \
+        prefix "auto_pad", prefix "ceil_mode", prefix "dilations", prefix "kernel_shape",          \
+            prefix "pads", prefix "strides"                                                        \
+    }
 
-static const char *plain_name(int index) {
-    return names[index] + sizeof PREFIX - 1;
-}
+static const char *const plain_names[IG_POOL_ATTR_COUNT] = POOL_NAMES("");
+static const char *const names[IG_POOL_ATTR_COUNT] = POOL_NAMES("pool_");
 
 const ig_node *ig_pool_of(const ig_node *conv, ig_pool_room *room) {
     room->node = (ig_node){.op = ig_fused_op("MaxPool"), .name = conv->name};
     room->node.attrs.items = room->attrs;
-    for (int i = 0; i < IG_POOL_ATTR_COUNT; i++) {
-        const ig_attr *attr = ig_find_attr(conv, names[i]);
-        if (!attr) continue;
-        room->attrs[room->node.attrs.count] = *attr;
-        room->attrs[room->node.attrs.count++].name = plain_name(i);
-    }
+    room->node.attrs.count =
+        ig_rename_attrs(conv, names, plain_names, IG_POOL_ATTR_COUNT, room->attrs);
     return &room->node;
 }
 
 void ig_set_pool(ig_node *conv, const ig_node *pool) {
-    for (int i = 0; i < IG_POOL_ATTR_COUNT; i++) {
-        const ig_attr *attr = ig_find_attr(pool, plain_name(i));
-        if (!attr) continue;
-        ig_attr renamed = *attr;
-        renamed.name = names[i];
-        ig_set_attr(conv, renamed);
-    }
+    ig_attr attrs[IG_POOL_ATTR_COUNT];
+    size_t count = ig_rename_attrs(pool, plain_names, names, IG_POOL_ATTR_COUNT, attrs);
+    for (size_t i = 0; i < count; i++) ig_set_attr(conv, attrs[i]);
 }
 
 static int64_t item_of(const ig_node *node, const char *name, size_t index, int64_t fallback) {

@@ -1,6 +1,6 @@
 /* Dims: a small tensor of size expressions, which stands for a whole chain of shape operators. */
 #include "graph/dim_code.h"
-#include "ops/nn/checks.h"
+#include "ops/checks.h"
 
 #include <inttypes.h>
 

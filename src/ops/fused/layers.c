@@ -3,9 +3,9 @@
 
 #include "graph/program.h"
 #include "ops/arithmetic.h"
+#include "ops/checks.h"
 #include "ops/fused/conv_pool.h"
 #include "ops/fused/fused.h"
-#include "ops/nn/checks.h"
 #include "ops/nn/conv.h"
 #include "ops/nn/matmul.h"
 #include "ops/nn/numbers.h"
@@ -35,6 +35,18 @@ static ig_status check_epilogue(const ig_shape_call *s) {
     for (int i = 0; i < extras; i++)
         IG_TRY(check_extra(s->in[ig_first_extra(s->node) + i], &s->out[0].type));
     return ig_find_attr(s->node, "program") ? ig_check_program(s->node, extras + 1) : IG_OK;
+}
+
+size_t ig_rename_attrs(const ig_node *node, const char *const *names, const char *const *new_names,
+                       int count, ig_attr *to) {
+    size_t found = 0;
+    for (int i = 0; i < count; i++) {
+        const ig_attr *attr = ig_find_attr(node, names[i]);
+        if (!attr) continue;
+        to[found] = *attr;
+        to[found++].name = new_names[i];
+    }
+    return found;
 }
 
 ig_tensor *ig_layer_result(const ig_call *c) {

@@ -1,8 +1,8 @@
 /* The pointwise convolution that first scales and shifts its input's channels. */
 #include "ops/arithmetic.h"
+#include "ops/checks.h"
 #include "ops/fused/fused.h"
 #include "ops/fused/layers.h"
-#include "ops/nn/checks.h"
 #include "ops/nn/conv.h"
 
 static ig_status check_vector(const ig_fact *vector, const char *what, const ig_type *x) {

@@ -87,7 +87,7 @@ static ig_status gated_reference(const ig_call *c) {
 }
 
 static ig_status gelu_shape(const ig_shape_call *s) {
-    IG_TRY(ig_expect_choice(s->node, "approximate", "none, tanh"));
+    IG_TRY(ig_check_choice(s->node, "approximate", IG_CHOICES("none", "tanh")));
     return ig_shape_like_input(s);
 }
 

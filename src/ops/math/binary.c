@@ -220,7 +220,7 @@ static ig_status mod_shape(const ig_shape_call *s) {
 }
 
 static ig_status shift_shape(const ig_shape_call *s) {
-    IG_TRY(ig_expect_choice(s->node, "direction", "LEFT, RIGHT"));
+    IG_TRY(ig_check_choice(s->node, "direction", IG_CHOICES("LEFT", "RIGHT")));
     return ig_shape_broadcast(s);
 }
 

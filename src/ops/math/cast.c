@@ -204,12 +204,12 @@ static ig_status retyped_shape(const ig_shape_call *s, ig_dtypes allowed) {
 }
 
 static ig_status cast_shape(const ig_shape_call *s) {
-    IG_TRY(ig_expect_choice(s->node, "round_mode", "up, down, nearest"));
+    IG_TRY(ig_check_choice(s->node, "round_mode", IG_CHOICES("up", "down", "nearest")));
     return retyped_shape(s, CAST_TYPES);
 }
 
 static ig_status cast_like_shape(const ig_shape_call *s) {
-    IG_TRY(ig_expect_choice(s->node, "round_mode", "up, down, nearest"));
+    IG_TRY(ig_check_choice(s->node, "round_mode", IG_CHOICES("up", "down", "nearest")));
     IG_TRY(ig_shape_like_input(s));
     s->out[0].type.dtype = s->in[1]->type.dtype;
     return IG_OK;

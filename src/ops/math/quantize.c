@@ -94,20 +94,20 @@ static parameters parameters_of(const ig_call *c) {
 }
 
 /* The parameters of as many elements from `position` on as one span can describe. */
-static ig_span span_at(const parameters *p, int64_t position) {
+static ig_strided_span span_at(const parameters *p, int64_t position) {
     int64_t row = position / p->inner, column = position % p->inner, along = row % p->length;
-    if (!p->block && p->inner == 1) return (ig_span){along, 1, p->length - along};
-    if (!p->block) return (ig_span){along, 0, p->inner - column};
+    if (!p->block && p->inner == 1) return (ig_strided_span){along, 1, p->length - along};
+    if (!p->block) return (ig_strided_span){along, 0, p->inner - column};
     int64_t block = row / p->length * ig_ceil_div(p->length, p->block) + along / p->block;
-    if (p->inner > 1) return (ig_span){block * p->inner + column, 1, p->inner - column};
-    return (ig_span){block, 0, ig_min(p->block - along % p->block, p->length - along)};
+    if (p->inner > 1) return (ig_strided_span){block * p->inner + column, 1, p->inner - column};
+    return (ig_strided_span){block, 0, ig_min(p->block - along % p->block, p->length - along)};
 }
 
 static void read_run(const parameters *p, ig_stream *in, int64_t first, run *r) {
     r->count = ig_run_length(first, ig_count(&in->tensor));
     ig_read_reals(in, r->value, r->count);
     for (int done = 0; done < r->count;) {
-        ig_span span = span_at(p, first + done);
+        ig_strided_span span = span_at(p, first + done);
         int end = (int)ig_min(r->count, done + span.count);
         for (int64_t at = span.first; done < end; done++, at += span.step) {
             r->scale[done] = p->scales[at];

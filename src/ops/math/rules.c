@@ -1,44 +1,6 @@
 /* Checks and shape rules that the math operators share. */
 #include "ops/math/rules.h"
 
-#include <string.h>
-
-ig_status ig_dtype_attribute(const ig_node *node, const char *name, ig_dtypes allowed,
-                             ig_dtype fallback, ig_dtype *dtype) {
-    int64_t number = ig_attr_int(node, name);
-    *dtype = fallback;
-    if (number == 0) return IG_OK;
-    if (number < 0 || number >= IG_DTYPE_COUNT)
-        return IG_INVALID("attribute '%s' is %lld, which is not an element type", name,
-                          (long long)number);
-    *dtype = (ig_dtype)number;
-    if (!ig_dtype_in(*dtype, allowed))
-        return IG_INVALID("attribute '%s' is %s, which this operator does not allow", name,
-                          ig_dtype_name(*dtype));
-    return IG_OK;
-}
-
-ig_status ig_expect_choice(const ig_node *node, const char *name, const char *choices) {
-    const char *text = ig_attr_string(node, name);
-    for (const char *choice = choices; *choice;) {
-        size_t length = strcspn(choice, ",");
-        if (strlen(text) == length && strncmp(text, choice, length) == 0) return IG_OK;
-        choice += length + strspn(choice + length, ", ");
-    }
-    return IG_INVALID("attribute '%s' is '%s', expected one of %s", name, text, choices);
-}
-
-ig_status ig_read_single(const ig_fact *fact, const char *what, int64_t least, ig_dim *value) {
-    int count;
-    *value = IG_DIM_UNKNOWN;
-    IG_TRY(ig_expect_single(fact, what));
-    IG_TRY(ig_read_elements(fact, what, value, 1, &count));
-    if (ig_dim_is_const(*value) && value->value < least)
-        return IG_INVALID("%s is %lld, expected %lld or more", what, (long long)value->value,
-                          (long long)least);
-    return IG_OK;
-}
-
 ig_status ig_add_axis(int64_t axis, int rank, uint32_t *axes) {
     int resolved;
     IG_TRY(ig_resolve_axis(axis, rank, &resolved));

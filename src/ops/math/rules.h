@@ -2,7 +2,7 @@
 #ifndef IG_OPS_MATH_RULES_H
 #define IG_OPS_MATH_RULES_H
 
-#include "graph/op.h"
+#include "ops/checks.h"
 
 #define IG_WIDE_INTEGERS                                                                           \
     (IG_ONLY(IG_INT32) | IG_ONLY(IG_INT64) | IG_ONLY(IG_UINT32) | IG_ONLY(IG_UINT64))
@@ -10,14 +10,6 @@
 /* The flags of an elementwise operator whose kernel walks c->first to c->end. */
 enum { IG_POINTWISE = IG_OP_ANY_RANK | IG_OP_ELEMENTWISE | IG_OP_RANGED };
 
-/* Reads an attribute that names one of `allowed`. If it is absent or 0, gives `fallback`. */
-ig_status ig_dtype_attribute(const ig_node *node, const char *name, ig_dtypes allowed,
-                             ig_dtype fallback, ig_dtype *dtype);
-/* Fails unless a text attribute is among `choices`, written as "up, down, nearest". */
-ig_status ig_expect_choice(const ig_node *node, const char *name, const char *choices);
-/* The value of an integer input with one element, which may be unknown. Fails if it is provably
- * below `least`. */
-ig_status ig_read_single(const ig_fact *fact, const char *what, int64_t least, ig_dim *value);
 /* Adds an axis to a set of them, a bit each. */
 ig_status ig_add_axis(int64_t axis, int rank, uint32_t *axes);
 /* The "axis" attribute of a node that has passed its rule. */

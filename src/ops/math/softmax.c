@@ -73,7 +73,7 @@ static ig_status softmax_reference(const ig_call *c) {
 enum { CLASS_AXIS = 1 };
 
 static ig_status loss_shape(const ig_shape_call *s) {
-    IG_TRY(ig_expect_choice(s->node, "reduction", "none, sum, mean"));
+    IG_TRY(ig_check_choice(s->node, "reduction", IG_CHOICES("none", "sum", "mean")));
     IG_TRY(ig_expect_rank(s->in[0], "the input of scores", 2, IG_MAX_RANK));
     ig_type scores = s->in[0]->type, loss = s->in[1]->type;
     IG_TRY(ig_expect_rank(s->in[1], "the input of labels", scores.rank - 1, scores.rank - 1));

@@ -59,10 +59,10 @@ void ig_seek_stream(ig_stream *stream, int64_t steps) {
     }
 }
 
-ig_span ig_next_span(ig_stream *stream, int64_t most) {
+ig_strided_span ig_next_span(ig_stream *stream, int64_t most) {
     int axis = stream->rank - 1;
-    ig_span span = {stream->offset, stream->stride[axis],
-                    ig_min(most, stream->dim[axis] - stream->index[axis])};
+    ig_strided_span span = {stream->offset, stream->stride[axis],
+                            ig_min(most, stream->dim[axis] - stream->index[axis])};
     for (int64_t steps = span.count; axis >= 0; axis--, steps = 1) {
         stream->index[axis] += steps;
         stream->offset += steps * stream->stride[axis];
@@ -77,7 +77,7 @@ ig_span ig_next_span(ig_stream *stream, int64_t most) {
 #define EACH(span, statement)                                                                      \
     for (int64_t i = 0, at = (span).first; i < (span).count; i++, at += (span).step) statement
 
-static void load_reals(const ig_tensor *t, ig_span span, double *values) {
+static void load_reals(const ig_tensor *t, ig_strided_span span, double *values) {
     const void *data = t->data;
     switch (t->dtype) {
     case IG_FLOAT32: EACH(span, values[i] = ((const float *)data)[at]); break;
@@ -94,7 +94,7 @@ static void load_reals(const ig_tensor *t, ig_span span, double *values) {
     }
 }
 
-static void store_reals(ig_tensor *t, ig_span span, const double *values) {
+static void store_reals(ig_tensor *t, ig_strided_span span, const double *values) {
     void *data = t->data;
     switch (t->dtype) {
     case IG_FLOAT32: EACH(span, ((float *)data)[at] = (float)values[i]); break;
@@ -108,7 +108,7 @@ static void store_reals(ig_tensor *t, ig_span span, const double *values) {
     }
 }
 
-static void load_integers(const ig_tensor *t, ig_span span, int64_t *values) {
+static void load_integers(const ig_tensor *t, ig_strided_span span, int64_t *values) {
     const void *data = t->data;
     switch (t->dtype) {
     case IG_INT64:
@@ -121,7 +121,7 @@ static void load_integers(const ig_tensor *t, ig_span span, int64_t *values) {
     }
 }
 
-static void store_integers(ig_tensor *t, ig_span span, const int64_t *values) {
+static void store_integers(ig_tensor *t, ig_strided_span span, const int64_t *values) {
     void *data = t->data;
     switch (t->dtype) {
     case IG_INT64:
@@ -137,7 +137,7 @@ static void store_integers(ig_tensor *t, ig_span span, const int64_t *values) {
 
 void ig_read_reals(ig_stream *stream, double *values, int64_t count) {
     for (int64_t done = 0; done < count;) {
-        ig_span span = ig_next_span(stream, count - done);
+        ig_strided_span span = ig_next_span(stream, count - done);
         load_reals(&stream->tensor, span, values + done);
         done += span.count;
     }
@@ -145,7 +145,7 @@ void ig_read_reals(ig_stream *stream, double *values, int64_t count) {
 
 void ig_write_reals(ig_stream *stream, const double *values, int64_t count) {
     for (int64_t done = 0; done < count;) {
-        ig_span span = ig_next_span(stream, count - done);
+        ig_strided_span span = ig_next_span(stream, count - done);
         store_reals(&stream->tensor, span, values + done);
         done += span.count;
     }
@@ -153,7 +153,7 @@ void ig_write_reals(ig_stream *stream, const double *values, int64_t count) {
 
 void ig_read_integers(ig_stream *stream, int64_t *values, int64_t count) {
     for (int64_t done = 0; done < count;) {
-        ig_span span = ig_next_span(stream, count - done);
+        ig_strided_span span = ig_next_span(stream, count - done);
         load_integers(&stream->tensor, span, values + done);
         done += span.count;
     }
@@ -161,14 +161,14 @@ void ig_read_integers(ig_stream *stream, int64_t *values, int64_t count) {
 
 void ig_write_integers(ig_stream *stream, const int64_t *values, int64_t count) {
     for (int64_t done = 0; done < count;) {
-        ig_span span = ig_next_span(stream, count - done);
+        ig_strided_span span = ig_next_span(stream, count - done);
         store_integers(&stream->tensor, span, values + done);
         done += span.count;
     }
 }
 
 double *ig_all_reals(ig_arena *arena, const ig_tensor *t) {
-    double *values = IG_NEW(arena, double, ig_count(t));
+    double *values = ig_alloc_data(arena, (size_t)ig_count(t) * sizeof *values);
     ig_stream stream = ig_flat_stream(t);
     ig_read_reals(&stream, values, ig_count(t));
     return values;

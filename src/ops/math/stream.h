@@ -20,9 +20,9 @@ typedef struct ig_stream {
 } ig_stream;
 
 /* Consecutive steps of a walk: `count` elements from `first`, `step` apart. */
-typedef struct ig_span {
+typedef struct ig_strided_span {
     int64_t first, step, count;
-} ig_span;
+} ig_strided_span;
 
 /* The length of the run that starts at `first`. */
 static inline int ig_run_length(int64_t first, int64_t end) {
@@ -44,7 +44,7 @@ int64_t ig_line_length(const ig_tensor *t, uint32_t axes);
 /* Moves a new stream on by `steps`. */
 void ig_seek_stream(ig_stream *stream, int64_t steps);
 /* Takes between 1 and `most` steps. */
-ig_span ig_next_span(ig_stream *stream, int64_t most);
+ig_strided_span ig_next_span(ig_stream *stream, int64_t most);
 
 void ig_read_reals(ig_stream *stream, double *values, int64_t count);
 void ig_write_reals(ig_stream *stream, const double *values, int64_t count);

@@ -14,7 +14,7 @@ static ig_status where_shape(const ig_shape_call *s) {
 
 static void read_offsets(ig_stream *stream, int64_t *offsets, int count) {
     for (int done = 0; done < count;) {
-        ig_span span = ig_next_span(stream, count - done);
+        ig_strided_span span = ig_next_span(stream, count - done);
         for (int64_t i = 0; i < span.count; i++) offsets[done++] = span.first + i * span.step;
     }
 }

@@ -1,7 +1,7 @@
 /* ONNX's Attention, and FlexAttention, whose scores and weights pass through subgraphs. */
 #include "graph/infer.h"
+#include "ops/checks.h"
 #include "ops/nn/attention_core.h"
-#include "ops/nn/checks.h"
 #include "ops/nn/numbers.h"
 
 #include <inttypes.h>

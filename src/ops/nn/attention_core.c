@@ -1,7 +1,7 @@
 /* Attention, one query at a time. */
 #include "ops/nn/attention_core.h"
 
-#include "ops/nn/checks.h"
+#include "ops/checks.h"
 #include "ops/nn/numbers.h"
 
 #include <math.h>

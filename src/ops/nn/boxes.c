@@ -1,7 +1,7 @@
 /* NonMaxSuppression. Overlaps are float32, like the thresholds that they are compared with. */
 #include "ops/nn/boxes.h"
 
-#include "ops/nn/checks.h"
+#include "ops/checks.h"
 
 #include <math.h>
 #include <stdlib.h>

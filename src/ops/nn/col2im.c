@@ -1,7 +1,8 @@
 /* Col2Im: adds each window's block of values back into the image that it was cut from. */
-#include "ops/nn/checks.h"
+#include "ops/checks.h"
 #include "ops/nn/numbers.h"
 #include "ops/nn/window.h"
+#include "ops/tensor/rules.h"
 
 enum { COLUMNS, IMAGE_SHAPE, BLOCK_SHAPE };
 

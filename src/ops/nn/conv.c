@@ -2,7 +2,7 @@
 #include "ops/nn/conv.h"
 
 #include "ops/arithmetic.h"
-#include "ops/nn/checks.h"
+#include "ops/checks.h"
 
 #include <string.h>
 

@@ -1,6 +1,7 @@
 /* DeformConv: a convolution whose taps are each moved by a fractional offset. */
 #include "ops/arithmetic.h"
-#include "ops/nn/checks.h"
+#include "ops/checks.h"
+#include "ops/math/stream.h"
 #include "ops/nn/conv.h"
 #include "ops/nn/stencil.h"
 
@@ -82,7 +83,7 @@ static ig_status deform_reference(const ig_call *c) {
     const ig_tensor *x = c->in[X], *w = c->in[W], *y = c->out[0];
     if (!ig_count(y)) return IG_OK;
     deformation v = {.call = c,
-                     .x = ig_reals_of(c->scratch, x),
+                     .x = ig_all_reals(c->scratch, x),
                      .window =
                          ig_window_of(c->node, x->rank - 2, x->dim + 2, y->dim + 2, w->dim + 2),
                      .stencil = ig_new_stencil(c->scratch, x->rank - 2, 2),

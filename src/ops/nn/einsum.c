@@ -1,5 +1,5 @@
 /* Einsum: operands are contracted two at a time, each pair as one batched matrix product. */
-#include "ops/nn/checks.h"
+#include "ops/checks.h"
 #include "ops/nn/matmul.h"
 
 #include <inttypes.h>

@@ -1,8 +1,11 @@
 /* GridSample, and AffineGrid, which makes its grids. */
-#include "ops/nn/checks.h"
+#include "ops/checks.h"
+#include "ops/math/rules.h"
+#include "ops/math/stream.h"
 #include "ops/nn/numbers.h"
 #include "ops/nn/stencil.h"
 #include "ops/nn/window.h"
+#include "ops/tensor/rules.h"
 
 #include <math.h>
 
@@ -75,7 +78,7 @@ static ig_status grid_sample_reference(const ig_call *c) {
                  .align_corners = ig_attr_int(c->node, "align_corners")};
     v.stencil = ig_new_stencil(c->scratch, x->rank - 2, v.neighbours);
     ig_tensor source = ig_real_parts(x), result = ig_real_parts(y);
-    const double *values = v.neighbours > 1 ? ig_reals_of(c->scratch, &source) : NULL;
+    const double *values = v.neighbours > 1 ? ig_all_reals(c->scratch, &source) : NULL;
     int64_t parts = ig_count(&source) / ig_count(x), channels = x->dim[1];
     int64_t plane_size = ig_count_from(x, 2), pixels = ig_count_from(y, 2);
     for (int64_t point = 0; point < y->dim[0] * pixels; point++) {
@@ -118,7 +121,7 @@ static ig_status affine_grid_reference(const ig_call *c) {
     ig_tensor *y = c->out[0];
     int rank = y->rank - 2;
     bool align_corners = ig_attr_int(c->node, "align_corners");
-    const double *theta = ig_reals_of(c->scratch, c->in[0]);
+    const double *theta = ig_all_reals(c->scratch, c->in[0]);
     int64_t index[IG_MAX_RANK] = {0};
     for (int64_t at = 0, count = ig_count(y); at < count; at += rank) {
         double point[4] = {1, 1, 1, 1};

@@ -2,7 +2,8 @@
 #include "ops/nn/matmul.h"
 
 #include "ops/arithmetic.h"
-#include "ops/nn/checks.h"
+#include "ops/checks.h"
+#include "ops/math/rules.h"
 
 #include <inttypes.h>
 #include <math.h>

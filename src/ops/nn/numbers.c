@@ -77,28 +77,8 @@ void ig_put_nearest(ig_tensor *t, int64_t index, double value) {
         ig_put(t, index, value);
 }
 
-double *ig_reals_of(ig_arena *arena, const ig_tensor *t) {
-    if (!t) return NULL;
-    double *reals = ig_alloc_data(arena, (size_t)ig_count(t) * sizeof(double));
-    ig_widen_reals(t, 0, 1, ig_count(t), reals);
-    return reals;
-}
-
-ig_tensor ig_real_parts(const ig_tensor *t) {
-    if (!ig_dtype_in(t->dtype, IG_COMPLEXES)) return *t;
-    ig_dtype dtype = t->dtype == IG_COMPLEX64 ? IG_FLOAT32 : IG_FLOAT64;
-    return (ig_tensor){.dtype = dtype, .rank = 1, .dim = {2 * ig_count(t)}, .data = t->data};
-}
-
 ig_tensor *ig_tensor_like(ig_arena *arena, ig_dtype dtype, const ig_tensor *like) {
     return ig_new_tensor(arena, dtype, like->rank, like->dim);
-}
-
-void ig_permute_into(ig_tensor *to, const ig_tensor *t, const int *order) {
-    int64_t dense[IG_MAX_RANK], strides[IG_MAX_RANK];
-    ig_strides(t, dense);
-    for (int i = 0; i < t->rank; i++) strides[i] = dense[order[i]];
-    ig_copy_view(to, t, 0, t->rank, to->dim, strides);
 }
 
 ig_tensor *ig_permuted(ig_arena *arena, const ig_tensor *t, const int *order) {

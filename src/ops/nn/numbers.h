@@ -23,16 +23,10 @@ void ig_put_number(ig_tensor *t, int64_t index, ig_number value);
 /* Rounds ties to even, and clamps, if `t` holds integers. */
 void ig_put_nearest(ig_tensor *t, int64_t index, double value);
 
-/* All of a tensor, or NULL for NULL. */
-double *ig_reals_of(ig_arena *arena, const ig_tensor *t);
-/* A complex tensor as a vector of its real and imaginary parts in turn; any other as it is. */
-ig_tensor ig_real_parts(const ig_tensor *t);
 /* A zeroed tensor of the shape of `like`. */
 ig_tensor *ig_tensor_like(ig_arena *arena, ig_dtype dtype, const ig_tensor *like);
 /* A dense copy whose axis i is axis order[i] of `t`. */
 ig_tensor *ig_permuted(ig_arena *arena, const ig_tensor *t, const int *order);
-/* The same into `to`, which has that shape already. */
-void ig_permute_into(ig_tensor *to, const ig_tensor *t, const int *order);
 
 double ig_dot(const double *a, const double *b, int64_t count);
 

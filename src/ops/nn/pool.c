@@ -1,7 +1,7 @@
 /* The maximum, average and Lp norm over windows or whole planes, and MaxUnpool. */
 #include "ops/nn/pool.h"
 
-#include "ops/nn/checks.h"
+#include "ops/checks.h"
 #include "ops/nn/product.h"
 
 #include <inttypes.h>

@@ -1,6 +1,6 @@
 /* Convolutions and products of 8-bit operands: zero points off, the plain kernel, then scales. */
 #include "ops/arithmetic.h"
-#include "ops/nn/checks.h"
+#include "ops/checks.h"
 #include "ops/nn/conv.h"
 #include "ops/nn/matmul.h"
 

@@ -1,6 +1,8 @@
 /* RNN, GRU and LSTM: one walk over directions, sequences and time, with a cell for each. */
+#include "graph/functions.h"
 #include "ops/arithmetic.h"
-#include "ops/nn/checks.h"
+#include "ops/checks.h"
+#include "ops/math/stream.h"
 #include "ops/nn/numbers.h"
 
 #include <inttypes.h>
@@ -52,24 +54,19 @@ static const activation known_activations[] = {
     {"Softplus", SOFTPLUS, 0, 0, 0},
 };
 
-/* NaN passes through. */
-static double clamp(double x, double low, double high) {
-    return x < low ? low : x > high ? high : x;
-}
-
 static double activate(const activation *f, double x) {
     switch (f->function) {
     case RELU: return x < 0 ? 0 : x;
     case TANH: return tanh(x);
-    case SIGMOID: return 1 / (1 + exp(-x));
+    case SIGMOID: return ig_real_sigmoid(x);
     case AFFINE: return f->alpha * x + f->beta;
     case LEAKY_RELU: return x < 0 ? f->alpha * x : x;
     case THRESHOLDED_RELU: return x > f->alpha ? x : 0;
     case SCALED_TANH: return f->alpha * tanh(f->beta * x);
-    case HARD_SIGMOID: return clamp(f->alpha * x + f->beta, 0, 1);
-    case ELU: return x < 0 ? f->alpha * expm1(x) : x;
+    case HARD_SIGMOID: return ig_real_clip(f->alpha * x + f->beta, 0, 1);
+    case ELU: return ig_real_elu(x, f->alpha);
     case SOFTSIGN: return x / (1 + fabs(x));
-    default: return fmax(x, 0) + log1p(exp(-fabs(x)));
+    default: return ig_real_softplus(x);
     }
 }
 
@@ -93,7 +90,7 @@ static double recur(const cell *v, int64_t row, const double *h) {
 }
 
 static double gate(const cell *v, int function, double x) {
-    return activate(&v->activations[function], clamp(x, -v->clip, v->clip));
+    return activate(&v->activations[function], ig_real_clip(x, -v->clip, v->clip));
 }
 
 static void rnn_step(const cell *v) {
@@ -302,7 +299,7 @@ static ig_status recurrent_reference(const ig_call *c) {
               .ways = direction_count(c->node),
               .features = x->dim[2],
               .rows = rows,
-              .x = ig_reals_of(c->scratch, x)};
+              .x = ig_all_reals(c->scratch, x)};
     v.cell =
         (cell){.hidden = hidden,
                .clip = ig_find_attr(c->node, "clip") ? ig_attr_float(c->node, "clip") : INFINITY,

@@ -1,8 +1,10 @@
 /* Resize: its output shape, and the passes that apply the taps of each axis. */
 #include "ops/nn/resize.h"
 
-#include "ops/nn/checks.h"
+#include "ops/checks.h"
+#include "ops/math/stream.h"
 #include "ops/nn/numbers.h"
+#include "ops/tensor/rules.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -142,7 +144,7 @@ static void interpolate(const ig_tensor *x, ig_tensor *y, const ig_resize_taps *
                         ig_arena *scratch) {
     ig_tensor shape = *x, source = ig_real_parts(x), result = ig_real_parts(y);
     int parts = ig_dtype_in(x->dtype, IG_COMPLEXES) ? 2 : 1;
-    double *values = ig_reals_of(scratch, &source);
+    double *values = ig_all_reals(scratch, &source);
     /* Axes that shrink go first, so that nothing is larger than both the input and the output. */
     for (int turn = 0; turn < 2 * x->rank; turn++) {
         int axis = turn % x->rank;

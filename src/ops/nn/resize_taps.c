@@ -1,5 +1,5 @@
 /* Where each output position of Resize falls in its input, and the weights of its neighbours. */
-#include "ops/nn/checks.h"
+#include "ops/checks.h"
 #include "ops/nn/resize.h"
 #include "ops/nn/stencil.h"
 

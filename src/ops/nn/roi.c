@@ -1,6 +1,7 @@
 /* RoiAlign and MaxRoiPool. Where a region's geometry is rounded to whole numbers it is computed in
  * float32, as in the frameworks that these operators come from. */
-#include "ops/nn/checks.h"
+#include "ops/checks.h"
+#include "ops/math/stream.h"
 #include "ops/nn/product.h"
 #include "ops/nn/stencil.h"
 
@@ -103,7 +104,7 @@ static ig_status align_reference(const ig_call *c) {
     const ig_tensor *x = c->in[X];
     ig_tensor *y = c->out[0];
     if (!ig_count(y)) return IG_OK;
-    const double *values = ig_reals_of(c->scratch, x);
+    const double *values = ig_all_reals(c->scratch, x);
     bool maximum = ig_attr_is(c->node, "mode", "max");
     side down = {.bins = IG_NEW(c->scratch, ig_span, y->dim[2])};
     side across = {.bins = IG_NEW(c->scratch, ig_span, y->dim[3])};
@@ -160,7 +161,7 @@ static ig_status max_pool_reference(const ig_call *c) {
     const ig_tensor *x = c->in[X];
     ig_tensor *y = c->out[0];
     if (!ig_count(y)) return IG_OK;
-    const double *values = ig_reals_of(c->scratch, x);
+    const double *values = ig_all_reals(c->scratch, x);
     ig_span *rows = IG_NEW(c->scratch, ig_span, y->dim[2]);
     ig_span *columns = IG_NEW(c->scratch, ig_span, y->dim[3]);
     for (int64_t region = 0, at = 0; region < y->dim[0]; region++) {

@@ -1,7 +1,7 @@
 /* RotaryEmbedding, as ONNX defines it. */
 #include "ops/nn/rotary.h"
 
-#include "ops/nn/checks.h"
+#include "ops/checks.h"
 #include "ops/nn/numbers.h"
 
 #include <inttypes.h>

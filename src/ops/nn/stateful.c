@@ -1,7 +1,8 @@
 /* The layers of decoders that carry a state of fixed size: LinearAttention and
  * CausalConvWithState. */
+#include "ops/checks.h"
+#include "ops/math/stream.h"
 #include "ops/nn/attention_core.h"
-#include "ops/nn/checks.h"
 #include "ops/nn/numbers.h"
 
 #include <math.h>
@@ -169,7 +170,7 @@ static ig_status causal_reference(const ig_call *c) {
     int64_t taps = c->in[WEIGHT]->dim[2], dilation = ig_attr_int(c->node, "dilation");
     if (!ig_count(x) && !ig_count(c->out[PRESENT_STATE])) return IG_OK;
     bool silu = !ig_attr_is(c->node, "activation", "none");
-    const double *weights = ig_reals_of(c->scratch, c->in[WEIGHT]);
+    const double *weights = ig_all_reals(c->scratch, c->in[WEIGHT]);
     double *line = IG_NEW(c->scratch, double, history + length);
     for (int64_t row = 0; row < x->dim[0] * channels; row++) {
         const double *kernel = weights + row % channels * taps;

@@ -1,7 +1,7 @@
 /* Sliding windows: their attributes, the sizes that they give, and the positions that they read. */
 #include "ops/nn/window.h"
 
-#include "ops/nn/checks.h"
+#include "ops/checks.h"
 
 #include <inttypes.h>
 

@@ -201,3 +201,13 @@ void ig_fill(ig_tensor *to, const ig_tensor *from, int64_t index) {
         done += run;
     }
 }
+
+void ig_permute_into(ig_tensor *to, const ig_tensor *from, const int *order) {
+    int64_t own_strides[IG_MAX_RANK], dims[IG_MAX_RANK], strides[IG_MAX_RANK];
+    ig_strides(from, own_strides);
+    for (int i = 0; i < from->rank; i++) {
+        dims[i] = from->dim[order[i]];
+        strides[i] = own_strides[order[i]];
+    }
+    ig_copy_view(to, from, 0, from->rank, dims, strides);
+}

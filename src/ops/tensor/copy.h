@@ -24,6 +24,9 @@ void ig_copy_block(ig_tensor *to, const ig_tensor *from, const ig_block *block);
 void ig_copy_view(ig_tensor *to, const ig_tensor *from, int64_t start, int rank,
                   const int64_t *dims, const int64_t *strides);
 
+/* Fills all of `to`, in order, with `from` transposed so that its axis order[i] is axis i. */
+void ig_permute_into(ig_tensor *to, const ig_tensor *from, const int *order);
+
 /* `part` is a range of `whole` along `axis`, from `start` on. One of length 1 may lack the axis. */
 void ig_take_part(ig_tensor *part, const ig_tensor *whole, int axis, int64_t start);
 void ig_put_part(ig_tensor *whole, int axis, int64_t start, const ig_tensor *part);

@@ -59,7 +59,8 @@ static int64_t constant_range_count(int64_t start, int64_t limit, int64_t delta)
 
 static ig_status integer_range_count(const ig_shape_call *s, ig_dim *count) {
     ig_dim value[3];
-    for (int i = 0; i < 3; i++) IG_TRY(ig_read_scalar(s->in[i], range_inputs[i], &value[i]));
+    for (int i = 0; i < 3; i++)
+        IG_TRY(ig_read_single(s->in[i], range_inputs[i], INT64_MIN, &value[i]));
     if (!ig_dim_is_const(value[DELTA])) return IG_OK;
     int64_t delta = value[DELTA].value;
     if (!delta) return IG_INVALID("input delta is 0");

@@ -34,7 +34,7 @@ static ig_status if_shape(const ig_shape_call *s) {
         IG_TRY(ig_infer_with_captures(s, branches[taken]));
     }
     ig_dim condition;
-    IG_TRY(ig_read_scalar(s->in[0], "input cond", &condition));
+    IG_TRY(ig_read_single(s->in[0], "input cond", INT64_MIN, &condition));
     for (int i = 0; i < s->out_count; i++) {
         s->out[i].type = ig_stable_output(branches[!ig_dim_is(condition, 0)], i, mark);
         if (!ig_dim_is_const(condition))

@@ -153,17 +153,17 @@ static ig_status decode(ig_arena *arena, stream s, ig_image *result) {
 }
 
 static ig_status image_shape(const ig_shape_call *s) {
-    int format;
-    IG_TRY(ig_read_choice(s->node, "pixel_format", pixel_formats, &format));
+    IG_TRY(ig_check_choice(s->node, "pixel_format", pixel_formats));
+    int format = ig_attr_choice(s->node, "pixel_format", pixel_formats);
     ig_dim dims[] = {IG_DIM_UNKNOWN, IG_DIM_UNKNOWN, ig_dim_of(format == GRAYSCALE ? 1 : 3)};
     s->out[0].type = ig_tensor_type(IG_UINT8, 3, dims);
     return IG_OK;
 }
 
 static ig_status image_reference(const ig_call *c) {
-    int format;
+    IG_TRY(ig_check_choice(c->node, "pixel_format", pixel_formats));
+    int format = ig_attr_choice(c->node, "pixel_format", pixel_formats);
     ig_image decoded = {0};
-    IG_TRY(ig_read_choice(c->node, "pixel_format", pixel_formats, &format));
     IG_TRY(decode(c->scratch, (stream){c->in[0]->data, ig_count(c->in[0]), 0}, &decoded));
     int channels = format == GRAYSCALE ? 1 : 3;
     ig_tensor layout = {

@@ -31,7 +31,7 @@ static bool is_true(ig_arena *arena, const ig_fact *condition) {
 static ig_status count_trips(const ig_shape_call *s, const ig_graph *body, ig_dim *trips) {
     ig_dim limit = IG_DIM_UNKNOWN;
     *trips = IG_DIM_UNKNOWN;
-    if (s->in[TRIP]) IG_TRY(ig_read_scalar(s->in[TRIP], "input M", &limit));
+    if (s->in[TRIP]) IG_TRY(ig_read_single(s->in[TRIP], "input M", INT64_MIN, &limit));
     if (s->in[CONDITION] && !is_true(s->arena, s->in[CONDITION])) return IG_OK;
     if (is_true(s->arena, &body->outputs.items[0].value->fact))
         *trips = ig_likely_size(s->symbols, limit);

@@ -100,8 +100,7 @@ static ig_status expect_amount(ig_dim amount) {
 static ig_status pad_shape(const ig_shape_call *s) {
     ig_type *output = &s->out[0].type;
     *output = s->in[DATA]->type;
-    int mode;
-    IG_TRY(ig_read_choice(s->node, "mode", pad_modes, &mode));
+    IG_TRY(ig_check_choice(s->node, "mode", pad_modes));
     /* Exporters write an empty tensor for a value that is left out. */
     if (s->in[VALUE] && !ig_dim_is(ig_type_count(&s->in[VALUE]->type), 0))
         IG_TRY(ig_expect_count(s->in[VALUE], "input constant_value", 1));
@@ -135,8 +134,7 @@ ig_pad_amounts ig_pad_of(const ig_tensor *const *in) {
 }
 
 static ig_status pad_reference(const ig_call *c) {
-    int mode;
-    IG_TRY(ig_read_choice(c->node, "mode", pad_modes, &mode));
+    int mode = ig_attr_choice(c->node, "mode", pad_modes);
     ig_pad_amounts amounts = ig_pad_of(c->in);
     return pad(c, &amounts, mode, c->in[VALUE] && ig_count(c->in[VALUE]) ? c->in[VALUE] : NULL);
 }

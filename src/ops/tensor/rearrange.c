@@ -56,17 +56,6 @@ static ig_status tile_reference(const ig_call *c) {
 
 /* ---- Transpose, DepthToSpace and SpaceToDepth ---- */
 
-/* Writes `input`, which is read as if it had the shape of `view`, with its axes in this order. */
-static void permute(ig_tensor *output, const ig_tensor *view, const int *order) {
-    int64_t own_strides[IG_MAX_RANK], dims[IG_MAX_RANK], strides[IG_MAX_RANK];
-    ig_strides(view, own_strides);
-    for (int i = 0; i < view->rank; i++) {
-        dims[i] = view->dim[order[i]];
-        strides[i] = own_strides[order[i]];
-    }
-    ig_copy_view(output, view, 0, view->rank, dims, strides);
-}
-
 static ig_status read_permutation(const ig_node *node, int rank, ig_axis_list *order) {
     ig_ints perm = ig_attr_ints(node, "perm");
     if (!ig_find_attr(node, "perm")) {
@@ -95,25 +84,15 @@ static ig_status transpose_shape(const ig_shape_call *s) {
 static ig_status transpose_reference(const ig_call *c) {
     ig_axis_list order;
     IG_TRY(read_permutation(c->node, c->in[0]->rank, &order));
-    permute(c->out[0], c->in[0], order.items);
+    ig_permute_into(c->out[0], c->in[0], order.items);
     return IG_OK;
 }
 
 enum { TO_SPACE, TO_DEPTH };
 
-static ig_status divide_evenly(ig_dim *size, int64_t divisor, const char *what) {
-    if (ig_dim_is_const(*size) && size->value % divisor)
-        return IG_INVALID("the %s is %" PRId64 ", expected a multiple of %" PRId64, what,
-                          size->value, divisor);
-    *size = ig_dim_div(*size, ig_dim_of(divisor));
-    return IG_OK;
-}
-
 static ig_status blocks_shape(const ig_shape_call *s) {
     enum { LARGEST_BLOCK = 1 << 24 }; /* whose square is the most elements of a tensor */
-    static const char *const modes[] = {"DCR", "CRD", NULL};
-    int mode;
-    IG_TRY(ig_read_choice(s->node, "mode", modes, &mode));
+    IG_TRY(ig_check_choice(s->node, "mode", IG_CHOICES("DCR", "CRD")));
     IG_TRY(ig_expect_rank(s->in[0], "the input", 4, 4));
     int64_t block = ig_attr_int(s->node, "blocksize");
     if (block < 1 || block > LARGEST_BLOCK)
@@ -123,11 +102,11 @@ static ig_status blocks_shape(const ig_shape_call *s) {
     if (s->node->op->variant == TO_SPACE) {
         dim[2] = ig_dim_mul(dim[2], ig_dim_of(block));
         dim[3] = ig_dim_mul(dim[3], ig_dim_of(block));
-        return divide_evenly(&dim[1], block * block, "number of channels");
+        return ig_divide_evenly(dim[1], block * block, "the number of channels", &dim[1]);
     }
     dim[1] = ig_dim_mul(dim[1], ig_dim_of(block * block));
-    IG_TRY(divide_evenly(&dim[2], block, "height"));
-    return divide_evenly(&dim[3], block, "width");
+    IG_TRY(ig_divide_evenly(dim[2], block, "the height", &dim[2]));
+    return ig_divide_evenly(dim[3], block, "the width", &dim[3]);
 }
 
 /* Both are a transpose between two orders of the same six axes. */
@@ -152,7 +131,7 @@ static ig_status blocks_reference(const ig_call *c) {
         position[from[i]] = i;
     }
     for (int i = 0; i < AXES; i++) order[i] = position[to[i]];
-    permute(c->out[0], &view, order);
+    ig_permute_into(c->out[0], &view, order);
     return IG_OK;
 }
 
@@ -160,7 +139,7 @@ static ig_status blocks_reference(const ig_call *c) {
 
 static ig_status trilu_shape(const ig_shape_call *s) {
     IG_TRY(ig_expect_rank(s->in[0], "the input", 2, IG_MAX_RANK));
-    if (s->in[1]) IG_TRY(ig_expect_count(s->in[1], "input k", 1));
+    IG_TRY(ig_expect_single(s->in[1], "input k"));
     return ig_shape_like_input(s);
 }
 

@@ -1,24 +1,8 @@
-/* Reading axes, sizes and choices, for the rules and kernels of this folder. */
+/* Reading axes and sizes, for the rules and kernels of this folder. */
 #include "ops/tensor/rules.h"
-
-#include <stdio.h>
-#include <string.h>
 
 ig_status ig_read_dim_list(const ig_fact *fact, const char *what, ig_dim_list *list) {
     return ig_read_elements(fact, what, list->items, IG_MAX_RANK, &list->count);
-}
-
-ig_status ig_expect_count(const ig_fact *fact, const char *what, int64_t count) {
-    ig_dim found = ig_type_count(&fact->type);
-    if (!ig_dim_differs(found, ig_dim_of(count))) return IG_OK;
-    return IG_INVALID("%s has %" PRId64 " elements, expected %" PRId64, what, found.value, count);
-}
-
-ig_status ig_read_scalar(const ig_fact *fact, const char *what, ig_dim *value) {
-    int count;
-    *value = IG_DIM_UNKNOWN;
-    IG_TRY(ig_expect_count(fact, what, 1));
-    return ig_read_elements(fact, what, value, 1, &count);
 }
 
 ig_status ig_expect_size(ig_dim size, const char *what) {
@@ -68,19 +52,6 @@ ig_axis_list ig_leading_axes(int count) {
 
 ig_status ig_read_axis_attr(const ig_node *node, int rank, int *axis) {
     return ig_resolve_axis(ig_attr_int(node, "axis"), rank, axis);
-}
-
-ig_status ig_read_choice(const ig_node *node, const char *name, const char *const *choices,
-                         int *choice) {
-    const char *found = ig_attr_string(node, name);
-    for (*choice = 0; choices[*choice]; ++*choice)
-        if (!strcmp(found, choices[*choice])) return IG_OK;
-    char expected[128] = "";
-    for (int i = 0; choices[i]; i++) {
-        size_t used = strlen(expected);
-        (void)snprintf(expected + used, sizeof expected - used, "%s%s", i ? ", " : "", choices[i]);
-    }
-    return IG_INVALID("%s is '%s', expected one of %s", name, found, expected);
 }
 
 void ig_set_unknown_dims(ig_type *type, int rank) {
@@ -151,7 +122,8 @@ ig_status ig_allocate_sequence(const ig_call *c, int output, ig_dtype dtype, int
     return ig_allocate(c, output, &layout);
 }
 
-ig_tensor ig_complex_parts(const ig_tensor *t) {
-    ig_dtype part = t->dtype == IG_COMPLEX64 ? IG_FLOAT32 : IG_FLOAT64;
-    return (ig_tensor){.dtype = part, .rank = 1, .dim = {2 * ig_count(t)}, .data = t->data};
+ig_tensor ig_real_parts(const ig_tensor *t) {
+    if (!ig_dtype_in(t->dtype, IG_COMPLEXES)) return *t;
+    ig_dtype dtype = t->dtype == IG_COMPLEX64 ? IG_FLOAT32 : IG_FLOAT64;
+    return (ig_tensor){.dtype = dtype, .rank = 1, .dim = {2 * ig_count(t)}, .data = t->data};
 }

@@ -2,7 +2,7 @@
 #ifndef IG_OPS_TENSOR_RULES_H
 #define IG_OPS_TENSOR_RULES_H
 
-#include "graph/op.h"
+#include "ops/checks.h"
 
 #include <inttypes.h>
 
@@ -26,10 +26,6 @@ typedef struct ig_axis_list {
 
 /* Reads at most IG_MAX_RANK entries. */
 ig_status ig_read_dim_list(const ig_fact *fact, const char *what, ig_dim_list *list);
-/* Reads an integer or bool input that must have one element. */
-ig_status ig_read_scalar(const ig_fact *fact, const char *what, ig_dim *value);
-/* Fails if the input provably has another number of elements. */
-ig_status ig_expect_count(const ig_fact *fact, const char *what, int64_t count);
 /* Fails if `size` is a negative constant. */
 ig_status ig_expect_size(ig_dim size, const char *what);
 /* Fails if an operator would give a tensor more than IG_MAX_RANK axes. */
@@ -42,9 +38,6 @@ ig_status ig_read_axis_list(const ig_fact *fact, int rank, ig_axis_list *list);
 ig_axis_list ig_leading_axes(int count);
 /* The node's `axis` attribute. */
 ig_status ig_read_axis_attr(const ig_node *node, int rank, int *axis);
-/* The position of a string attribute's value in `choices`, which ends with NULL. */
-ig_status ig_read_choice(const ig_node *node, const char *name, const char *const *choices,
-                         int *choice);
 
 /* Gives the type a rank, and forgets its dimensions. */
 void ig_set_unknown_dims(ig_type *type, int rank);
@@ -73,7 +66,8 @@ ig_status ig_scalar_value(const ig_tensor *value, const char *what, ig_dtypes dt
 /* Allocates an output, if it is wanted, and copies a value of any kind to it. */
 ig_status ig_emit_copy(const ig_call *c, int output, const ig_tensor *value);
 ig_status ig_allocate_sequence(const ig_call *c, int output, ig_dtype dtype, int64_t length);
-/* A view of a complex tensor as a vector of real and imaginary parts in turn. */
-ig_tensor ig_complex_parts(const ig_tensor *t);
+
+/* A complex tensor as a vector of its real and imaginary parts in turn; any other as it is. */
+ig_tensor ig_real_parts(const ig_tensor *t);
 
 #endif

@@ -39,7 +39,7 @@ static double combine_reals(int reduction, double a, double b) {
 
 static void combine_complex(int reduction, ig_tensor *output, int64_t to, const ig_tensor *updates,
                             int64_t from) {
-    ig_tensor target = ig_complex_parts(output), source = ig_complex_parts(updates);
+    ig_tensor target = ig_real_parts(output), source = ig_real_parts(updates);
     double a = ig_get(&target, 2 * to), b = ig_get(&target, 2 * to + 1);
     double x = ig_get(&source, 2 * from), y = ig_get(&source, 2 * from + 1);
     ig_put(&target, 2 * to, reduction == ADD ? a + x : a * x - b * y);
@@ -103,7 +103,8 @@ static void average(ig_tensor *output, const ig_tensor *updates, const ig_addres
 }
 
 static ig_status read_reduction(const ig_node *node, ig_dtype dtype, int *reduction) {
-    IG_TRY(ig_read_choice(node, "reduction", reductions, reduction));
+    IG_TRY(ig_check_choice(node, "reduction", reductions));
+    *reduction = ig_attr_choice(node, "reduction", reductions);
     ig_dtypes allowed = *reduction == REPLACE ? IG_ALL_TYPES : IG_NUMBERS;
     if (*reduction != MEAN) allowed |= IG_ONLY(IG_BOOL);
     if (*reduction == ADD || *reduction == MULTIPLY) allowed |= IG_COMPLEXES;
@@ -180,12 +181,11 @@ static ig_status scatter_nd_reference(const ig_call *c) {
 /* ---- TensorScatter ---- */
 
 static ig_status tensor_scatter_shape(const ig_shape_call *s) {
-    static const char *const modes[] = {"linear", "circular", NULL};
     ig_type *cache = &s->out[0].type;
     const ig_type *update = &s->in[1]->type;
     *cache = s->in[0]->type;
-    int mode, axis;
-    IG_TRY(ig_read_choice(s->node, "mode", modes, &mode));
+    int axis;
+    IG_TRY(ig_check_choice(s->node, "mode", IG_CHOICES("linear", "circular")));
     IG_TRY(ig_read_axis_attr(s->node, cache->rank, &axis));
     if (!axis) return IG_INVALID("axis is the batch axis, expected a later one");
     IG_TRY(ig_expect_rank(s->in[1], "input update", cache->rank, cache->rank));

@@ -158,8 +158,8 @@ static const slice *find_firsts(const ig_tensor *source, int axis, int64_t *firs
                                 ig_arena *scratch) {
     int parts = ig_dtype_in(source->dtype, IG_COMPLEXES) ? 2 : 1;
     slices *all = IG_NEW(scratch, slices, 1);
-    *all = (slices){parts == 2 ? ig_complex_parts(source) : *source, ig_count(source) * parts,
-                    source->dim[axis], ig_count_from(source, axis + 1) * parts};
+    *all = (slices){ig_real_parts(source), ig_count(source) * parts, source->dim[axis],
+                    ig_count_from(source, axis + 1) * parts};
     slice *sorted = IG_NEW(scratch, slice, all->size);
     for (int64_t i = 0; i < all->size; i++) sorted[i] = (slice){all, i};
     qsort(sorted, (size_t)all->size, sizeof *sorted, compare_slices);

@@ -115,7 +115,8 @@ static ig_status read_case_action(const ig_node *node, int *action) {
     const char *locale = ig_attr_string(node, "locale");
     if (!strncmp(locale, "tr", 2) || !strncmp(locale, "az", 2))
         return ig_fail(IG_UNSUPPORTED, "the case rules of locale '%s' are not supported", locale);
-    return ig_read_choice(node, "case_change_action", actions, action);
+    *action = ig_attr_choice(node, "case_change_action", actions);
+    return ig_check_choice(node, "case_change_action", actions);
 }
 
 static ig_status normalizer_shape(const ig_shape_call *s) {

@@ -57,7 +57,8 @@ static ig_status read_vectorizer(const ig_node *node, ig_dtype input, vectorizer
                       .starts = ig_attr_ints(node, "ngram_counts"),
                       .indexes = ig_attr_ints(node, "ngram_indexes"),
                       .weights = ig_attr_floats(node, "weights")};
-    IG_TRY(ig_read_choice(node, "mode", modes, &v->mode));
+    IG_TRY(ig_check_choice(node, "mode", modes));
+    v->mode = ig_attr_choice(node, "mode", modes);
     if (textual ? numbers.count : words.count)
         return IG_INVALID("the input is %s, so the pool must be in %s alone", ig_dtype_name(input),
                           textual ? "pool_strings" : "pool_int64s");

@@ -24,7 +24,7 @@ static ig_status join_tensor(void *argument, ig_bytes proto) {
     joiner *j = argument;
     ig_arena *arena = j->model.arena;
     uint64_t index;
-    if (!ig_is_external(proto) || !ig_parse_size(ig_external_entry(proto, "blob"), &index)) {
+    if (!ig_find_blob(proto, &j->blobs, &index)) {
         ig_write_raw(&j->model, proto);
         return IG_OK;
     }

@@ -1,5 +1,5 @@
 /* Checks of inputs and attributes, with messages that say what was expected. */
-#include "ops/nn/checks.h"
+#include "ops/checks.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -15,6 +15,13 @@ ig_status ig_expect_shape(const ig_fact *fact, const char *what, int rank, const
                               found.value, i, dims[i].value);
     }
     return IG_OK;
+}
+
+ig_status ig_expect_count(const ig_fact *fact, const char *what, int64_t count) {
+    if (!fact) return IG_OK;
+    ig_dim found = ig_type_count(&fact->type);
+    if (!ig_dim_differs(found, ig_dim_of(count))) return IG_OK;
+    return IG_INVALID("%s has %" PRId64 " elements, expected %" PRId64, what, found.value, count);
 }
 
 ig_status ig_divide_evenly(ig_dim whole, int64_t parts, const char *what, ig_dim *part) {
@@ -63,4 +70,30 @@ ig_status ig_refuse_attr(const ig_node *node, const char *name) {
 ig_status ig_refuse_input(const ig_node *node, int index, const char *name) {
     if (!ig_input(node, index)) return IG_OK;
     return ig_fail(IG_UNSUPPORTED, "input %s is not supported", name);
+}
+
+ig_status ig_read_single(const ig_fact *fact, const char *what, int64_t least, ig_dim *value) {
+    int count;
+    *value = IG_DIM_UNKNOWN;
+    IG_TRY(ig_expect_single(fact, what));
+    IG_TRY(ig_read_elements(fact, what, value, 1, &count));
+    if (ig_dim_is_const(*value) && value->value < least)
+        return IG_INVALID("%s is %lld, expected %lld or more", what, (long long)value->value,
+                          (long long)least);
+    return IG_OK;
+}
+
+ig_status ig_dtype_attribute(const ig_node *node, const char *name, ig_dtypes allowed,
+                             ig_dtype fallback, ig_dtype *dtype) {
+    int64_t number = ig_attr_int(node, name);
+    *dtype = fallback;
+    if (number == 0) return IG_OK;
+    if (number < 0 || number >= IG_DTYPE_COUNT)
+        return IG_INVALID("attribute '%s' is %lld, which is not an element type", name,
+                          (long long)number);
+    *dtype = (ig_dtype)number;
+    if (!ig_dtype_in(*dtype, allowed))
+        return IG_INVALID("attribute '%s' is %s, which this operator does not allow", name,
+                          ig_dtype_name(*dtype));
+    return IG_OK;
 }
