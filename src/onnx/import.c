@@ -103,6 +103,19 @@ static ig_status read_model_input_type(ig_importer *importer, ig_bytes proto, ig
     return ig_check_dims((int)ig_max(type->rank, 0), least);
 }
 
+/* A body's shapes come from its node, whatever the file says. But a Loop makes the iteration number
+ * and the condition itself, and they are vectors of one element if the body declares that. */
+static ig_type read_body_input_type(const ig_frame *frame, ig_bytes proto) {
+    ig_type type;
+    ig_read_type(proto, NULL, &type);
+    bool is_counter = frame->is_loop_body && frame->graph->inputs.count < 2;
+    if (is_counter && type.kind == IG_TENSOR && type.rank == 1)
+        type.dim[0] = ig_dim_of(1);
+    else
+        type.rank = IG_UNKNOWN_RANK;
+    return type;
+}
+
 static ig_status import_input(ig_scope *scope, ig_bytes info) {
     ig_bytes name = ig_bytes_field(info, IG_INFO_NAME);
     const char *text = ig_text(scope->importer->arena, name.data, name.size);
@@ -115,9 +128,7 @@ static ig_status import_input(ig_scope *scope, ig_bytes info) {
     ig_bytes declared = ig_bytes_field(info, IG_INFO_TYPE);
     ig_type type;
     if (scope->frame->parent) {
-        /* A body's shapes come from its node, whatever the file says. */
-        ig_read_type(declared, NULL, &type);
-        type.rank = IG_UNKNOWN_RANK;
+        type = read_body_input_type(scope->frame, declared);
     } else {
         if (!name.size) return IG_INVALID("an input has no name");
         IG_TRY(

@@ -48,7 +48,8 @@ typedef struct ig_captures {
 typedef struct ig_frame {
     ig_graph *graph;
     ig_node *checked; /* the last node that has been checked against its schema */
-    /* These three are for a subgraph. */
+    /* These four are for a subgraph. */
+    bool is_loop_body;
     struct ig_frame *parent;
     ig_captures *captures;
     ig_map stand_ins; /* a value of the parent -> this graph's value for it */

@@ -15,12 +15,15 @@ typedef struct attributes {
     ig_captures captures;
 } attributes;
 
-static ig_status import_body(ig_scope *scope, const ig_argument *argument, attributes *read,
-                             ig_attr *attr) {
+static ig_status import_body(ig_scope *scope, const ig_op *op, const ig_argument *argument,
+                             attributes *read, ig_attr *attr) {
     ig_arena *arena = scope->importer->arena;
     ig_frame *frame = IG_NEW(arena, ig_frame, 1);
     attr->graph = ig_new_graph(arena, scope->importer->symbols);
-    *frame = (ig_frame){.graph = attr->graph, .parent = scope->frame, .captures = &read->captures};
+    *frame = (ig_frame){.graph = attr->graph,
+                        .is_loop_body = op && ig_op_is(op, IG_ONNX_DOMAIN, "Loop"),
+                        .parent = scope->frame,
+                        .captures = &read->captures};
     IG_PUSH(arena, read->bodies, frame);
     ig_bytes proto = ig_bytes_field(argument->proto, IG_ATTRIBUTE_GRAPH);
     return ig_where(ig_import_subgraph(argument->scope, frame, proto), "%s", attr->name);
@@ -57,7 +60,7 @@ static ig_status read_attributes(ig_scope *scope, ig_bytes node, const ig_op *op
         ig_attr attr;
         IG_TRY(ig_read_attribute(arena, argument.proto, scope->importer->blobs, op, &attr));
         attr.name = name;
-        if (attr.kind == IG_ATTR_GRAPH) IG_TRY(import_body(scope, &argument, read, &attr));
+        if (attr.kind == IG_ATTR_GRAPH) IG_TRY(import_body(scope, op, &argument, read, &attr));
         IG_PUSH(arena, read->list, attr);
     }
     for (size_t i = 0; i < read->bodies.count; i++) ig_close_frame(read->bodies.items[i]);

@@ -65,6 +65,37 @@ def test_a_change_of_size_that_takes_many_trips_to_arrive():
         check(relay, {"n": np.array(trips), "a": random(1), "b": random(2)}, [np.array([size])])
 
 
+@pytest.mark.parametrize("trips", [0, 3])
+@pytest.mark.parametrize(("number", "condition"), [("[1]", ""), ("", "[1]"), ("[N]", "[1]")])
+def test_a_body_may_declare_its_counters_as_vectors(number, condition, trips):
+    counting = model(
+        f"""g (int64 n) => (int64[] numbers, bool[] conditions) {{
+            numbers, conditions = Loop<
+                body = b (int64{number} i, bool{condition} c) => (c, i, seen) {{ seen = Not(c) }}
+            >(n, "")
+        }}"""
+    )
+    numbers, conditions = np.arange(trips), np.zeros(trips, bool)
+    expected = [
+        numbers[:, None] if number else numbers,
+        conditions[:, None] if condition else conditions,
+    ]
+    check(counting, {"n": np.array(trips)}, expected)
+
+
+def test_a_vector_counter_can_be_concatenated():
+    pairs = model(
+        """g (int64 n, float[N] x) => (float[] y) {
+            y = Loop<body = b (int64[1] i, bool c) => (c, item) {
+                twice = Concat<axis=0>(i, i)
+                item = Gather(x, twice)
+            }>(n, "")
+        }"""
+    )
+    x = random(3)
+    check(pairs, {"n": np.array(3), "x": x}, [np.stack([x, x], 1)])
+
+
 def test_no_trips_give_empty_scan_outputs_whose_shape_agrees():
     repeat = model(
         """g (int64 n, float[N,3] x) => (float[T,N,3] y, int64[3] shape) {

@@ -42,9 +42,9 @@
  *     one is NaN or infinity) is zeros instead. With `columns`, which only a device gets, Q, K and
  *     V are each just a part of their input's last axis: see ig_attention_columns.
  *     With mask_replaces, a mask of IG_REPLACING_MASK or less takes the score's place, as in a
- * Where. Only the host gets these: any of Q, K and V may be [batch, heads, length, size]; if K and
- * V both are, neighbouring heads of Q may share one of theirs; and sequence_first swaps the first
- *     two axes of the output and of the operands of rank 3.
+ *     Where. Only the host gets these: any of Q, K and V may be [batch, heads, length, size]; if K
+ *     and V both are, neighbouring heads of Q may share one of theirs; and sequence_first swaps the
+ *     first two axes of the output and of the operands of rank 3.
  *
  * Dims(sources...) {code, shape, to}
  *     An int64, int32 or bool tensor of constant `shape`, whose elements are the size expressions

@@ -146,7 +146,9 @@ int64_t ig_count_trips(const ig_node *loop) {
     const ig_tensor **state = IG_NEW(arena, const ig_tensor *, loop->in_count);
     for (int i = 1; i < loop->in_count; i++)
         state[i] = loop->in[i] ? loop->in[i]->fact.constant : NULL;
-    ig_tensor *trip = ig_new_tensor(arena, IG_INT64, 0, NULL);
+    const ig_graph *body = ig_attr_graph(loop, "body");
+    int rank = body->inputs.count && body->inputs.items[0]->fact.type.rank == 1;
+    ig_tensor *trip = ig_new_tensor(arena, IG_INT64, rank, (int64_t[]){1});
     state[0] = trip;
     for (int64_t count = 0; count <= MOST_TRIPS && state[1] && ig_count(state[1]) == 1; count++) {
         if (!ig_get_int(state[1], 0)) return count;
