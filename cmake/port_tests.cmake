@@ -11,7 +11,7 @@ list(FILTER tests EXCLUDE REGEX "/test_(cuda_[^/]*|allocation\\.c|threads\\.c)$"
 if(WIN32)
   set(system windows)
   # These make files in /tmp.
-  list(FILTER tests EXCLUDE REGEX "/test_(engine_file|releases|tuning)\\.c$")
+  list(FILTER tests EXCLUDE REGEX "/test_(control_groups|engine_file|refit|releases|tuning)\\.c$")
   # A program finds its DLLs beside itself.
   set_target_properties(cmocka PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 else()

@@ -51,7 +51,7 @@ IG_API void ig_options_set_progress(ig_options *options, ig_progress_fn progress
 typedef struct ig_engine ig_engine;
 
 /* `options` may be NULL. Memory that is passed in is not used after the call. `folder` is where
- * external data is looked for, or NULL to allow none. */
+ * external data is looked for ("" is the current one), or NULL to allow none. */
 IG_API ig_status ig_engine_build_file(const char *path, const ig_options *options,
                                       ig_engine **engine);
 IG_API ig_status ig_engine_build_memory(const void *onnx, size_t size, const char *folder,
@@ -141,7 +141,8 @@ IG_API ig_status ig_context_create(const ig_engine *engine, ig_context **context
 IG_API void ig_context_free(ig_context *context);
 
 /* Binds an input until it is bound again. `data` is borrowed, never written, and aligned for its
- * type. An optional input that is not bound is absent. */
+ * type. An optional input that is not bound is absent, and a call that fails leaves the input
+ * unbound. Numbers in one of the context's own outputs may be given, and are copied. */
 IG_API ig_status ig_context_set_input(ig_context *context, size_t index, ig_dtype dtype, int rank,
                                       const int64_t *dims, const void *data);
 /* Binds a sequence of `length` tensors, each of which ig_context_set_input_item then gives. */
@@ -162,14 +163,15 @@ IG_API ig_status ig_context_set_output(ig_context *context, size_t index, void *
 IG_API ig_status ig_context_prepare(ig_context *context);
 IG_API ig_status ig_context_run(ig_context *context);
 /* After a run: the output, valid until the next prepare or run. After a prepare: its type and
- * shape with no data, or NULL if they depend on the inputs' values. */
+ * shape with no data, or NULL if they depend on the inputs' values. NULL after a failure. */
 IG_API const ig_tensor *ig_context_output(const ig_context *context, size_t index);
 
 /* Makes a run return IG_CANCELLED at its next layer: the one in progress, or the one that follows
  * an ig_context_prepare. At other times it does nothing. Any thread or signal handler may call it.
  */
 IG_API void ig_context_cancel(ig_context *context);
-/* Runs that need more working memory than this fail with IG_NO_MEMORY; 0 means no limit. */
+/* A run fails with IG_NO_MEMORY rather than grow the context's working memory past this. What
+ * earlier runs took is kept, and counts. 0 means no limit. */
 IG_API void ig_context_set_memory_limit(ig_context *context, size_t bytes);
 
 /* While on, runs time each layer. */

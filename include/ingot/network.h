@@ -44,7 +44,8 @@ IG_API ig_status ig_network_set_strings(ig_network *network, const char *name, s
                                         const ig_string *values);
 IG_API ig_status ig_network_set_tensor(ig_network *network, const char *name, ig_dtype dtype,
                                        int rank, const int64_t *dims, const void *data);
-/* The body of an If, Loop or Scan. It may read the values of the network around it. */
+/* The body of an If, Loop or Scan. It may read the values of the network around it, and
+ * follows that network's opset, whatever its own. */
 IG_API ig_status ig_network_set_graph(ig_network *network, const char *name,
                                       const ig_network *body);
 

@@ -29,7 +29,7 @@ IG_API bool ig_refitter_is_missing(const ig_refitter *refitter, size_t index);
 /* The data is copied. */
 IG_API ig_status ig_refitter_set_weight(ig_refitter *refitter, const char *name, ig_dtype dtype,
                                         int rank, const int64_t *dims, const void *data);
-/* Takes every weight of an ONNX file, or none if it differs from the engine's model in more than
+/* Copies every weight of an ONNX file, or none if it differs from the engine's model in more than
  * their values. A file with no nodes may hold just some of them. */
 IG_API ig_status ig_refitter_read_model(ig_refitter *refitter, const char *path);
 

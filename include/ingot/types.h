@@ -102,6 +102,7 @@ IG_API int ig_tensor_rank(const ig_tensor *tensor);
 IG_API const int64_t *ig_tensor_dims(const ig_tensor *tensor);
 IG_API size_t ig_tensor_bytes(const ig_tensor *tensor);
 IG_API const void *ig_tensor_data(const ig_tensor *tensor);
+/* NULL past the end, or if it has no data yet. */
 IG_API const ig_tensor *ig_tensor_item(const ig_tensor *sequence, size_t index);
 
 /* ---- Callbacks and choices ---- */
@@ -109,7 +110,8 @@ IG_API const ig_tensor *ig_tensor_item(const ig_tensor *sequence, size_t index);
 typedef enum ig_log_level { IG_LOG_VERBOSE, IG_LOG_INFO, IG_LOG_WARNING } ig_log_level;
 /* May be called for as long as an engine made with it lives, on any thread that uses it. */
 typedef void (*ig_log_fn)(void *user, ig_log_level level, const char *message);
-/* Called on the building thread. Returning false cancels the build. */
+/* Called on the building thread. `total` is 0 if it is not known. Returning false cancels the
+ * build. */
 typedef bool (*ig_progress_fn)(void *user, const char *phase, size_t done, size_t total);
 
 typedef enum ig_shape_role { IG_SHAPE_MIN, IG_SHAPE_OPT, IG_SHAPE_MAX } ig_shape_role;

@@ -24,7 +24,7 @@ static ig_status read_source(const ig_request *r) {
         r->engine->maps_model = true;
         return ig_onnx_split(arena, r->memory, r->path, &image->source, &image->source_blobs);
     }
-    const char *folder = r->folder ? ig_format(arena, "%s/", r->folder) : NULL;
+    const char *folder = r->folder ? ig_format(arena, "%s/", *r->folder ? r->folder : ".") : NULL;
     IG_TRY(ig_onnx_split(arena, r->memory, folder, &image->source, &image->source_blobs));
     own_source(arena, image);
     return IG_OK;
@@ -52,7 +52,7 @@ static ig_status build(ig_request *r) {
     engine->image.options = ig_encode_settings(&engine->arena, &r->options->settings);
     IG_TRY(ig_decode_settings(&engine->arena, engine->image.options, &engine->settings));
     IG_TRY(ig_choose_device(engine, engine->settings.device));
-    const char *entry = ig_engine_cache_path(&engine->arena, engine, r->options);
+    const char *entry = ig_engine_cache_path(&r->scratch, engine, r->options);
     if (entry) r->cached = ig_load_cached_engine(entry, engine, r->options);
     if (r->cached) return IG_OK;
     IG_TRY(build_plans(r));
@@ -74,7 +74,7 @@ ig_status ig_engine_build_memory(const void *onnx, size_t size, const char *fold
 static bool repeats_measured_plan(const ig_engine *engine, const ig_engine_image *earlier) {
     const char *target = engine->settings.precision.measured.target;
     return target && !strcmp(target, engine->backend->target) && earlier->plan_count &&
-           !strcmp(earlier->plans[0].release, ig_build_id());
+           earlier->plans[0].is_measured && !strcmp(earlier->plans[0].release, ig_build_id());
 }
 
 static ig_status build_again(ig_request *r) {
@@ -87,8 +87,10 @@ static ig_status build_again(ig_request *r) {
     if (device == IG_ANY_DEVICE && engine->settings.device == IG_CPU_DEVICE) device = IG_CPU_DEVICE;
     IG_TRY(ig_choose_device(engine, device));
     IG_TRY(ig_build_and_open(r, 0));
-    engine->is_measured = repeats_measured_plan(engine, r->earlier);
+    engine->is_measured = engine->image.plans->is_measured =
+        repeats_measured_plan(engine, r->earlier);
     IG_TRY(ig_check_against_cpu(r));
+    IG_TRY(ig_keep_fastest(r, 0));
     return ig_add_target_plans(r);
 }
 

@@ -7,12 +7,6 @@
 #include "base/os.h"
 #include "cpu/cpu.h"
 
-ig_bytes ig_own_bytes(ig_arena *arena, ig_bytes bytes) {
-    void *copy = ig_alloc_data(arena, bytes.size);
-    if (bytes.size) memcpy(copy, bytes.data, bytes.size);
-    return (ig_bytes){copy, bytes.size};
-}
-
 /* Ray and batch schedulers give each worker its share of the CPUs in OMP_NUM_THREADS. */
 static int default_threads(void) {
     const char *share = getenv("OMP_NUM_THREADS");

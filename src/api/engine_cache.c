@@ -13,27 +13,10 @@
 #include "base/version.h"
 #include "ops/plugins.h"
 
-typedef struct new_folder {
-    ig_options *options;
-    const char *folder;
-} new_folder;
-
-static ig_status keep_folder(void *argument) {
-    const new_folder *f = argument;
-    f->options->engine_cache = f->folder ? ig_format(&f->options->arena, "%s", f->folder) : NULL;
-    return IG_OK;
-}
-
-ig_status ig_options_set_engine_cache(ig_options *options, const char *folder) {
-    if (folder && !*folder) return ig_fail(IG_BAD_ARGUMENT, "the engine cache's path is empty");
-    return ig_protect(keep_folder, &(new_folder){options, folder});
-}
-
 /* ---- The key ---- */
 
 static void mix(uint64_t *key, const void *data, size_t size) {
-    const uint64_t pair[] = {*key, ig_hash(data, size)};
-    *key = ig_hash(pair, sizeof pair);
+    *key = ig_mix(*key, ig_hash(data, size));
 }
 
 static void mix_text(uint64_t *key, const char *text) {
@@ -93,8 +76,7 @@ static void mix_machine(uint64_t *key, ig_arena *arena, const ig_engine *engine)
     for (size_t i = 0; i < IG_COUNT_OF(variables); i++) mix_text(key, getenv(variables[i]));
 }
 
-const char *ig_engine_cache_path(ig_arena *arena, const ig_engine *engine,
-                                 const ig_options *options) {
+const char *ig_engine_cache_path(ig_arena *scratch, ig_engine *engine, const ig_options *options) {
     if (!options->engine_cache) return NULL;
     /* Samples can be read only once. */
     if (options->calibration.data) {
@@ -103,10 +85,11 @@ const char *ig_engine_cache_path(ig_arena *arena, const ig_engine *engine,
         return NULL;
     }
     uint64_t key = 0;
-    mix_model(&key, arena, engine);
-    mix_options(&key, arena, engine, options);
-    mix_machine(&key, arena, engine);
-    return ig_format(arena, "%s/%016" PRIx64 ".engine", options->engine_cache, key);
+    mix_model(&key, scratch, engine);
+    mix_options(&key, scratch, engine, options);
+    mix_machine(&key, scratch, engine);
+    ig_arena_free(scratch); /* with the caches that it maps, which the build may replace */
+    return ig_format(&engine->arena, "%s/%016" PRIx64 ".engine", options->engine_cache, key);
 }
 
 /* ---- Entries ---- */

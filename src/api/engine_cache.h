@@ -6,9 +6,8 @@
 #include "runtime/engine.h"
 
 /* The file for an engine that has its source, settings and back end, and no plan yet. NULL if it
- * is not to be cached. */
-const char *ig_engine_cache_path(ig_arena *arena, const ig_engine *engine,
-                                 const ig_options *options);
+ * is not to be cached. The path lasts as long as the engine. */
+const char *ig_engine_cache_path(ig_arena *scratch, ig_engine *engine, const ig_options *options);
 /* A new engine to use in place of `wanted`, or NULL if the file is missing or unusable. */
 ig_engine *ig_load_cached_engine(const char *path, const ig_engine *wanted,
                                  const ig_options *options);

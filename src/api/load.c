@@ -40,8 +40,7 @@ static ig_status check_first_load(ig_request *r, const ig_plan_image *plan) {
     uint64_t digest = ig_hash(plan->skeleton.data, plan->skeleton.size);
     for (const ig_bytes *blob = plan->blobs.items; blob < plan->blobs.items + plan->blobs.count;
          blob++)
-        digest =
-            ig_hash((const uint64_t[]){digest, ig_hash(blob->data, blob->size)}, 2 * sizeof digest);
+        digest = ig_mix(digest, ig_hash(blob->data, blob->size));
     const char *key = ig_format(&engine->arena, "plan %016" PRIx64 " of %s is right on %s, %s",
                                 digest, plan->release, engine->backend->target,
                                 ig_engine_property(engine, "device_name"));
@@ -62,7 +61,7 @@ static ig_status open_choice(ig_request *r, ig_choice choice) {
     IG_TRY(ig_recode(ig_open_plan(engine, choice.plan, choice.built_for), IG_BAD_MODEL,
                      IG_BAD_ENGINE));
     bool has_run = choice.plan == engine->image.plans && choice.built_for == engine->backend;
-    engine->is_measured = has_run;
+
     return has_run || engine->backend->place == IG_HOST ? IG_OK : check_first_load(r, choice.plan);
 }
 

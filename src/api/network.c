@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "api/arguments.h"
 #include "base/map.h"
 #include "onnx/messages.h"
+#include "runtime/arguments.h"
 
 enum { IR_VERSION = 10 };
 

@@ -6,6 +6,7 @@
 
 #include "base/threads.h"
 #include "cuda/cuda.h"
+#include "runtime/arguments.h"
 
 const ig_options ig_default_options = {
     .settings = {.level = 3, .device = IG_ANY_DEVICE, .tf32 = true}};
@@ -97,10 +98,9 @@ static ig_status add_shape(void *argument) {
 
 ig_status ig_options_set_shape(ig_options *options, const char *input, ig_shape_role role, int rank,
                                const int64_t *dims) {
-    if (!input || (unsigned)role >= IG_SHAPE_ROLES || (rank > 0 && !dims))
-        return ig_fail(IG_BAD_ARGUMENT, "a shape needs an input's name, a role and dimensions");
-    ig_status status = ig_recode(ig_check_dims(rank, dims), IG_BAD_MODEL, IG_BAD_ARGUMENT);
-    if (status) return ig_where(status, "input '%s'", input);
+    if (!input || (unsigned)role >= IG_SHAPE_ROLES)
+        return ig_fail(IG_BAD_ARGUMENT, "a shape needs an input's name and a role");
+    IG_TRY(ig_where(ig_check_shape(rank, dims), "input '%s'", input));
     addition a = {
         options,
         {.input = input, .profile = options->settings.last_profile, .role = role, .rank = rank}};
@@ -118,6 +118,43 @@ ig_status ig_options_add_profile(ig_options *options) {
 void ig_options_set_workspace(ig_options *options, size_t bytes) {
     options->settings.limits_workspace = true;
     options->settings.workspace = bytes;
+}
+
+typedef struct new_path {
+    ig_options *options;
+    const char **setting, *path;
+} new_path;
+
+static ig_status keep_path(void *argument) {
+    const new_path *p = argument;
+    *p->setting = p->path ? ig_text(&p->options->arena, p->path, strlen(p->path)) : NULL;
+    return IG_OK;
+}
+
+static ig_status set_cache(ig_options *options, const char **setting, const char *kind,
+                           const char *path) {
+    if (path && !*path) return ig_fail(IG_BAD_ARGUMENT, "the %s cache's path is empty", kind);
+    return ig_protect(keep_path, &(new_path){options, setting, path});
+}
+
+ig_status ig_options_set_calibration_cache(ig_options *options, const char *path) {
+    return set_cache(options, &options->calibration.cache, "calibration", path);
+}
+
+ig_status ig_options_set_engine_cache(ig_options *options, const char *folder) {
+    return set_cache(options, &options->engine_cache, "engine", folder);
+}
+
+ig_status ig_options_set_timing_cache(ig_options *options, const char *path) {
+    return set_cache(options, &options->timing_cache, "timing", path);
+}
+
+ig_status ig_options_set_timing_policy(ig_options *options, ig_timing_policy policy) {
+    if ((unsigned)policy > IG_REQUIRE_TIMINGS)
+        return ig_fail(IG_BAD_ARGUMENT, "the timing policy is %d, expected 0 to %d", (int)policy,
+                       IG_REQUIRE_TIMINGS);
+    options->timing_policy = policy;
+    return IG_OK;
 }
 
 void ig_options_set_strict_loading(ig_options *options, bool strict) {

@@ -113,17 +113,6 @@ ig_status ig_options_set_calibration(ig_options *options, ig_calibration method,
     return IG_OK;
 }
 
-static ig_status keep_cache(void *argument) {
-    const change *c = argument;
-    c->options->calibration.cache = c->name ? kept_name(c) : NULL;
-    return IG_OK;
-}
-
-ig_status ig_options_set_calibration_cache(ig_options *options, const char *path) {
-    if (path && !*path) return ig_fail(IG_BAD_ARGUMENT, "the calibration cache's path is empty");
-    return ig_protect(keep_cache, &(change){.options = options, .name = path});
-}
-
 static ig_status add_mark(void *argument) {
     const change *c = argument;
     const char *name = kept_name(c);

@@ -10,8 +10,7 @@ typedef struct range {
 } range;
 
 static uint64_t draw(uint64_t seed, int64_t index) {
-    uint64_t key[] = {seed, (uint64_t)index};
-    return ig_hash(key, sizeof(key));
+    return ig_mix(seed, (uint64_t)index);
 }
 
 static void fill_integers(ig_tensor *tensor, uint64_t seed, range r) {

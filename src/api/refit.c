@@ -3,11 +3,11 @@
 
 #include <stdlib.h>
 
-#include "api/arguments.h"
 #include "api/options.h"
 #include "api/rebuild.h"
 #include "base/os.h"
 #include "onnx/weights.h"
+#include "runtime/arguments.h"
 
 struct ig_refitter {
     ig_arena arena;
@@ -15,6 +15,7 @@ struct ig_refitter {
     const char *path;
     ig_engine_image image;
     ig_weights weights, original;
+    void **copies; /* by weight: room for new values, made when the first are given */
     ig_port *ports;
     ig_map by_name;
 };
@@ -28,9 +29,7 @@ static ig_status read_image(ig_refitter *r) {
         IG_TRY(ig_map_file(&r->arena, r->path, &file));
         IG_TRY(ig_where(ig_read_engine_file(&r->arena, file, &r->image), "%s", r->path));
     }
-    for (size_t i = 0; i < r->image.plan_count; i++)
-        IG_TRY(ig_verify_plan(&r->image, &r->image.plans[i], 1));
-    return ig_verify_source(&r->image, 1);
+    return ig_verify_image(&r->image, 1);
 }
 
 static ig_status set_up(void *argument) {
@@ -40,6 +39,7 @@ static ig_status set_up(void *argument) {
     r->original = r->weights;
     r->original.items =
         ig_duplicate(&r->arena, r->weights.items, r->weights.count * sizeof(ig_weight));
+    r->copies = IG_NEW(&r->arena, void *, r->weights.count);
     r->ports = IG_NEW(&r->arena, ig_port, r->weights.count);
     for (size_t i = 0; i < r->weights.count; i++) {
         ig_weight *weight = &r->weights.items[i];
@@ -97,6 +97,7 @@ typedef struct change {
     ig_refitter *refitter;
     const char *path;
     ig_weight given;
+    ig_arena scratch; /* maps the file */
 } change;
 
 static ig_status check_weight(const ig_refitter *r, const ig_weight *given) {
@@ -108,14 +109,26 @@ static ig_status check_weight(const ig_refitter *r, const ig_weight *given) {
                    ig_dtype_name(old->tensor.dtype), IG_SHAPE_TEXT(&old->tensor));
 }
 
-static void take_weight(ig_refitter *r, const ig_weight *given) {
-    ((ig_weight *)ig_map_find(&r->by_name, given->name))->tensor.data = given->tensor.data;
+static size_t index_of(const ig_refitter *r, const ig_weight *given) {
+    return (size_t)((const ig_weight *)ig_map_find(&r->by_name, given->name) - r->weights.items);
+}
+
+/* All the room is made first, so that running out of memory changes no weight. */
+static void take_weights(ig_refitter *r, const ig_weight *given, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        void **copy = &r->copies[index_of(r, &given[i])];
+        if (!*copy) *copy = ig_alloc_data(&r->arena, ig_tensor_bytes(&given[i].tensor));
+    }
+    for (size_t i = 0; i < count; i++) {
+        size_t index = index_of(r, &given[i]);
+        r->weights.items[index].tensor.data = r->copies[index];
+        ig_copy_tensor(&r->weights.items[index].tensor, &given[i].tensor);
+    }
 }
 
 static ig_status copy_weight(void *argument) {
     change *c = argument;
-    c->given.tensor = *ig_clone_tensor(&c->refitter->arena, &c->given.tensor);
-    take_weight(c->refitter, &c->given);
+    take_weights(c->refitter, &c->given, 1);
     return IG_OK;
 }
 
@@ -129,13 +142,14 @@ ig_status ig_refitter_set_weight(ig_refitter *refitter, const char *name, ig_dty
 }
 
 /* Otherwise the result would be neither model. Exporters merge equal weights, for one. */
-static ig_status check_same_model(ig_refitter *r, uint64_t structure, const ig_weights *given) {
+static ig_status check_same_model(change *c, uint64_t structure, const ig_weights *given) {
+    const ig_refitter *r = c->refitter;
     if (structure != ig_digest_structure(r->image.source, &r->image.source_blobs))
         return ig_fail(IG_BAD_ARGUMENT, "its operators, attributes or sparse tensors are not the "
                                         "engine's, and a refit changes only weights: build it");
     ig_map names = {0};
     for (size_t i = 0; i < given->count; i++)
-        ig_map_set(&r->arena, &names, given->items[i].name, r);
+        ig_map_set(&c->scratch, &names, given->items[i].name, c);
     for (size_t i = 0; i < r->weights.count; i++)
         if (!ig_map_find(&names, r->weights.items[i].name))
             return ig_fail(IG_BAD_ARGUMENT, "it lacks the engine's weight '%s'",
@@ -144,8 +158,8 @@ static ig_status check_same_model(ig_refitter *r, uint64_t structure, const ig_w
 }
 
 static ig_status read_model(void *argument) {
-    const change *c = argument;
-    ig_arena *arena = &c->refitter->arena;
+    change *c = argument;
+    ig_arena *arena = &c->scratch;
     ig_bytes file, skeleton;
     ig_blobs blobs = {0};
     ig_weights given = {0};
@@ -154,14 +168,17 @@ static ig_status read_model(void *argument) {
     IG_TRY(ig_list_weights(arena, skeleton, &blobs, &given));
     for (size_t i = 0; i < given.count; i++) IG_TRY(check_weight(c->refitter, &given.items[i]));
     uint64_t structure = ig_digest_structure(skeleton, &blobs);
-    if (structure) IG_TRY(check_same_model(c->refitter, structure, &given));
-    for (size_t i = 0; i < given.count; i++) take_weight(c->refitter, &given.items[i]);
+    if (structure) IG_TRY(check_same_model(c, structure, &given));
+    take_weights(c->refitter, given.items, given.count);
     return IG_OK;
 }
 
 ig_status ig_refitter_read_model(ig_refitter *refitter, const char *path) {
     if (!path) return ig_fail(IG_BAD_ARGUMENT, "no path was given");
-    return ig_where(ig_protect(read_model, &(change){refitter, .path = path}), "%s", path);
+    change c = {refitter, .path = path};
+    ig_status status = ig_protect(read_model, &c);
+    ig_arena_free(&c.scratch);
+    return ig_where(status, "%s", path);
 }
 
 /* ---- New engines and files ---- */

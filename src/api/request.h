@@ -24,8 +24,6 @@ typedef struct ig_request {
 
 /* Sets up an empty engine, and has the request's `fill` give it a source and a plan. */
 ig_status ig_make_engine(ig_request r, ig_engine **engine);
-/* An aligned copy. */
-ig_bytes ig_own_bytes(ig_arena *arena, ig_bytes bytes);
 
 /* ---- plans.c ---- */
 

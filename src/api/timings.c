@@ -1,34 +1,9 @@
-/* The timing cache's options, and loading and saving it around a build. */
+/* Loading and saving the timing cache around a build. */
 #include "api/timings.h"
 
 #include <string.h>
 
 #include "base/os.h"
-
-typedef struct new_path {
-    ig_options *options;
-    const char *path;
-} new_path;
-
-static ig_status keep_path(void *argument) {
-    const new_path *p = argument;
-    p->options->timing_cache =
-        p->path ? ig_text(&p->options->arena, p->path, strlen(p->path)) : NULL;
-    return IG_OK;
-}
-
-ig_status ig_options_set_timing_cache(ig_options *options, const char *path) {
-    if (path && !*path) return ig_fail(IG_BAD_ARGUMENT, "the timing cache's path is empty");
-    return ig_protect(keep_path, &(new_path){options, path});
-}
-
-ig_status ig_options_set_timing_policy(ig_options *options, ig_timing_policy policy) {
-    if ((unsigned)policy > IG_REQUIRE_TIMINGS)
-        return ig_fail(IG_BAD_ARGUMENT, "the timing policy is %d, expected 0 to %d", (int)policy,
-                       IG_REQUIRE_TIMINGS);
-    options->timing_policy = policy;
-    return IG_OK;
-}
 
 ig_status ig_open_timings(ig_timings *timings, const ig_options *options) {
     const char *path = options->timing_cache;

@@ -159,6 +159,12 @@ void *ig_duplicate(ig_arena *arena, const void *data, size_t size) {
     return copy;
 }
 
+ig_bytes ig_own_bytes(ig_arena *arena, ig_bytes bytes) {
+    void *copy = ig_alloc_data(arena, bytes.size);
+    if (bytes.size) memcpy(copy, bytes.data, bytes.size);
+    return (ig_bytes){copy, bytes.size};
+}
+
 char *ig_text(ig_arena *arena, const void *data, size_t size) {
     char *copy = allocate(arena, size + 1, 1);
     if (size) memcpy(copy, data, size);
@@ -186,6 +192,12 @@ void *ig_grow(ig_arena *arena, void *items, size_t count, size_t *capacity, size
     if (count) memcpy(moved, items, count * item_size);
     *capacity = larger;
     return moved;
+}
+
+bool ig_arena_holds(const ig_arena *arena, const void *address) {
+    for (const ig_chunk *chunk = arena->chunks; chunk; chunk = chunk->next)
+        if ((uintptr_t)address - (uintptr_t)chunk < chunk->used) return true;
+    return false;
 }
 
 void ig_arena_defer(ig_arena *arena, void (*cleanup)(void *), void *argument) {
@@ -229,26 +241,24 @@ void ig_arena_free(ig_arena *arena) {
 
 /* Fresh pages can cost as much as the run that first touches them, so a large buffer keeps its own.
  */
-static void grow_large_buffer(ig_buffer *buffer, size_t size, ig_budget *budget) {
-    size_t added = size - buffer->capacity;
-    if (!fits_budget(budget, added)) unwind(size, budget->limit);
-    void *grown = ig_grow_pages(buffer->data, buffer->capacity, size);
-    if (!grown) ig_out_of_memory(size);
-    if (budget) budget->used += added;
-    *buffer = (ig_buffer){grown, size};
+static void *grow_block(const ig_buffer *old, size_t size) {
+    if (old->capacity >= IG_HUGE_PAGE) return ig_grow_pages(old->data, old->capacity, size);
+    void *block = size >= IG_HUGE_PAGE ? ig_grow_pages(NULL, 0, size) : ig_os_alloc(size);
+    if (block) ig_os_free(old->data);
+    return block;
 }
 
 void *ig_buffer_reserve(ig_buffer *buffer, size_t size, ig_budget *budget) {
     if (buffer->data && size <= buffer->capacity) return buffer->data;
     /* One that has had to grow will likely grow again. */
     size_t roomy = buffer->capacity + buffer->capacity / 2;
-    if (buffer->capacity < IG_HUGE_PAGE) ig_buffer_free(buffer, budget);
     if (size < roomy && fits_budget(budget, roomy - buffer->capacity)) size = roomy;
-    if (size >= IG_HUGE_PAGE)
-        grow_large_buffer(buffer, size, budget);
-    else
-        *buffer = (ig_buffer){take_block(size, budget), size};
-    return buffer->data;
+    if (!fits_budget(budget, size - buffer->capacity)) unwind(size, budget->limit);
+    void *grown = grow_block(buffer, size);
+    if (!grown) ig_out_of_memory(size);
+    if (budget) budget->used += size - buffer->capacity;
+    *buffer = (ig_buffer){grown, size};
+    return grown;
 }
 
 void ig_buffer_free(ig_buffer *buffer, ig_budget *budget) {

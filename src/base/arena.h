@@ -48,9 +48,14 @@ __attribute__((returns_nonnull)) void *ig_alloc(ig_arena *arena, size_t count, s
 /* Not zeroed, and aligned to IG_ALIGNMENT: for tensor data. */
 __attribute__((returns_nonnull)) void *ig_alloc_data(ig_arena *arena, size_t size);
 void *ig_duplicate(ig_arena *arena, const void *data, size_t size);
+/* A copy that is aligned to IG_ALIGNMENT. */
+ig_bytes ig_own_bytes(ig_arena *arena, ig_bytes bytes);
 /* A terminated copy of `size` bytes. */
 char *ig_text(ig_arena *arena, const void *data, size_t size);
 char *ig_format(ig_arena *arena, const char *format, ...) IG_PRINTF(2, 3);
+
+/* Whether an address is in one of the arena's allocations. */
+bool ig_arena_holds(const ig_arena *arena, const void *address);
 
 /* Runs `cleanup(argument)` when the arena is reset or freed, latest first. Register it before
  * acquiring what it releases, since registering can unwind. */
@@ -83,7 +88,8 @@ typedef struct ig_buffer {
     size_t capacity;
 } ig_buffer;
 
-/* Contents are lost when it grows. Unwinds like an arena; `budget` may be NULL. */
+/* Contents are lost when it grows. Unwinds like an arena, and is then as it was, since others may
+ * count on the room that it had. `budget` may be NULL. */
 void *ig_buffer_reserve(ig_buffer *buffer, size_t size, ig_budget *budget);
 void ig_buffer_free(ig_buffer *buffer, ig_budget *budget);
 

@@ -17,6 +17,10 @@ uint64_t ig_hash(const void *data, size_t size) {
     return XXH3_64bits(data, size);
 }
 
+uint64_t ig_mix(uint64_t digest, uint64_t word) {
+    return ig_hash((const uint64_t[]){digest, word}, 2 * sizeof word);
+}
+
 /* The entry that holds the key, or the free one where it would go. */
 static entry *probe(const ig_map *map, const void *key, size_t size, uint64_t hash) {
     for (size_t i = hash;; i++) {

@@ -19,5 +19,7 @@ void ig_map_set(ig_arena *arena, ig_map *map, const char *key, void *value);
 
 /* XXH3, 64 bits. */
 uint64_t ig_hash(const void *data, size_t size);
+/* A digest with one more word in it. */
+uint64_t ig_mix(uint64_t digest, uint64_t word);
 
 #endif

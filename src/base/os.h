@@ -83,7 +83,7 @@ void ig_os_free(void *block);
 /* Monotonic. */
 double ig_seconds(void);
 void ig_sleep(double seconds);
-/* The CPUs that this process may use, given its affinity and its control group's quota. */
+/* The CPUs that this process may use, given its affinity and its container's quota. */
 int ig_usable_cpus(void);
 /* Tells one model of processor from another. */
 const char *ig_processor_name(ig_arena *arena);

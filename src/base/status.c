@@ -50,6 +50,11 @@ ig_status ig_where(ig_status status, const char *format, ...) {
     return joined;
 }
 
+ig_status ig_first_failure(ig_status first, ig_status second) {
+    if (first) ig_status_free(second);
+    return first ? first : second;
+}
+
 ig_status ig_recode(ig_status status, ig_code from, ig_code to) {
     if (status && status != &no_memory && status->code == from) status->code = to;
     return status;
@@ -69,10 +74,10 @@ void ig_status_free(ig_status status) {
 
 void ig_log(const ig_logger *logger, ig_log_level level, const char *format, ...) {
     if (!logger || !logger->write) return;
-    char message[1024];
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(message, sizeof message, format, arguments);
+    ig_status note = make_error(IG_SUCCESS, format, arguments);
     va_end(arguments);
-    logger->write(logger->user, level, message);
+    logger->write(logger->user, level, note->message);
+    ig_status_free(note);
 }

@@ -21,6 +21,8 @@ __attribute__((returns_nonnull)) ig_status ig_fail(ig_code code, const char *for
 __attribute__((returns_nonnull)) ig_status ig_no_memory(void);
 /* Consumes `status` and returns it as "<where>: <message>". Success passes through. */
 ig_status ig_where(ig_status status, const char *format, ...) IG_PRINTF(2, 3);
+/* Consumes both, and returns the first that is a failure. */
+ig_status ig_first_failure(ig_status first, ig_status second);
 /* Changes the code of a status that is `from`. */
 ig_status ig_recode(ig_status status, ig_code from, ig_code to);
 

@@ -26,8 +26,8 @@ const void *ig_tensor_data(const ig_tensor *tensor) {
 }
 
 const ig_tensor *ig_tensor_item(const ig_tensor *sequence, size_t index) {
-    if (sequence->kind != IG_SEQUENCE || index >= (size_t)sequence->dim[0]) return NULL;
-    return ig_items(sequence)[index];
+    if (sequence->kind != IG_SEQUENCE || !sequence->data) return NULL;
+    return index < (size_t)sequence->dim[0] ? ig_items(sequence)[index] : NULL;
 }
 
 size_t ig_tensor_bytes(const ig_tensor *tensor) {

@@ -17,10 +17,6 @@ void ig_generalize_build(ig_arena *arena, const ig_graph *g, ig_build *build) {
     ig_keep_outputs(arena, g, build);
 }
 
-static ig_bytes copy_of(ig_arena *arena, ig_bytes bytes) {
-    return (ig_bytes){memcpy(ig_alloc_data(arena, bytes.size), bytes.data, bytes.size), bytes.size};
-}
-
 void ig_attach_general_plan(ig_arena *arena, ig_arena *scratch, const ig_plan_image *general,
                             ig_plan_image *plan) {
     ig_map by_contents = {0};
@@ -29,11 +25,11 @@ void ig_attach_general_plan(ig_arena *arena, ig_arena *scratch, const ig_plan_im
         ig_map_put(scratch, &by_contents, blob->data, blob->size, blob);
     }
     ig_plan_image *kept = IG_NEW(arena, ig_plan_image, 1);
-    kept->skeleton = copy_of(arena, general->skeleton);
+    kept->skeleton = ig_own_bytes(arena, general->skeleton);
     for (size_t i = 0; i < general->blobs.count; i++) {
         ig_bytes blob = general->blobs.items[i];
         const ig_bytes *equal = ig_map_get(&by_contents, blob.data, blob.size);
-        blob = equal ? *equal : copy_of(arena, blob);
+        blob = equal ? *equal : ig_own_bytes(arena, blob);
         IG_PUSH(arena, kept->blobs, blob);
     }
     plan->general = kept;

@@ -57,12 +57,8 @@ static ig_status pack_all(packer *p) {
     ig_parallel(p->build->threads, (int64_t)p->jobs.count, pack_layer, p);
     for (int i = 0; i < p->build->threads; i++) ig_arena_free(&p->scratch[i]);
     ig_status status = IG_OK;
-    for (size_t i = 0; i < p->jobs.count; i++) {
-        if (status)
-            ig_status_free(p->jobs.items[i].status);
-        else
-            status = p->jobs.items[i].status;
-    }
+    for (size_t i = 0; i < p->jobs.count; i++)
+        status = ig_first_failure(status, p->jobs.items[i].status);
     return status;
 }
 

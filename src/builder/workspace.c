@@ -39,16 +39,12 @@ static void weigh_layer(survey *s, const ig_node *node) {
                 weigh_tactic(s, &trial, t);
 }
 
-static void free_layer_arena(void *arena) {
-    ig_arena_free(arena);
-}
-
 const ig_map *ig_find_hungry_tactics(const ig_build *build, ig_arena *arena, const ig_graph *g,
                                      const ig_nodes *nodes) {
     const ig_settings *settings = &build->settings;
     survey *s = ig_duplicate(arena, &(survey){.build = build, .arena = arena}, sizeof *s);
     if (!settings->limits_workspace) return &s->hungry;
-    ig_arena_defer(arena, free_layer_arena, &s->layer_arena);
+    ig_arena_adopt(arena, &s->layer_arena);
     /* A small shape may need the most, if its work is split to fill the device. */
     for (int profile = 0; profile <= settings->last_profile; profile++) {
         for (int role = 0; role < IG_SHAPE_ROLES; role++) {

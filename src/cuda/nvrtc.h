@@ -40,7 +40,7 @@ typedef struct ig_nvrtc {
     ig_nvrtc_calls calls;
 } ig_nvrtc;
 
-/* Searches the files and folders in INGOT_NVRTC, which are separated by colons. An empty entry, or
+/* Searches the files and folders in INGOT_NVRTC, which are separated as in PATH. An empty entry, or
  * none at all, stands for the loader's path, CUDA_HOME and /usr/local/cuda. The first copy that
  * knows the architecture wins, unless the driver is too old to load what it writes; a
  * `driver_version` of 0 is any. `*nvrtc` is set only on success. */

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "runtime/arguments.h"
 #include "runtime/context.h"
 
 #define REFUSE(...) ig_fail(IG_BAD_ARGUMENT, __VA_ARGS__)
@@ -11,7 +12,7 @@ static ig_status check_index(const char *what, size_t index, size_t count) {
 }
 
 static ig_status check_shape(const ig_type *type, int rank, const int64_t *dims) {
-    IG_TRY(ig_recode(ig_check_dims(rank, dims), IG_BAD_MODEL, IG_BAD_ARGUMENT));
+
     if (type->rank == IG_UNKNOWN_RANK || type->kind == IG_SEQUENCE) return IG_OK;
     if (rank != type->rank)
         return REFUSE("shape %s has rank %d, expected %d", ig_dims_text(rank, dims).text, rank,
@@ -25,16 +26,14 @@ static ig_status check_shape(const ig_type *type, int rank, const int64_t *dims)
 
 static ig_status make_tensor(const ig_type *type, ig_dtype dtype, int rank, const int64_t *dims,
                              const void *data, ig_tensor *tensor) {
-    if (!ig_dtype_bits(dtype) || (dtype != type->dtype && type->dtype != IG_UNDEFINED))
+    if (dtype != type->dtype && type->dtype != IG_UNDEFINED)
         return REFUSE("the type is %s, expected %s", ig_dtype_name(dtype),
                       ig_dtype_name(type->dtype));
-    if (rank > 0 && !dims) return REFUSE("the dimensions are NULL");
+    IG_TRY(ig_borrow_tensor(dtype, rank, dims, data, tensor));
     IG_TRY(check_shape(type, rank, dims));
-    *tensor = ig_tensor_of(dtype, rank, dims);
     /* Kernels may do arithmetic on the address even of a tensor with no elements. */
     static const max_align_t nothing;
-    tensor->data = (void *)(ig_count(tensor) ? data : &nothing);
-    if (!tensor->data) return REFUSE("the data is NULL");
+    if (!ig_count(tensor)) tensor->data = (void *)&nothing;
     if ((uintptr_t)tensor->data % ig_dtype_alignment(dtype))
         return REFUSE("the data is not aligned for %s", ig_dtype_name(dtype));
     return IG_OK;
@@ -67,14 +66,19 @@ static ig_status reserve(void *argument) {
 
 /* A recurrent model's state is naturally fed straight back, but the next run overwrites it. */
 static bool is_own_output(const ig_context *context, const void *data) {
+    if (ig_arena_holds(&context->runner.lasting, data)) return true;
     for (size_t i = 0; i < context->engine->outputs.count; i++) {
         const ig_output_binding *output = &context->outputs[i];
-        if (!output->known || !output->result.data || output->result.data == output->target)
+        if (!output->known || !output->result.data || output->result.data == output->last_target)
             continue;
         if ((uintptr_t)data - (uintptr_t)output->result.data < ig_tensor_bytes(&output->result))
             return true;
     }
     return false;
+}
+
+static ig_status refuse_own_output(const ig_port *port) {
+    return at_input(REFUSE("the data is an output, which the next run overwrites: copy it"), port);
 }
 
 ig_status ig_context_set_input(ig_context *context, size_t index, ig_dtype dtype, int rank,
@@ -85,6 +89,7 @@ ig_status ig_context_set_input(ig_context *context, size_t index, ig_dtype dtype
     ig_tensor tensor;
     IG_TRY(at_input(make_tensor(&port->type, dtype, rank, dims, data, &tensor), port));
     if (is_own_output(context, tensor.data)) {
+        if (dtype == IG_STRING) return refuse_own_output(port);
         size_t bytes = ig_tensor_bytes(&tensor);
         IG_TRY(ig_protect(reserve, &(reservation){context, &input->own, bytes}));
         tensor.data = memcpy(input->own.data, tensor.data, bytes);
@@ -138,6 +143,7 @@ ig_status ig_context_set_input_item(ig_context *context, size_t index, size_t it
     ig_tensor *tensor = (ig_tensor *)(items + sequence->dim[0]) + item;
     items[item] = NULL;
     IG_TRY(at_input(make_tensor(&port->type, dtype, rank, dims, data, tensor), port));
+    if (is_own_output(context, tensor->data)) return refuse_own_output(port);
     items[item] = tensor;
     return IG_OK;
 }

@@ -180,12 +180,7 @@ static ig_status run_abreast(ig_frame *frame, const ig_fork *fork) {
     int threads = threads_for(frame, fork);
     ig_parallel(threads, threads, run_branches, &c);
     ig_status status = IG_OK;
-    for (int i = 0; i < fork->branch_count; i++) {
-        if (status)
-            ig_status_free(c.status[i]);
-        else
-            status = c.status[i];
-    }
+    for (int i = 0; i < fork->branch_count; i++) status = ig_first_failure(status, c.status[i]);
     return status;
 }
 

@@ -142,12 +142,17 @@ ig_status ig_check_capacity(const ig_context *context, size_t index) {
                    name, IG_SHAPE_TEXT(&output->result), bytes, output->capacity);
 }
 
-/* A result that borrowed from the inputs would end with them. */
-static void detach_from_inputs(ig_context *context, ig_output_binding *output,
-                               const ig_slot *slot) {
+/* Whether it is part of an input, or of an output that was computed in the caller's memory. */
+static bool lies_in_callers_memory(const ig_slot *slot) {
+    const ig_slot *root = slot->parent ? slot->parent : slot;
+    return root->timing == IG_PLANNED && root->tensor.data != root->home;
+}
+
+/* A result that borrowed the caller's memory would end with it. */
+static void detach(ig_context *context, ig_output_binding *output, const ig_slot *slot) {
     if (output->result.kind == IG_SEQUENCE || output->result.dtype == IG_STRING) {
         output->result = *ig_clone_tensor(&context->runner.lasting, &slot->tensor);
-    } else if ((slot->parent ? slot->parent : slot)->is_input) {
+    } else if (lies_in_callers_memory(slot)) {
         size_t bytes = ig_tensor_bytes(&slot->tensor);
         output->result.data = ig_buffer_reserve(&output->own, bytes, &context->runner.budget);
         ig_copy_tensor(&output->result, &slot->tensor);
@@ -161,7 +166,7 @@ ig_status ig_deliver(ig_context *context, size_t index) {
     output->result = slot->tensor;
     output->known = true;
     if (!output->target || output->result.dtype == IG_STRING || output->result.kind != IG_TENSOR)
-        detach_from_inputs(context, output, slot);
+        detach(context, output, slot);
     if (!output->target || output->result.kind != IG_TENSOR) return IG_OK;
     IG_TRY(ig_check_capacity(context, index));
     ig_tensor computed = output->result;
@@ -176,7 +181,8 @@ static ig_status start_run(ig_context *context, bool enqueue) {
     size_t output_count = context->engine->outputs.count;
     IG_TRY(prepare(context));
     for (size_t i = 0; i < output_count; i++) {
-        const ig_output_binding *output = &context->outputs[i];
+        ig_output_binding *output = &context->outputs[i];
+        output->last_target = output->target;
         bool direct = output->target && output->known && output->result.kind == IG_TENSOR;
         if (direct) IG_TRY(ig_check_capacity(context, i));
         context->targets[i] = direct ? output->target : NULL;

@@ -16,8 +16,9 @@ typedef struct ig_output_binding {
     size_t capacity;
     ig_place place; /* where the caller wants it */
     ig_tensor result;
-    bool known;    /* `result` has its shape */
-    ig_buffer own; /* a copy of a result that is part of an input */
+    const void *last_target; /* of the run that gave `result` */
+    bool known;              /* `result` has its shape */
+    ig_buffer own;           /* a copy of a result that lay in the caller's memory */
 } ig_output_binding;
 
 typedef struct ig_transfers ig_transfers;

@@ -163,9 +163,7 @@ static ig_status download(ig_device *device, const ig_launch *launch) {
  */
 static ig_status blame(ig_device *device, const ig_node *node, ig_status status) {
     ig_status earlier = node->op->flags & IG_OP_SIZES_ITSELF ? ig_synchronize(device) : IG_OK;
-    if (!earlier) return ig_at_node(status, node);
-    ig_status_free(status);
-    return earlier;
+    return ig_first_failure(earlier, ig_at_node(status, node));
 }
 
 static ig_status launch_tactic(ig_device *device, ig_launch *launch) {

@@ -141,6 +141,7 @@ ig_status ig_open_plan(ig_engine *engine, const ig_plan_image *image, const ig_b
     ig_arena *arena = &engine->opened;
     ig_arena_free(arena);
     engine->general = image->general;
+    engine->is_measured = image->is_measured && built_for == engine->backend;
     engine->inputs = engine->outputs = (ig_ports){0};
     engine->properties = (__typeof__(engine->properties)){0};
     IG_TRY(read_plan(engine, arena, image, built_for, &engine->model, &engine->plan));

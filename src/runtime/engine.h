@@ -40,7 +40,7 @@ struct ig_engine {
     ig_engine_image image;
     bool maps_model; /* the source's blobs lie in the model's own files */
     ig_settings settings;
-    bool is_measured; /* the error in its settings is that of the open plan */
+
     const ig_backend *backend;
     const ig_backend *host; /* the CPU's, whatever the device */
     int gpu;                /* the number of the back end's device, if it has one */
@@ -52,6 +52,7 @@ struct ig_engine {
     ig_model *model;
     ig_plan *plan;
     const ig_plan_image *general; /* the plan's, or NULL */
+    bool is_measured; /* the error in the settings is that of this plan, on this device */
     ig_ports inputs, outputs;
     ig_layer *layers; /* one for each step */
     IG_LIST(ig_property) properties;

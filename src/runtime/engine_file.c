@@ -26,7 +26,14 @@ typedef struct header {
 /* The table is a Protocol Buffers message with these fields. */
 enum { TABLE_BLOCK = 1, TABLE_OPTIONS = 2, TABLE_SOURCE = 3, TABLE_PLAN = 4 };
 enum { BLOCK_SIZE = 1, BLOCK_CHECKSUMS = 2 };
-enum { PART_SKELETON = 1, PART_BLOB = 2, PART_TARGET = 3, PART_RELEASE = 4, PART_GENERAL = 5 };
+enum {
+    PART_SKELETON = 1,
+    PART_BLOB = 2,
+    PART_TARGET = 3,
+    PART_RELEASE = 4,
+    PART_GENERAL = 5,
+    PART_MEASURED = 6
+};
 
 /* A skeleton or blob as the file stores it. */
 typedef struct block {
@@ -141,6 +148,13 @@ ig_status ig_verify_source(const ig_engine_image *image, int threads) {
     return verify(image, image->source, &image->source_blobs, threads);
 }
 
+ig_status ig_verify_image(const ig_engine_image *image, int threads) {
+    for (size_t i = 0; i < image->plan_count; i++)
+        for (const ig_plan_image *plan = &image->plans[i]; plan; plan = plan->general)
+            IG_TRY(ig_verify_plan(image, plan, threads));
+    return ig_verify_source(image, threads);
+}
+
 /* ---- Writing ---- */
 
 typedef struct saver {
@@ -193,6 +207,7 @@ static void write_part(saver *s, uint32_t field, const ig_plan_image *part) {
         ig_write_int(&s->table, PART_BLOB, store_block(s, &part->blobs.items[i]));
     ig_write_text(&s->table, PART_TARGET, part->target);
     ig_write_text(&s->table, PART_RELEASE, part->release);
+    if (part->is_measured) ig_write_int(&s->table, PART_MEASURED, 1);
     if (part->general) write_part(s, PART_GENERAL, part->general);
     ig_end_message(&s->table, begun);
 }
@@ -252,13 +267,9 @@ static ig_status save(void *argument) {
 }
 
 static ig_status verify_and_save(saver s) {
-    const ig_engine_image *image = s.image;
     s.threads = ig_usable_cpus();
     s.table.arena = &s.arena;
-    IG_TRY(ig_verify_source(image, s.threads));
-    for (size_t i = 0; i < image->plan_count; i++)
-        for (const ig_plan_image *plan = &image->plans[i]; plan; plan = plan->general)
-            IG_TRY(ig_verify_plan(image, plan, s.threads));
+    IG_TRY(ig_verify_image(s.image, s.threads));
     ig_status status = ig_protect(save, &s);
     ig_arena_free(&s.arena);
     return status;
@@ -330,6 +341,7 @@ static bool read_part(ig_arena *arena, ig_bytes proto, const struct ig_checksums
     part->skeleton = stored->blocks.items[skeleton].bytes;
     part->target = ig_text_field(arena, proto, PART_TARGET);
     part->release = ig_text_field(arena, proto, PART_RELEASE);
+    part->is_measured = ig_int_field(proto, PART_MEASURED) != 0;
     for (ig_field blob = ig_fields(proto, PART_BLOB); ig_next_field(&blob);) {
         if (blob.value >= stored->blocks.count) return false;
         IG_PUSH(arena, part->blobs, stored->blocks.items[blob.value].bytes);

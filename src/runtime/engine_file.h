@@ -8,6 +8,7 @@
 typedef struct ig_plan_image {
     const char *target;  /* the back end's, such as "cpu-avx2" */
     const char *release; /* of the ingot that made it */
+    bool is_measured;    /* the error in the options was measured on it */
     ig_bytes skeleton;
     ig_blobs blobs;
     /* For the shapes that fail its guard, or NULL. It has no target or release of its own. */
@@ -41,5 +42,6 @@ ig_status ig_read_engine_file(ig_arena *arena, ig_bytes file, ig_engine_image *i
  * pass what lies in none. They never unwind. */
 ig_status ig_verify_plan(const ig_engine_image *image, const ig_plan_image *plan, int threads);
 ig_status ig_verify_source(const ig_engine_image *image, int threads);
+ig_status ig_verify_image(const ig_engine_image *image, int threads);
 
 #endif

@@ -75,20 +75,16 @@ ig_status ig_forget_segments(ig_frame *frame) {
 
 /* ---- Running them ---- */
 
-static uint64_t mix(uint64_t key, uint64_t word) {
-    return ig_hash((const uint64_t[]){key, word}, 2 * sizeof key);
-}
-
 static uint64_t mix_address(uint64_t key, const ig_frame *frame, const ig_value *value) {
     const ig_slot *slot = ig_slot_of(frame, value);
     bool matters = value->place == IG_DEVICE && slot->timing == IG_PLANNED;
-    return matters ? mix(key, (uintptr_t)slot->tensor.data) : key;
+    return matters ? ig_mix(key, (uintptr_t)slot->tensor.data) : key;
 }
 
 static uint64_t current_key(const ig_frame *frame) {
     const ig_graph *graph = frame->plan->graph;
     const ig_buffer *scratch = &frame->runner->device->scratch;
-    uint64_t key = mix((uintptr_t)scratch->data, scratch->capacity);
+    uint64_t key = ig_mix((uintptr_t)scratch->data, scratch->capacity);
     for (size_t i = 0; i < graph->inputs.count; i++)
         key = mix_address(key, frame, graph->inputs.items[i]);
     for (size_t i = 0; i < graph->outputs.count; i++)

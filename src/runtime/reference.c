@@ -54,13 +54,9 @@ static ig_status run_shared(const ig_call *call, ig_frame *frame, int count) {
         ig_arena_reset(shares[i].call.scratch);
     }
     ig_parallel(count, count, run_share, shares);
-    for (int i = 1; i < count; i++) {
-        if (shares[0].status)
-            ig_status_free(shares[i].status);
-        else
-            shares[0].status = shares[i].status;
-    }
-    return shares[0].status;
+    ig_status status = IG_OK;
+    for (int i = 0; i < count; i++) status = ig_first_failure(status, shares[i].status);
+    return status;
 }
 
 ig_status ig_run_reference(ig_job *job) {

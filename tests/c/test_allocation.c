@@ -229,6 +229,23 @@ static void repeat_runs_allocate_nothing(void **state) {
     ig_arena_free(&arena);
 }
 
+static void giving_a_weight_again_allocates_nothing(void **state) {
+    (void)state;
+    static const float w[WIDTH];
+    const int64_t width = WIDTH;
+    journey j = {0};
+    assert_ok(build_network(&j));
+    assert_ok(ig_refitter_create(j.built, &j.refitter));
+    for (int step = 0; step < 1000; step++) {
+        if (step == 1) allocations = 0;
+        assert_ok(ig_refitter_set_weight(j.refitter, "w", IG_FLOAT32, 1, &width, w));
+    }
+    assert_int_equal(allocations, 0);
+    ig_refitter_free(j.refitter);
+    ig_engine_free(j.built);
+    ig_network_free(j.network);
+}
+
 #define REPEATING(folder)                                                                          \
     { "repeating " folder, repeat_runs_allocate_nothing, NULL, NULL, "tests/models/" folder }
 
@@ -250,6 +267,7 @@ int main(void) {
         FAILING("reports/sequence_in_loop"),
         {"a network with a plugin, refitted", each_failure_is_an_error_and_leaks_nothing,
          register_scale, stop_failing, NULL},
+        cmocka_unit_test_setup(giving_a_weight_again_allocates_nothing, register_scale),
         REPEATING("cases/hrnet_opset11"),
         REPEATING("cases/u2net"),
         REPEATING("cases/yolox_opset11"),

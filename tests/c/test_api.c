@@ -1,6 +1,8 @@
 /* The C API, as a caller sees it. */
 #include <string.h>
+#include <unistd.h>
 
+#include "base/os.h"
 #include "support/check.h"
 
 #define DIGITS "examples/digits/model.onnx"
@@ -104,6 +106,21 @@ static void a_loop_takes_the_memory_of_its_real_steps(void **state) {
     ig_engine_free(engine);
 }
 
+static void an_empty_folder_is_the_current_one(void **state) {
+    (void)state;
+    ig_arena arena = {0};
+    ig_bytes model;
+    ig_engine *engine;
+    const char *root = ig_real_path(&arena, ".");
+    assert_int_equal(chdir("tests/models/reports/external_data"), 0);
+    assert_ok(ig_map_file(&arena, "model.onnx", &model));
+    ig_status status = ig_engine_build_memory(model.data, model.size, "", NULL, &engine);
+    assert_int_equal(chdir(root), 0);
+    assert_ok(status);
+    ig_engine_free(engine);
+    ig_arena_free(&arena);
+}
+
 static bool stop_at_tactics(void *calls, const char *phase, size_t done, size_t total) {
     assert_true(done <= total);
     ++*(int *)calls;
@@ -150,6 +167,7 @@ int main(void) {
         cmocka_unit_test(a_loop_takes_the_memory_of_its_real_steps),
         cmocka_unit_test(builds_report_progress_and_can_be_cancelled),
         cmocka_unit_test(bad_options_are_refused),
+        cmocka_unit_test(an_empty_folder_is_the_current_one),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

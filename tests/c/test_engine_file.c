@@ -30,8 +30,8 @@ static int set_up(void **state) {
     ig_arena *arena = &f->arena;
     *f = (fixture){.path = "/tmp/ingot-engine-XXXXXX"};
     close(mkstemp(f->path));
-    f->plans[0] = (ig_plan_image){"cpu-avx2", "1.2.3", pattern(arena, 70, 1), {0}, NULL};
-    f->plans[1] = (ig_plan_image){"cpu-neon", "1.2.4", pattern(arena, 64, 2), {0}, NULL};
+    f->plans[0] = (ig_plan_image){"cpu-avx2", "1.2.3", .skeleton = pattern(arena, 70, 1)};
+    f->plans[1] = (ig_plan_image){"cpu-neon", "1.2.4", .skeleton = pattern(arena, 64, 2)};
     f->image = (ig_engine_image){.source = pattern(arena, 33, 3),
                                  .options = pattern(arena, 9, 4),
                                  .plans = f->plans,

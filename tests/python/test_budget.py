@@ -20,6 +20,7 @@ from calibrating import (
     stack,
     weight,
 )
+from conftest import ROOT
 from support import build, model, random, run
 
 import ingot
@@ -212,6 +213,29 @@ numpy.save("y.npy", ingot.Engine.load("a.engine").run({"x": numpy.load("x.npy")}
     assert relative_error(np.load(tmp_path / "y.npy"), run(stack(3, [1]), UNSEEN)[0]) < 0.1
     rebuilt = "building a plan" in elsewhere.stderr
     assert ("its own error was not measured" in elsewhere.stderr) == rebuilt
+
+
+def test_a_rebuilt_plan_is_still_unmeasured_once_it_is_saved(caplog):
+    def is_unmeasured(opening, *arguments):
+        caplog.clear()
+        opening(*arguments)
+        return "its own error was not measured" in caplog.text
+
+    rebuilt = ingot.Engine.load(ROOT / "tests/releases/0.1.0/half.engine")
+    measured = int8(stack(1))
+    for engine in rebuilt, measured:
+        refitted = ingot.refit(engine, {})
+        assert is_unmeasured(ingot.Engine.load, engine.to_bytes()) == (engine is rebuilt)
+        assert is_unmeasured(ingot.refit, engine, {}) == (engine is rebuilt)
+        assert is_unmeasured(ingot.Engine.load, refitted.to_bytes()) == (engine is rebuilt)
+
+
+def test_a_long_list_of_widened_layers_is_not_cut(caplog):
+    proto = stack(3, [0, 2])
+    for node in proto.graph.node:
+        node.name += "é" * 600
+    int8(proto, max_error=0.2, calibration_method="minmax")
+    assert re.search(r"Widened 2 of the 3 .*: 'P0é{600}', 'P2é{600}'", caplog.text)
 
 
 @pytest.mark.parametrize("budget", [0, -1, math.nan])

@@ -96,6 +96,15 @@ def test_calibration_counts(tmp_path, caplog):
     assert len(list(folder.iterdir())) == 2
 
 
+def test_an_engine_outlives_the_caches_that_its_key_was_made_from(tmp_path):
+    cache = tmp_path / "calibration"
+    cache.write_text("TRT-8601-EntropyCalibration2\nx: 3d000000\n")
+    options = {"int8": True, "calibration_cache": cache, "optimization_level": 0}
+    engine = ingot.build(product(), engine_cache=tmp_path, **options)
+    cache.write_text("rewritten")
+    assert_close(ingot.Engine.load(engine.to_bytes()).run({"x": X}), engine.run({"x": X}), 0)
+
+
 def test_filling_a_timing_cache_does_not_spoil_the_entry(tmp_path):
     options = {"optimization_level": 1, "timing_cache": tmp_path / "timings"}
     assert builds(product(), tmp_path, **options)

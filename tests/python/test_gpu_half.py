@@ -1,5 +1,8 @@
 """Whole models in float16 and bfloat16 on a GPU, against the reference kernels."""
 
+import locale
+import subprocess
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -49,6 +52,25 @@ def test_without_tf32_attention_weights_are_rounded_only_on_request(fp16, tactic
     monkeypatch.setenv("INGOT_FORCE_TACTIC", "attention_fp16*")
     engine = build(encoder(np.float16), device=0, fp16=fp16, tf32=False)
     assert any(layer.tactic.startswith(tactic) for layer in engine.layers)
+
+
+@pytest.fixture
+def _decimal_comma(tmp_path, monkeypatch):
+    (tmp_path / "ascii").write_text("CHARMAP\n<U0000>..<U007F> \\x00\nEND CHARMAP\n")
+    rules = 'LC_NUMERIC\ndecimal_point ","\nthousands_sep ""\ngrouping -1\nEND LC_NUMERIC\n'
+    # It warns of the other categories, and so exits with 1.
+    arguments = ["localedef", "--quiet", "--force", "-f", "./ascii", "./comma"]
+    subprocess.run(arguments, input=rules, text=True, cwd=tmp_path, check=False)
+    monkeypatch.setenv("LOCPATH", str(tmp_path))
+    previous = locale.setlocale(locale.LC_NUMERIC)
+    locale.setlocale(locale.LC_NUMERIC, "comma")
+    yield
+    locale.setlocale(locale.LC_NUMERIC, previous)
+
+
+@pytest.mark.usefixtures("_decimal_comma")
+def test_kernels_compile_whatever_the_programs_locale():
+    assert "Attention" in work(build(encoder(np.float16), device=0))
 
 
 def test_bfloat16_is_used_only_where_there_are_tensor_cores_for_it(caplog):

@@ -15,6 +15,7 @@ import ingot
 
 RELEASES = sorted(path.parent for path in ROOT.glob("tests/releases/*/model.onnx"))
 TOLERANCES = {"half": 2e-3, "int8": 2e-2}
+UNMEASURED = "its own error was not measured"
 pytestmark = pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
 
 
@@ -34,16 +35,19 @@ def warnings_in(caplog):
 def test_an_engine_runs_with_at_most_one_notice(release, name, caplog):
     engine = ingot.Engine.load(release / f"{name}.engine")
     assert_answers(engine, release / name)
-    assert_answers(ingot.Engine.load(engine.to_bytes(), strict=True), release / name)
     notices = warnings_in(caplog)
     assert len(notices) <= 1
     assert all("building a plan from its model" in notice for notice in notices)
+    unmeasured = [True for notice in notices if UNMEASURED in notice]
+    caplog.clear()
+    assert_answers(ingot.Engine.load(engine.to_bytes(), strict=True), release / name)
+    assert [UNMEASURED in notice for notice in warnings_in(caplog)] == unmeasured
 
 
 def test_a_stripped_engine_knows_its_own_weights(release, caplog):
     assert_answers(ingot.refit(release / "int8.stripped", release / "model.onnx"), release / "int8")
-    # Only another kind of processor than the recording's is worth a notice.
-    assert all("its own error was not measured" in notice for notice in warnings_in(caplog))
+    # Its plan is not the one that was measured, but its weights are.
+    assert all(UNMEASURED in notice for notice in warnings_in(caplog))
 
 
 def test_the_calibration_cache_gives_the_same_ranges(release):

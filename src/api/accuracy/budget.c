@@ -193,7 +193,7 @@ static ig_status make_and_judge(ig_study *s, ig_judgement *verdict) {
 
 static void store_errors(ig_study *s, const ig_judgement *verdict) {
     ig_arena *arena = &s->engine->arena;
-    s->engine->is_measured = true;
+    s->engine->is_measured = s->engine->image.plans->is_measured = true;
     ig_measurement *measured = &s->precision->measured;
     *measured = (ig_measurement){.target = s->engine->backend->target,
                                  .on_generated_inputs = !s->commission->calibration->data,

@@ -66,13 +66,9 @@ static ig_status watch_example(const observer *o, const ig_example *example, boo
 
 /* ---- Holding samples out ---- */
 
-static void free_example(void *example) {
-    ig_arena_free(&((ig_example *)example)->arena);
-}
-
 static ig_example *new_example(ig_study *s) {
     ig_example *example = IG_NEW(&s->arena, ig_example, 1);
-    ig_arena_defer(&s->arena, free_example, example);
+    ig_arena_adopt(&s->arena, &example->arena);
     return example;
 }
 

@@ -128,8 +128,7 @@ static void estimate(const divider *d, const ig_graph *g, ig_width width) {
     ig_regions *regions = d->regions;
     for (const ig_node *node = g->first; node; node = node->next) {
         ig_bytes signature = ig_layer_signature(g->arena, node, false);
-        uint64_t parts[] = {regions->digest, ig_hash(signature.data, signature.size)};
-        regions->digest = ig_hash(parts, sizeof parts);
+        regions->digest = ig_mix(regions->digest, ig_hash(signature.data, signature.size));
         ig_width_choice *region = ig_region_of(regions, node);
         if (!region) continue;
         region->seconds[width] += overhead_seconds(d, node);

@@ -5,7 +5,7 @@
 #include <stdint.h>
 #include <sys/mman.h>
 
-#include "base/linux/memory.h"
+#include "base/linux/machine.h"
 
 /* Below this the TLB copes with small pages. They also cost less to touch first in a virtual
  * machine, which hands its free huge pages back to the host. */

@@ -1,23 +1,18 @@
-/* The environment, libraries, memory, time, processors, threads and the console on Linux. */
+/* The environment, libraries, memory, time, threads and the console on Linux. */
 #define _GNU_SOURCE
 #include "base/os.h"
 
 #include <dlfcn.h>
-#include <fcntl.h>
-#include <limits.h>
 #include <pthread.h>
-#include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/sysinfo.h>
 #include <time.h>
 #include <unistd.h>
 
-#include "base/linux/memory.h"
+#include "base/linux/machine.h"
 #include "base/pages.h"
-#include "base/sizes.h"
 
 /* ---- The environment ---- */
 
@@ -43,7 +38,7 @@ void *ig_find_symbol(void *library, const char *name) {
     return dlsym(library, name);
 }
 
-/* ---- Memory, time and processors ---- */
+/* ---- Memory and time ---- */
 
 void *ig_os_alloc(size_t size) {
     if (!ig_could_hold(size)) return NULL;
@@ -67,65 +62,6 @@ double ig_seconds(void) {
 void ig_sleep(double seconds) {
     time_t whole = (time_t)seconds;
     nanosleep(&(struct timespec){whole, (long)(1e9 * (seconds - (double)whole))}, NULL);
-}
-
-/* The start of one of the kernel's files, terminated; empty if it cannot be read. */
-static void read_start(const char *path, char *text, size_t capacity) {
-    int file = open(path, O_RDONLY | O_CLOEXEC);
-    ssize_t size = file < 0 ? 0 : read(file, text, capacity - 1);
-    text[ig_max(size, 0)] = '\0';
-    if (file >= 0) close(file);
-}
-
-/* Reads up to two numbers; those that are missing, or "max", are 0. */
-static void read_numbers(const char *path, int64_t numbers[2]) {
-    char text[64], *rest = text;
-    read_start(path, text, sizeof text);
-    for (int i = 0; i < 2; i++) numbers[i] = strtoll(rest, &rest, 10);
-}
-
-bool ig_could_hold(size_t size) {
-    enum { WORTH_ASKING = 64 << 20 };
-    struct sysinfo machine;
-    if (size < WORTH_ASKING || sysinfo(&machine)) return true;
-    uint64_t memory = (uint64_t)machine.totalram * machine.mem_unit;
-    int64_t limit[2];
-    read_numbers("/sys/fs/cgroup/memory.max", limit);
-    if (!limit[0]) read_numbers("/sys/fs/cgroup/memory/memory.limit_in_bytes", limit);
-    if (limit[0] > 0 && (uint64_t)limit[0] < memory) memory = (uint64_t)limit[0];
-    return size <= memory + (uint64_t)machine.totalswap * machine.mem_unit;
-}
-
-static int64_t cpu_quota(void) {
-    int64_t quota[2], period[2];
-    read_numbers("/sys/fs/cgroup/cpu.max", quota);
-    if (quota[0] > 0 && quota[1] > 0) return ig_ceil_div(quota[0], quota[1]);
-    read_numbers("/sys/fs/cgroup/cpu/cpu.cfs_quota_us", quota);
-    read_numbers("/sys/fs/cgroup/cpu/cpu.cfs_period_us", period);
-    return quota[0] > 0 && period[0] > 0 ? ig_ceil_div(quota[0], period[0]) : INT_MAX;
-}
-
-int ig_usable_cpus(void) {
-    cpu_set_t allowed;
-    int64_t cpus = sched_getaffinity(0, sizeof allowed, &allowed) ? sysconf(_SC_NPROCESSORS_ONLN)
-                                                                  : CPU_COUNT(&allowed);
-    return (int)ig_max(1, ig_min(cpus, cpu_quota()));
-}
-
-const char *ig_processor_name(ig_arena *arena) {
-    static const char *const fields[] = {"\nmodel name", "\ncpu family", "\nmodel\t",
-                                         "\nCPU implementer", "\nCPU part"};
-    char text[2048];
-    read_start("/proc/cpuinfo", text, sizeof text);
-    const char *name = "";
-    for (size_t i = 0; i < IG_COUNT_OF(fields); i++) {
-        const char *line = strstr(text, fields[i]), *value = line ? strstr(line, ": ") : NULL;
-        if (!value) continue;
-        value += strlen(": ");
-        name =
-            ig_format(arena, "%s%s%.*s", name, *name ? " " : "", (int)strcspn(value, "\n"), value);
-    }
-    return name;
 }
 
 /* ---- Threads and the console ---- */

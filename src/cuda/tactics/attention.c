@@ -131,7 +131,7 @@ static const char *source(const ig_tactic *tactic, const ig_node *node, const ig
               mask && mask->rank > 1 && !ig_dim_is(mask->dim[mask->rank - 2], 1));
     ig_define(&s, "ZERO_NAN_ROWS", ig_attr_int(node, "zero_nan_rows") != 0);
     ig_define(&s, "MASK_REPLACES", ig_attr_int(node, "mask_replaces") != 0);
-    ig_emit(&s, "constexpr float REPLACING_MASK = %.9ef;\n", (double)IG_REPLACING_MASK);
+    ig_emit(&s, "#define REPLACING_MASK %s\n", ig_cuda_float(arena, IG_REPLACING_MASK));
     ig_define(&s, "COPIES_ASYNC", backend->version >= FIRST_WITH_ASYNC_COPIES && copied_as_is);
     define_size(&s, "HEAD_SIZE", known_head_size(node, Q), "size");
     define_size(&s, "VALUE_SIZE", known_head_size(node, V), "value_size");
