@@ -1,6 +1,8 @@
 /* Applying the precision settings to an imported graph: INT8 layers, and the types of bindings. */
 #include "builder/types.h"
 
+#include <math.h>
+
 #include "ops/registry.h"
 #include "passes/names.h"
 
@@ -192,7 +194,7 @@ static void rebind_output(ig_graph *g, const binding *b, size_t index, bool pret
 static ig_status find_scale(const ig_map *ranges, binding *b) {
     const ig_tensor_range *range = ig_map_find(ranges, b->name);
     b->scale = range ? ig_symmetric_scale(range) : 0;
-    if (b->bound != IG_INT8 || b->scale > 0) return IG_OK;
+    if (b->bound != IG_INT8 || (b->scale > 0 && isfinite(b->scale))) return IG_OK;
     return ig_fail(IG_BAD_ARGUMENT, "'%s' cannot be bound as int8, since it has no range", b->name);
 }
 

@@ -264,6 +264,13 @@ def test_a_layer_that_the_cache_lacks_stays_wide(tmp_path, caplog):
     assert "no range for 't0'" in caplog.text
 
 
+@pytest.mark.parametrize("scale", ["00000000", "7f7fffff", "7f800000"])
+def test_an_int8_binding_needs_a_finite_range(tmp_path, scale):
+    (tmp_path / "c").write_text(f"TRT-1\nx: {scale}\n")
+    with pytest.raises(ingot.ArgumentError, match="'x' cannot be bound as int8"):
+        build(PROTO, calibration_cache=tmp_path / "c", input_types="int8", max_error=np.inf)
+
+
 def test_int8_without_data_warns_at_the_build_and_at_each_load(folder, command, caplog):
     warning = "INT8 engine has no calibration"
     assert warning in command(*FLAGS, "--saveEngine=a.engine", "--calib=absent.cache").stderr

@@ -141,6 +141,15 @@ def test_the_fastest_device_is_named_and_kept(caplog, tmp_path):
     assert_close(loaded.run({"x": x}), [x @ random(64, 64)])
 
 
+def test_a_refit_may_choose_the_fastest_device(caplog):
+    caplog.set_level(logging.INFO, "ingot")
+    w, x = random(64, 64, seed=1), random(48, 64)
+    engine = ingot.refit(build(product(), device=0, tf32=False), {"w": w}, device="fastest")
+    (verdict,) = [message for message in caplog.messages if "is fastest" in message]
+    assert engine.device == {"CPU": "cpu", "GPU": "cuda:0"}[verdict.split()[1]]
+    assert_close(ingot.Engine.load(engine.to_bytes(), strict=True).run({"x": x}), [x @ w])
+
+
 # ---- Tactics ----
 
 
