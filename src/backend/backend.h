@@ -62,7 +62,8 @@ struct ig_tactic {
      * IG_DEFAULT_TOLERANCE. */
     float tolerance;
 
-    /* Whether it can run the node at every shape that the types of its values allow. */
+    /* Whether it can run the node at every shape that the types of its values allow. A rank may be
+     * IG_UNKNOWN_RANK, and the shape rule may then not have seen the node's attributes. */
     bool (*fits)(const ig_tactic *tactic, const ig_node *node);
     /* Estimated seconds at the shapes that ig_dim_estimate gives. Level 0 picks by this alone, and
      * the other levels time only the cheaper tactics. NULL suits one that has no rival. */

@@ -75,6 +75,14 @@ def test_top_k_is_a_stable_sort(k):
         check(*model_of("TopK", x, [k], largest=largest, outputs=2), [x[order], order])
 
 
+@pytest.mark.parametrize("axis", [-2, -1, 0, 1])
+def test_top_k_of_an_unknown_rank(axis):
+    x = random(4, 6)
+    order = np.argsort(-x, axis).take([0, 1], axis)
+    text = f"g (float[] x) => (v, i) {{ v, i = TopK <axis = {axis}> (x, k) }}"
+    check(model(text, {"k": np.int64([2])}), {"x": x}, [np.take_along_axis(x, order, axis), order])
+
+
 def test_ranking_extremes():
     gives(np.array([1]), "ArgMax", [BIG - 1, BIG, -BIG])
     gives(np.array([1]), "ArgMax", np.array([1, 2**63], np.uint64))

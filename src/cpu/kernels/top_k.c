@@ -15,8 +15,9 @@ typedef struct top_k {
 static bool fits_top_k(const ig_tactic *tactic, const ig_node *node) {
     (void)tactic;
     int64_t axis = ig_attr_int(node, "axis");
+    int rank = node->in[0]->fact.type.rank;
     return ig_is_tensor_of(node->in[0], IG_ONLY(IG_FLOAT32)) &&
-           (axis == -1 || axis == node->in[0]->fact.type.rank - 1);
+           (axis == -1 || (rank != IG_UNKNOWN_RANK && axis == rank - 1));
 }
 
 static void prepare_top_k(ig_launch *launch, ig_arena *arena) {
