@@ -4,6 +4,7 @@
 #include "passes/codes.h"
 #include "passes/exact.h"
 
+#include <float.h>
 #include <math.h>
 
 /* Each has its weights or scale as input 1 and its bias as input 2, and channels last. */
@@ -12,6 +13,9 @@
 
 /* More weights than this are not copied for the sake of one factor: an epilogue applies it. */
 enum { MANY_WEIGHTS = 1 << 20 };
+
+/* A larger one could make weights overflow, though the layer's scaled result does not. */
+#define LARGEST_FACTOR 0x1p40F
 
 typedef struct affine {
     const ig_node *layer;
@@ -47,8 +51,9 @@ static bool match_affine(const ig_node *root, int side, affine *a) {
     bool per_channel = ig_is_row(operand) && ig_dim_same(ig_dim_at(operand, -1), channels);
     if (!per_channel && !ig_is_single(operand)) return false;
     *a = (affine){layer, channels.value, operand->fact.constant, root};
+    float largest = ig_is_any(root, "Mul Div") ? LARGEST_FACTOR : FLT_MAX;
     for (int64_t c = 0; c < ig_count(a->operand); c++)
-        if (!isfinite(operand_at(a, c))) return false;
+        if (!(fabsf(operand_at(a, c)) <= largest)) return false;
     return can_absorb(layer, a->channels) && !ig_feeds_step_function(root);
 }
 

@@ -60,6 +60,13 @@ def test_an_infinite_scale_is_not_folded_into_weights():
     assert rewritten(graph(text, w=(3, 2), k=np.array([0, 1], np.float32))) == ["MatMul"]
 
 
+@pytest.mark.parametrize(("op", "k"), [("Mul", 1e37), ("Div", 1e-37)])
+def test_a_huge_scale_does_not_overflow_weights(op, k):
+    text = f"g (float[4,3] x) => (float y) {{ p = MatMul(x, w)  y = {op}(p, k) }}"
+    proto = graph(text, w=random(3, 2) * 1000, k=np.float32(k))
+    assert rewritten(proto, {"x": random(4, 3) * np.float32(1e-30)}) == ["MatMul"]
+
+
 @pytest.mark.parametrize("bias", [(), (5,), (1, 5), (3, 5)])
 @pytest.mark.parametrize("transposed", [0, 1])
 def test_gemm_is_one_product(bias, transposed):
