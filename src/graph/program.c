@@ -9,60 +9,10 @@
  * stored as their bits. */
 enum { FIELD_OP, FIELD_A, FIELD_B, FIELD_C, FIELD_ALPHA, FIELD_BETA, FIELD_COUNT };
 
-static const char *const opcode_names[IG_P_COUNT] = {
-    [IG_P_INPUT] = "Input",
-    [IG_P_CONST] = "Const",
-    [IG_P_NEG] = "Neg",
-    [IG_P_ABS] = "Abs",
-    [IG_P_SQRT] = "Sqrt",
-    [IG_P_RECIPROCAL] = "Reciprocal",
-    [IG_P_EXP] = "Exp",
-    [IG_P_LOG] = "Log",
-    [IG_P_ERF] = "Erf",
-    [IG_P_TANH] = "Tanh",
-    [IG_P_SIN] = "Sin",
-    [IG_P_COS] = "Cos",
-    [IG_P_FLOOR] = "Floor",
-    [IG_P_CEIL] = "Ceil",
-    [IG_P_ROUND] = "Round",
-    [IG_P_NOT] = "Not",
-    [IG_P_RELU] = "Relu",
-    [IG_P_LEAKY_RELU] = "LeakyRelu",
-    [IG_P_CLIP] = "Clip",
-    [IG_P_SIGMOID] = "Sigmoid",
-    [IG_P_HARD_SIGMOID] = "HardSigmoid",
-    [IG_P_HARD_SWISH] = "HardSwish",
-    [IG_P_SWISH] = "Swish",
-    [IG_P_GELU] = "Gelu",
-    [IG_P_GELU_TANH] = "GeluTanh",
-    [IG_P_SOFTPLUS] = "Softplus",
-    [IG_P_ELU] = "Elu",
-    [IG_P_QUANTIZE] = "Quantize",
-    [IG_P_DEQUANTIZE] = "Dequantize",
-    [IG_P_ADD] = "Add",
-    [IG_P_SUB] = "Sub",
-    [IG_P_MUL] = "Mul",
-    [IG_P_DIV] = "Div",
-    [IG_P_POW] = "Pow",
-    [IG_P_MIN] = "Min",
-    [IG_P_MAX] = "Max",
-    [IG_P_PRELU] = "PRelu",
-    [IG_P_EQUAL] = "Equal",
-    [IG_P_LESS] = "Less",
-    [IG_P_LESS_EQUAL] = "LessOrEqual",
-    [IG_P_AND] = "And",
-    [IG_P_OR] = "Or",
-    [IG_P_WHERE] = "Where",
-};
-
 int ig_opcode_arity(ig_opcode op) {
     if (op < IG_P_NEG) return 0;
     if (op < IG_P_ADD) return 1;
     return op < IG_P_WHERE ? 2 : 3;
-}
-
-const char *ig_opcode_name(ig_opcode op) {
-    return opcode_names[op];
 }
 
 static int64_t bits_of(float value) {

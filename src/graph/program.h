@@ -75,7 +75,6 @@ typedef struct ig_program {
 
 /* How many of a, b and c name instructions. */
 int ig_opcode_arity(ig_opcode op);
-const char *ig_opcode_name(ig_opcode op);
 
 /* Stores it as the node's "program" attribute. */
 void ig_set_program(ig_node *node, const ig_program *program);

@@ -222,8 +222,7 @@ static void unsplit_windows(ig_patch *p, ig_node *outer) {
     for (int i = 1; i < 4; i++)
         if (!ig_dim_same(split->dim[i + 1], ig_dim_at(result, i))) return;
     ig_dim one = ig_dim_of(1), batch[] = {split->dim[0], split->dim[1], one, one, one};
-    ig_type vector = ig_tensor_type(IG_INT64, 1, (ig_dim[]){ig_dim_of(5)});
-    ig_value *shape = ig_patch_dims(p, &vector, batch);
+    ig_value *shape = ig_patch_sizes(p, batch, 5);
     if (!shape) return;
     ig_value *mask = ig_patch_op(p, "Expand", IG_VALUES(add->in[!side], shape));
     if (p->abandoned) return;

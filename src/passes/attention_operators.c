@@ -171,22 +171,16 @@ static ig_value *with_bias(ig_patch *p, const ig_node *node, int input) {
     return ig_patch_op(p, "Add", IG_VALUES(node->in[input], bias));
 }
 
-static ig_value *cast_to_float(ig_patch *p, ig_value *x) {
-    ig_node *cast = ig_patch_node(p, "Cast", IG_VALUES(x));
-    ig_set_int(cast, "to", IG_FLOAT32);
-    return ig_patch_infer(p, cast);
-}
-
 /* The padding is a length for each item, or a flag for each key or each pair. */
 static ig_value *padding_penalty(ig_patch *p, const ig_node *node, const ig_value *k) {
     ig_value *padding = node->in[PADDING];
     int rank = ig_rank_of(padding);
-    ig_value *given = ig_patch_unsqueeze(p, cast_to_float(p, padding), 1, 4 - rank);
+    ig_value *given = ig_patch_unsqueeze(p, ig_patch_cast(p, padding, IG_FLOAT32), 1, 4 - rank);
     ig_value *zero = ig_patch_float(p, 0), *below = zero;
     if (rank == 1) {
         ig_dim batch = ig_dim_at(node->in[Q], 0);
         p->abandoned |= !ig_assume_equal(p->graph->symbols, ig_dim_at(padding, 0), batch);
-        below = cast_to_float(p, positions(p, k));
+        below = ig_patch_cast(p, positions(p, k), IG_FLOAT32);
     }
     ig_value *visible = ig_patch_op(p, "Less", IG_VALUES(below, given));
     ig_value *penalty = ig_patch_float(p, ig_attr_float(node, "mask_filter_value"));

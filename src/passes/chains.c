@@ -27,15 +27,8 @@ enum {
     MOST_ARGUMENTS = 240
 };
 
-static int64_t estimate_between(const ig_value *value, int first, int end) {
-    int64_t count = 1;
-    for (int axis = first; axis < end; axis++)
-        count = ig_saturating_mul(count, ig_dim_estimate(ig_dim_at(value, axis)));
-    return count;
-}
-
 static int64_t estimate_count(const ig_value *value) {
-    return estimate_between(value, 0, ig_rank_of(value));
+    return ig_estimate_between(value, 0, ig_rank_of(value));
 }
 
 static bool is_operand(const ig_node *node, int input) {
@@ -116,7 +109,7 @@ static bool fits_one_kernel(const ig_links *links) {
 
 /* The runtime makes a view of a part that is contiguous, or a range of the last axis. */
 static bool parts_can_be_views(const ig_value *whole, int axis) {
-    return axis == ig_rank_of(whole) - 1 || estimate_between(whole, 0, axis) == 1;
+    return axis == ig_rank_of(whole) - 1 || ig_estimate_between(whole, 0, axis) == 1;
 }
 
 static bool slice_is_view(const ig_node *slice) {

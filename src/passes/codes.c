@@ -5,10 +5,6 @@
 
 #include <float.h>
 
-bool ig_has_dtype(const ig_value *value, ig_dtype dtype) {
-    return ig_has_rank(value) && ig_type_at(value)->dtype == dtype;
-}
-
 bool ig_is_usable_scale(double scale) {
     return scale >= FLT_MIN && scale <= FLT_MAX / IG_CODES;
 }

@@ -13,7 +13,6 @@ enum { IG_SIGN_OFFSET = 128 };
 
 /* ---- codes.c ---- */
 
-bool ig_has_dtype(const ig_value *value, ig_dtype dtype);
 /* Whether every code has a value of its own, which rounds back to it. */
 bool ig_is_usable_scale(double scale);
 /* Whether the back end has a tactic for the node, which the patch has inferred. */

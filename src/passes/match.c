@@ -56,6 +56,20 @@ bool ig_has_elementwise_readers(const ig_value *value) {
     return true;
 }
 
+bool ig_is_plain_conv(const ig_node *conv) {
+    const ig_value *bias = ig_input(conv, 2);
+    return ig_is_float32(conv->in[0]) && ig_is_float32(conv->out[0]) &&
+           ig_is_float32(conv->in[1]) && conv->in[1]->fact.constant &&
+           ig_count(conv->in[1]->fact.constant) > 0 && (!bias || bias->fact.constant);
+}
+
+bool ig_attr_is_all(const ig_node *node, const char *name, int64_t value) {
+    ig_ints list = ig_attr_ints(node, name);
+    for (size_t i = 0; i < list.count; i++)
+        if (list.items[i] != value) return false;
+    return true;
+}
+
 static bool is_tensor(const ig_value *value) {
     if (!value) return false;
     const ig_type *type = ig_type_at(value);
@@ -68,6 +82,10 @@ bool ig_has_rank(const ig_value *value) {
 
 bool ig_is_float32(const ig_value *value) {
     return is_tensor(value) && ig_type_at(value)->dtype == IG_FLOAT32;
+}
+
+bool ig_has_dtype(const ig_value *value, ig_dtype dtype) {
+    return ig_has_rank(value) && ig_type_at(value)->dtype == dtype;
 }
 
 bool ig_is_single(const ig_value *value) {
@@ -86,6 +104,17 @@ bool ig_is_stretched(const ig_value *from, const ig_value *to) {
         if (is_one && !ig_dim_is(ig_dim_at(to, -i), 1)) return true;
     }
     return false;
+}
+
+int64_t ig_estimate_between(const ig_value *value, int first, int end) {
+    int64_t count = 1;
+    for (int axis = first; axis < end; axis++)
+        count = ig_saturating_mul(count, ig_dim_estimate(ig_dim_at(value, axis)));
+    return count;
+}
+
+int64_t ig_estimate_pixels(const ig_value *image) {
+    return ig_estimate_between(image, 0, ig_rank_of(image) - 1);
 }
 
 bool ig_constant_scalar(const ig_value *value, double *scalar) {

@@ -26,12 +26,17 @@ bool ig_has_one_result(const ig_node *node);
 bool ig_has_bodies(const ig_node *node);
 /* Whether its one result is a function of the broadcast operands, position by position. */
 bool ig_is_elementwise(const ig_node *node);
-/* Whether it has no others. */
+/* Whether only such nodes read it. */
 bool ig_has_elementwise_readers(const ig_value *value);
+/* Whether a convolution is float32, and its weights and bias are constant. */
+bool ig_is_plain_conv(const ig_node *conv);
+/* Whether a list of integers, which may be absent, holds nothing but `value`. */
+bool ig_attr_is_all(const ig_node *node, const char *name, int64_t value);
 
-/* These two are true only of tensors. */
+/* These three are true only of tensors, and the last only of those whose rank is known. */
 bool ig_has_rank(const ig_value *value);
 bool ig_is_float32(const ig_value *value);
+bool ig_has_dtype(const ig_value *value, ig_dtype dtype);
 
 static inline const ig_type *ig_type_at(const ig_value *value) {
     return &value->fact.type;
@@ -55,6 +60,10 @@ bool ig_is_single(const ig_value *value);
 bool ig_is_row(const ig_value *value);
 /* Whether broadcasting `from` to `to` is expected to repeat its elements: for judging cost. */
 bool ig_is_stretched(const ig_value *from, const ig_value *to);
+/* The expected product of the dimensions from `first` up to `end`, likewise. */
+int64_t ig_estimate_between(const ig_value *value, int first, int end);
+/* That of all but the last, for an image whose channels are last. */
+int64_t ig_estimate_pixels(const ig_value *image);
 
 /* Reads a real or bool constant of one element. */
 bool ig_constant_scalar(const ig_value *value, double *scalar);

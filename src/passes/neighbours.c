@@ -11,14 +11,6 @@ static bool has_extras(const ig_node *conv) {
     return conv->in_count > IG_FIRST_EXTRA;
 }
 
-/* A float32 layer whose weights and bias are constant. */
-static bool is_plain(const ig_node *conv) {
-    const ig_value *bias = ig_input(conv, 2);
-    return ig_is_float32(conv->in[0]) && ig_is_float32(conv->out[0]) &&
-           ig_is_float32(conv->in[1]) && conv->in[1]->fact.constant &&
-           ig_count(conv->in[1]->fact.constant) > 0 && (!bias || bias->fact.constant);
-}
-
 /* ---- A Conv and the depthwise one after it ---- */
 
 static bool averages_pixels(const ig_node *node) {
@@ -37,7 +29,8 @@ static ig_value *find_mean(const ig_value *image) {
 
 static void pair_convolutions(ig_patch *p, ig_node *second) {
     const ig_node *first = ig_private_producer(second->in[0], "ingot.Conv");
-    if (!first || !is_plain(first) || !is_plain(second) || has_extras(first) || has_extras(second))
+    if (!first || !ig_is_plain_conv(first) || !ig_is_plain_conv(second) || has_extras(first) ||
+        has_extras(second))
         return;
     if (!ig_suits_conv_pair(first, first->in[1]->fact.constant, second,
                             second->in[1]->fact.constant))
@@ -60,19 +53,13 @@ static void pair_convolutions(ig_patch *p, ig_node *second) {
 /* With fewer, two threads would each read all the weights for too little. */
 enum { FEWEST_JOINED_PIXELS = 192 };
 
-static int64_t estimated_pixels(const ig_value *image) {
-    int64_t count = 1;
-    for (int axis = 0; axis < ig_rank_of(image) - 1; axis++)
-        count = ig_saturating_mul(count, ig_max(1, ig_dim_estimate(ig_dim_at(image, axis))));
-    return count;
-}
-
 static bool is_worth_joining(const ig_node *front) {
     const ig_value *wide = front->out[0];
-    if (!ig_has_rank(wide) || ig_rank_of(wide) > 5 || estimated_pixels(wide) < FEWEST_JOINED_PIXELS)
+    if (!ig_has_rank(wide) || ig_rank_of(wide) > 5 ||
+        ig_estimate_pixels(wide) < FEWEST_JOINED_PIXELS)
         return false;
     if (ig_is_fused_op(front, "ConvPair")) return ig_has_one_result(front);
-    return is_plain(front) && !has_extras(front) && ig_attr_int(front, "group") > 1 &&
+    return ig_is_plain_conv(front) && !has_extras(front) && ig_attr_int(front, "group") > 1 &&
            ig_is_depthwise(front, front->in[1]->fact.constant);
 }
 
@@ -88,7 +75,7 @@ static void set_front(ig_node *separable, const ig_node *front) {
 static void join_projection(ig_patch *p, ig_node *conv) {
     const ig_node *front = ig_private_producer(conv->in[0], "ingot.ConvPair ingot.Conv");
     if (!front || !is_worth_joining(front)) return;
-    if (!is_plain(conv) || !ig_is_pointwise_conv(conv) ||
+    if (!ig_is_plain_conv(conv) || !ig_is_pointwise_conv(conv) ||
         conv->in[1]->fact.constant->dim[0] < FEW_FILTERS)
         return;
     ig_node *separable = ig_patch_like(p, conv, "ingot.SeparableConv",
@@ -155,7 +142,8 @@ static ig_value *with_rank(ig_patch *p, ig_value *vector, int rank) {
 
 static void scale_input(ig_patch *p, ig_node *conv) {
     const ig_node *chain = ig_private_producer(conv->in[0], "ingot.Elementwise");
-    if (!chain || !ig_has_rank(conv->in[0]) || !is_plain(conv) || !ig_is_pointwise_conv(conv))
+    if (!chain || !ig_has_rank(conv->in[0]) || !ig_is_plain_conv(conv) ||
+        !ig_is_pointwise_conv(conv))
         return;
     const ig_tensor *w = conv->in[1]->fact.constant;
     scaling s;
@@ -171,20 +159,12 @@ static void scale_input(ig_patch *p, ig_node *conv) {
 
 /* ---- A ConvTranspose whose windows do not overlap ---- */
 
-static bool all_equal(ig_ints list, int64_t value) {
-    for (size_t i = 0; i < list.count; i++)
-        if (list.items[i] != value) return false;
-    return true;
-}
-
 static bool tiles_its_output(const ig_node *conv, const ig_tensor *w) {
     ig_ints strides = ig_attr_ints(conv, "strides");
     return w->rank == 4 && strides.count == 2 && strides.items[0] == w->dim[2] &&
            strides.items[1] == w->dim[3] && ig_attr_int(conv, "group") == 1 &&
-           all_equal(ig_attr_ints(conv, "dilations"), 1) &&
-           all_equal(ig_attr_ints(conv, "pads"), 0) &&
-           all_equal(ig_attr_ints(conv, "output_padding"), 0) &&
-           !ig_find_attr(conv, "output_shape");
+           ig_attr_is_all(conv, "dilations", 1) && ig_attr_is_all(conv, "pads", 0) &&
+           ig_attr_is_all(conv, "output_padding", 0) && !ig_find_attr(conv, "output_shape");
 }
 
 /* A pointwise Conv with a filter for each tap of each of `conv`'s. */
@@ -207,7 +187,7 @@ static ig_value *convolve_taps(ig_patch *p, const ig_node *conv, const ig_tensor
 }
 
 static void widen_transposed(ig_patch *p, ig_node *conv) {
-    if (!is_plain(conv) || has_extras(conv) || !ig_has_rank(conv->in[0])) return;
+    if (!ig_is_plain_conv(conv) || has_extras(conv) || !ig_has_rank(conv->in[0])) return;
     const ig_tensor *w = conv->in[1]->fact.constant;
     if (w->dim[1] >= FEW_FILTERS || !tiles_its_output(conv, w)) return;
     const ig_dim *x = ig_type_at(conv->in[0])->dim;
@@ -250,29 +230,5 @@ const ig_rule ig_neighbour_rules[] = {
     {"scaled-input", "ingot.Conv", scale_input},
     {"pointwise-transpose", "ingot.ConvTranspose", widen_transposed},
     {"nested-concat", "Concat", nest_concat},
-    {0},
-};
-
-/* ---- Averaging ahead of a pointwise Conv ---- */
-
-/* Both are linear, and without padding the pool's weights add up to 1, so they keep the bias. */
-static void pool_first(ig_patch *p, ig_node *pool) {
-    const ig_node *conv = ig_private_producer(pool->in[0], "ingot.Conv");
-    if (!conv || !is_plain(conv) || !ig_is_pointwise_conv(conv) || ig_find_attr(conv, "program"))
-        return;
-    if (!ig_attr_is(pool, "auto_pad", "NOTSET") || !all_equal(ig_attr_ints(pool, "pads"), 0))
-        return;
-    if (ig_attr_int(pool, "ceil_mode") || all_equal(ig_attr_ints(pool, "strides"), 1)) return;
-    if (ig_feeds_step_function(pool)) return;
-    ig_node *early = ig_patch_copy(p, pool);
-    ig_set_input(early, 0, conv->in[0]);
-    ig_value *pooled = ig_patch_infer(p, early);
-    ig_node *late = ig_patch_copy(p, conv);
-    ig_set_input(late, 0, pooled);
-    ig_patch_replace(p, pool->out[0], ig_patch_infer(p, late));
-}
-
-const ig_rule ig_pool_rules[] = {
-    {"pool-first", "ingot.AveragePool", pool_first},
     {0},
 };

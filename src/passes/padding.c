@@ -65,10 +65,8 @@ static void pad_convolution(ig_patch *p, ig_node *conv) {
 /* Whether the pool would place the same windows, each over some of the input. */
 static bool keeps_windows(const ig_patch *p, const ig_node *pool, const padding *m) {
     ig_ints kernel = ig_attr_ints(pool, "kernel_shape");
-    ig_ints dilations = ig_attr_ints(pool, "dilations");
     if (ig_attr_int(pool, "ceil_mode") || kernel.count != (size_t)m->spatial) return false;
-    for (size_t i = 0; i < dilations.count; i++)
-        if (dilations.items[i] != 1) return false;
+    if (!ig_attr_is_all(pool, "dilations", 1)) return false;
     for (int i = 0; i < m->spatial; i++) {
         if (ig_max(m->pads[i], m->pads[m->spatial + i]) >= kernel.items[i]) return false;
         if (!ig_assume_at_least(p->graph->symbols, ig_dim_at(m->x, m->first_spatial + i), 1))

@@ -39,7 +39,7 @@ static const stage pattern_stages[] = {
 static const stage host_patterns = {FAMILIES(SIMPLIFY, ig_rotary_rules, ig_head_rules),
                                     .merges_repeats = true};
 static const stage fusion_stages[] = {
-    {FAMILIES(SIMPLIFY, ig_pool_rules, ig_upsampling_rules, ig_trivial_transpose_rules),
+    {FAMILIES(SIMPLIFY, ig_downsampling_rules, ig_upsampling_rules, ig_trivial_transpose_rules),
      .merges_repeats = true},
     {FAMILIES(ig_epilogue_rules), .backward = false},
     {FAMILIES(ig_chain_rules), .backward = true},

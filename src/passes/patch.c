@@ -64,6 +64,12 @@ ig_value *ig_patch_op(ig_patch *p, const char *op, ig_value *const *inputs, int 
     return ig_patch_infer(p, ig_patch_node(p, op, inputs, in_count));
 }
 
+ig_value *ig_patch_cast(ig_patch *p, ig_value *x, ig_dtype to) {
+    ig_node *cast = ig_patch_node(p, "Cast", IG_VALUES(x));
+    ig_set_int(cast, "to", to);
+    return ig_patch_infer(p, cast);
+}
+
 /* ---- Small tensors ---- */
 
 static void widen(const ig_axes *axes, int64_t *items) {
@@ -110,6 +116,11 @@ ig_value *ig_patch_dims(ig_patch *p, const ig_type *type, const ig_dim *elements
     return ig_patch_infer(p, dims);
 }
 
+ig_value *ig_patch_sizes(ig_patch *p, const ig_dim *sizes, int count) {
+    ig_type vector = ig_tensor_type(IG_INT64, 1, (ig_dim[]){ig_dim_of(count)});
+    return ig_patch_dims(p, &vector, sizes);
+}
+
 /* ---- Movement ---- */
 
 ig_value *ig_patch_transpose(ig_patch *p, ig_value *x, const ig_axes *perm) {
@@ -144,9 +155,8 @@ ig_value *ig_patch_reshape(ig_patch *p, ig_value *x, const ig_type *shape) {
     if (p->abandoned) return x;
     int64_t items[IG_MAX_RANK] = {0};
     bool spelled = spell_shape(x, shape, items);
-    ig_type vector = ig_tensor_type(IG_INT64, 1, (ig_dim[]){ig_dim_of(shape->rank)});
-    ig_value *dims =
-        spelled ? ig_add_ints(p->graph, items, shape->rank) : ig_patch_dims(p, &vector, shape->dim);
+    ig_value *dims = spelled ? ig_add_ints(p->graph, items, shape->rank)
+                             : ig_patch_sizes(p, shape->dim, shape->rank);
     if (!dims) {
         p->abandoned = true;
         return x;

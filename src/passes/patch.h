@@ -41,6 +41,7 @@ ig_node *ig_patch_copy(ig_patch *p, const ig_node *node);
 ig_value *ig_patch_infer(ig_patch *p, ig_node *node);
 /* Adds and infers a node that needs no attributes. */
 ig_value *ig_patch_op(ig_patch *p, const char *op, ig_value *const *inputs, int in_count);
+ig_value *ig_patch_cast(ig_patch *p, ig_value *x, ig_dtype to);
 
 ig_value *ig_patch_axes(ig_patch *p, const ig_axes *axes);
 ig_value *ig_patch_int(ig_patch *p, int64_t item);
@@ -50,6 +51,8 @@ ig_value *ig_patch_vector(ig_patch *p, int64_t count, float **elements);
 /* A tensor of the static `type` that holds size expressions; NULL, with nothing added, unless the
  * shapes of the graph's inputs determine them all. */
 ig_value *ig_patch_dims(ig_patch *p, const ig_type *type, const ig_dim *elements);
+/* The same for an int64 vector. */
+ig_value *ig_patch_sizes(ig_patch *p, const ig_dim *sizes, int count);
 
 /* These three return `x` itself if it needs no change. */
 ig_value *ig_patch_transpose(ig_patch *p, ig_value *x, const ig_axes *perm);

@@ -47,7 +47,7 @@ extern const ig_rule ig_half_weight_rules[];
 extern const ig_rule ig_coded_weight_rules[];
 extern const ig_rule ig_sibling_rules[];
 extern const ig_rule ig_column_rules[];
-extern const ig_rule ig_pool_rules[];
+extern const ig_rule ig_downsampling_rules[];
 extern const ig_rule ig_neighbour_rules[];
 extern const ig_rule ig_projection_rules[];
 extern const ig_rule ig_upsampling_rules[];
@@ -88,7 +88,7 @@ typedef struct ig_attention_parts {
 /* Adds the fused operator, whose operands have their heads side by side. */
 ig_value *ig_patch_attention(ig_patch *p, const ig_attention_parts *a, int64_t heads);
 
-/* ---- siblings.c ---- */
+/* ---- columns.c ---- */
 
 /* The tensor whose columns from `*first` on are `part`: `part` itself, if it is cut from none. */
 ig_value *ig_whole_of(ig_value *part, int64_t *first);

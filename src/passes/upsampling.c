@@ -69,19 +69,13 @@ static bool keeps_channels(const ig_node *resize) {
     return true;
 }
 
-static double estimated_pixels(const ig_value *image) {
-    double pixels = 1;
-    for (int axis = 0; axis < ig_rank_of(image) - 1; axis++)
-        pixels *= (double)ig_dim_estimate(ig_dim_at(image, axis));
-    return pixels;
-}
-
 /* The filters' results are then resized in place of the channels, and added. */
 static bool is_worth_moving(const ig_node *resize, int64_t filters) {
     if (!resize || !keeps_channels(resize)) return false;
     /* Its extrapolated value is not a sum of pixels. */
     if (ig_attr_is(resize, "coordinate_transformation_mode", "tf_crop_and_resize")) return false;
-    double left = estimated_pixels(resize->in[0]) / estimated_pixels(resize->out[0]);
+    double left =
+        (double)ig_estimate_pixels(resize->in[0]) / (double)ig_estimate_pixels(resize->out[0]);
     double channels = (double)ig_dim_at(resize->in[0], -1).value;
     double saved = channels * ((double)filters * (1 - left) + TRIP_COST);
     return left <= 0.5 && saved > 2 * TRIP_COST * (double)filters;
@@ -143,8 +137,7 @@ static ig_value *resize_like(ig_patch *p, const ig_node *resize, ig_value *x) {
     if (!constant_scales(resize) && !p->abandoned) {
         ig_type shape = *ig_type_at(resize->out[0]);
         shape.dim[shape.rank - 1] = ig_dim_at(x, -1);
-        ig_type vector = ig_tensor_type(IG_INT64, 1, (ig_dim[]){ig_dim_of(shape.rank)});
-        sizes = ig_patch_dims(p, &vector, shape.dim);
+        sizes = ig_patch_sizes(p, shape.dim, shape.rank);
         p->abandoned |= !sizes;
     }
     ig_node *copy = ig_patch_copy(p, resize);

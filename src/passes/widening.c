@@ -16,18 +16,12 @@ static ig_value *half_constant_behind(const ig_value *value) {
     return constant && ig_dtype_in(constant->dtype, IG_HALF_TYPES) ? cast->in[0] : NULL;
 }
 
-static ig_value *patch_cast(ig_patch *p, ig_value *x, ig_dtype to) {
-    ig_node *cast = ig_patch_node(p, "Cast", IG_VALUES(x));
-    ig_set_int(cast, "to", to);
-    return ig_patch_infer(p, cast);
-}
-
 static void look_up_first(ig_patch *p, ig_node *gather) {
     ig_value *table = half_constant_behind(gather->in[0]);
     if (!table) return;
     ig_node *copy = ig_patch_copy(p, gather);
     ig_set_input(copy, 0, table);
-    ig_patch_replace(p, gather->out[0], patch_cast(p, ig_patch_infer(p, copy), IG_FLOAT32));
+    ig_patch_replace(p, gather->out[0], ig_patch_cast(p, ig_patch_infer(p, copy), IG_FLOAT32));
 }
 
 /* A region that the model itself goes on to widen need not be rounded first. */
@@ -41,7 +35,7 @@ static void skip_rounding(ig_patch *p, ig_node *cast) {
 static ig_value *as_halves(ig_patch *p, ig_value *value, ig_dtype half) {
     const ig_node *cast = ig_made_by(value, "Cast");
     if (cast && ig_type_at(cast->in[0])->dtype == half) return cast->in[0];
-    return patch_cast(p, value, half);
+    return ig_patch_cast(p, value, half);
 }
 
 /* A decoder's cache comes in and goes out in 16 bits, so it is lengthened in those, and widened
@@ -60,7 +54,7 @@ static void extend_halves(ig_patch *p, ig_node *concat) {
     ig_value *joined =
         ig_patch_infer(p, ig_patch_like(p, concat, "Concat", parts, concat->in_count));
     ig_patch_replace(p, result, joined);
-    ig_patch_replace(p, concat->out[0], patch_cast(p, joined, IG_FLOAT32));
+    ig_patch_replace(p, concat->out[0], ig_patch_cast(p, joined, IG_FLOAT32));
 }
 
 static uint32_t bits_of_float16(uint32_t half) {

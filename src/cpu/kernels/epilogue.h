@@ -1,9 +1,8 @@
 /* The program that follows a convolution or a product.
  *
  * Most have the form activation(result + addend) + late addend, with any part missing. A kernel
- * can apply that to registers with ig_epilogue_vector, or do the addend and a clamp itself and
- * leave the rest to ig_finish_tile, or leave everything to ig_apply_epilogue. Any other program
- * is interpreted by those last two, and has no addend and no clamp.
+ * can do the addend and a clamp itself and leave the rest to ig_finish_tile, or leave everything to
+ * ig_apply_epilogue. Any other program is interpreted by those two, and has no addend and no clamp.
  *
  * Rows and columns are the output's: a column is a position on its last axis. */
 #ifndef IG_CPU_KERNELS_EPILOGUE_H
@@ -37,17 +36,6 @@ ig_epilogue ig_prepare_epilogue(const ig_launch *launch, ig_arena *arena);
 static inline const float *ig_extra_at(const ig_extra *extra, int64_t row, int64_t column) {
     if (!extra->tensor) return NULL;
     return (const float *)extra->tensor->data + row * extra->row_stride + column;
-}
-
-/* The whole epilogue, if its `program` is NULL, for the vector at a position from which
- * `remaining` columns are valid. `activation` is the epilogue's: pass a constant. */
-IG_INLINE ig_vec ig_epilogue_vector(const ig_epilogue *e, const ig_opcode activation, ig_vec v,
-                                    int64_t row, int64_t column, int64_t remaining) {
-    if (e->addend.tensor) v += ig_load_upto(ig_extra_at(&e->addend, row, column), remaining);
-    v = ig_activate(activation, v, e->alpha, e->beta);
-    if (e->late_addend.tensor)
-        v += ig_load_upto(ig_extra_at(&e->late_addend, row, column), remaining);
-    return v;
 }
 
 /* A block of results, to be changed in place. `data` points at its first element, which stands

@@ -33,7 +33,7 @@ typedef struct strip {
 
 /* Each block of the depth is summed from zero and then added on, which rounds less than one long
  * sum does. */
-IG_INLINE void finish_tile(strip *s, ig_sums sum, const int height, const int vectors,
+IG_INLINE void finish_tile(strip *s, ig_tile_sums sum, const int height, const int vectors,
                            int last_lanes) {
     const float *row = s->target.start;
     IG_EACH (i, height) {
@@ -44,7 +44,7 @@ IG_INLINE void finish_tile(strip *s, ig_sums sum, const int height, const int ve
 }
 
 /* Adds column k of A times one row of B, whose `vectors` come from panels `across` wide. */
-IG_INLINE void multiply(ig_sums sum, const float *const *a, int64_t k, const float *b,
+IG_INLINE void multiply(ig_tile_sums sum, const float *const *a, int64_t k, const float *b,
                         int64_t panel_floats, const int height, const int vectors,
                         const int across) {
     ig_vec weights[IG_MOST_VECTORS];
@@ -57,8 +57,8 @@ IG_INLINE void multiply(ig_sums sum, const float *const *a, int64_t k, const flo
 }
 
 /* Returns where B goes on. */
-IG_INLINE const float *multiply_run(strip *s, ig_sums sum, const float *const *a, const float *b,
-                                    const int height, const int vectors) {
+IG_INLINE const float *multiply_run(strip *s, ig_tile_sums sum, const float *const *a,
+                                    const float *b, const int height, const int vectors) {
     const int across = vectors == ROW_VECTORS ? IG_PANEL_VECTORS : vectors;
     uintptr_t ahead = s->ahead, ahead_step = s->ahead_step;
     /* Unrolled by hand, this gets a register allocation from GCC that spills. */
@@ -73,7 +73,7 @@ IG_INLINE const float *multiply_run(strip *s, ig_sums sum, const float *const *a
 
 IG_INLINE void tile(strip *s, const int height, const int vectors) {
     ig_prefetch_for_tile(&s->target, height);
-    ig_sums sum;
+    ig_tile_sums sum;
     IG_EACH (i, height)
         IG_EACH (j, vectors) sum[i][j] = ig_zero();
 
@@ -122,7 +122,7 @@ static const tiles_fn tiles[IG_MOST_VECTORS + 1][IG_TILE_ROWS + 1] = {EACH_TILE(
 /* ---- Tiles over two panels ---- */
 
 /* As `multiply`, but it is the column of A that stays in registers. */
-IG_INLINE void multiply_twin(ig_sums sum, const float *const *a, int64_t k, const float *left,
+IG_INLINE void multiply_twin(ig_tile_sums sum, const float *const *a, int64_t k, const float *left,
                              const float *right, const int height) {
     ig_vec factors[IG_TILE_ROWS];
     IG_EACH (i, height) factors[i] = ig_splat(a[i][k]);
@@ -144,7 +144,7 @@ IG_INLINE void twin_tile(strip *s, const int height) {
         IG_EACH (i, height) a[i] = s->a + i * s->a_stride;
         s->a += height * s->a_stride;
     }
-    ig_sums sum;
+    ig_tile_sums sum;
     IG_EACH (i, height)
         IG_EACH (j, TWIN_VECTORS) sum[i][j] = ig_zero();
     const float *left = s->b, *right = ig_opaque(s->b + s->panel_floats);

@@ -116,7 +116,7 @@ typedef struct strip {
 /* Adds terms k and k + 1. Every other vector pairs them: the even ones in the first half of a step,
  * and the odd ones in the second. Then a factor is not needed again once a weight has been added to
  * it, which saves the two registers that AVX2 lacks. */
-IG_INLINE void add_half_step(ig_sums sum, const ig_scaled_row *a, int64_t k, const float *b,
+IG_INLINE void add_half_step(ig_tile_sums sum, const ig_scaled_row *a, int64_t k, const float *b,
                              const int half, const int height) {
     ig_vec b0[VECTORS], b1[VECTORS];
     IG_EACH (j, VECTORS) {
@@ -135,7 +135,7 @@ IG_INLINE void add_half_step(ig_sums sum, const ig_scaled_row *a, int64_t k, con
     }
 }
 
-IG_INLINE void add_term(ig_sums sum, const ig_scaled_row *a, int64_t k, const float *b,
+IG_INLINE void add_term(ig_tile_sums sum, const ig_scaled_row *a, int64_t k, const float *b,
                         const int height) {
     ig_vec weights[VECTORS];
     IG_EACH (j, VECTORS) weights[j] = ig_load(b + j * IG_LANES);
@@ -146,7 +146,7 @@ IG_INLINE void add_term(ig_sums sum, const ig_scaled_row *a, int64_t k, const fl
 }
 
 /* Undoes the scaling, adds what C held, and stores each row in its own place. */
-IG_INLINE void finish_tile(const strip *s, ig_sums sum, const int height) {
+IG_INLINE void finish_tile(const strip *s, ig_tile_sums sum, const int height) {
     const ig_target t = s->target;
     IG_EACH (i, height) {
         int64_t row = s->a[i].index;
@@ -173,7 +173,7 @@ IG_INLINE void prefetch_target(const strip *s, const int height) {
 IG_INLINE void tile(strip *s, const int height, const bool paired) {
     prefetch_target(s, height);
     const ig_scaled_row *a = s->a;
-    ig_sums sum;
+    ig_tile_sums sum;
     IG_EACH (i, height)
         IG_EACH (j, VECTORS)
             sum[i][j] = paired ? ig_load(s->corrections + j * IG_LANES) + a[i].corrections[j % 2]

@@ -7,7 +7,7 @@
 
 enum { IG_MOST_VECTORS = 8 };
 
-typedef ig_vec ig_sums[IG_TILE_ROWS][IG_MOST_VECTORS];
+typedef ig_vec ig_tile_sums[IG_TILE_ROWS][IG_MOST_VECTORS];
 
 /* Some columns of C during one block of the depth. Tiles move the pointers down as they go. */
 typedef struct ig_target {
@@ -50,7 +50,7 @@ IG_INLINE ig_vec ig_load_column(const float *row, int j, const int vectors, int 
     return ig_load_upto(row + j * IG_LANES, j == vectors - 1 ? last_lanes : IG_LANES);
 }
 
-IG_INLINE void ig_store_tile(ig_target *t, ig_sums sum, const int height, const int vectors,
+IG_INLINE void ig_store_tile(ig_target *t, ig_tile_sums sum, const int height, const int vectors,
                              int last_lanes) {
     if (t->addend) {
         IG_EACH (i, height) {
