@@ -31,18 +31,18 @@ static const stage pattern_stages[] = {
               ig_attention_rules, ig_attention_operator_rules, ig_packing_rules, ig_selection_rules,
               ig_padding_rules),
      .merges_repeats = true},
-    {FAMILIES(SIMPLIFY, ig_product_rules, ig_layout_rules, ig_follow_rules, ig_padding_rules,
-              ig_affine_rules, ig_norm_rules, ig_selection_rules),
+    {FAMILIES(SIMPLIFY, ig_product_rules, ig_layout_rules, ig_follow_rules, ig_follow_reshape_rules,
+              ig_padding_rules, ig_affine_rules, ig_norm_rules, ig_selection_rules),
      .merges_repeats = true},
 };
-/* What only the host has kernels for comes between them. */
+/* What only the host has kernels for comes between the patterns and fusion. */
 static const stage host_patterns = {FAMILIES(SIMPLIFY, ig_rotary_rules, ig_head_rules),
                                     .merges_repeats = true};
 static const stage fusion_stages[] = {
     {FAMILIES(SIMPLIFY, ig_downsampling_rules, ig_upsampling_rules, ig_trivial_transpose_rules),
      .merges_repeats = true},
     {FAMILIES(ig_epilogue_rules), .backward = false},
-    {FAMILIES(ig_chain_rules), .backward = true},
+    {FAMILIES(ig_program_rules), .backward = true},
 };
 
 /* For 8-bit tensors. The first comes ahead of the patterns, and the others ahead of fusion. */
@@ -74,7 +74,7 @@ static const stage neighbours = {FAMILIES(ig_neighbour_rules), .backward = true}
 static const stage projections = {FAMILIES(ig_projection_rules), .backward = false};
 static const stage resampling = {FAMILIES(ig_resampling_rules), .backward = false};
 
-/* These come last, and see float16. */
+/* On a device, these come last, and see float16. */
 static const stage device_stages[] = {
     {FAMILIES(ig_sibling_rules, ig_column_rules), .backward = false},
     {FAMILIES(ig_kernel_rules), .backward = true},

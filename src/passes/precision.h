@@ -1,6 +1,6 @@
-/* Half-size floats, float16 and bfloat16, on a device. The rules know only float32, so a model's
- * half-size nodes are widened ahead of them, and narrowed again afterwards. Every graph's inputs
- * and outputs keep their types. */
+/* Half-size floats, float16 and bfloat16. The rules know only float32, so a model's half-size nodes
+ * are widened ahead of them and, on a device, narrowed again afterwards. Every graph's inputs and
+ * outputs keep their types. */
 #ifndef IG_PASSES_PRECISION_H
 #define IG_PASSES_PRECISION_H
 

@@ -83,6 +83,23 @@ def test_top_k_of_an_unknown_rank(axis):
     check(model(text, {"k": np.int64([2])}), {"x": x}, [np.take_along_axis(x, order, axis), order])
 
 
+@pytest.mark.parametrize(
+    "node",
+    [
+        "ArgMax <axis = {axis}> (x)",
+        "Softmax <axis = {axis}> (x)",
+        "LayerNormalization <axis = {axis}> (x, scale)",
+        "ReduceSum(x, axes)",
+        "CumSum(x, axis)",
+    ],
+)
+@pytest.mark.parametrize("axis", [-3, -2, -1, 0])
+def test_no_tactic_mistakes_an_axis_of_an_unknown_rank(node, axis):
+    weights = {"scale": random(5), "axes": np.int64([axis]), "axis": np.int64(axis)}
+    text = f"g (float[] x) => (y) {{ y = {node.format(axis=axis)} }}"
+    check(model(text, weights), {"x": random(3, 4, 5)})
+
+
 def test_ranking_extremes():
     gives(np.array([1]), "ArgMax", [BIG - 1, BIG, -BIG])
     gives(np.array([1]), "ArgMax", np.array([1, 2**63], np.uint64))

@@ -187,7 +187,7 @@ static void weigh_scores(const ig_attending *a, block *b) {
             row.mask_varies = a->mask_strides[3];
             row.mask_replaces = a->mask_replaces;
             largest[r] = mask_row(row, b->starts[r], b->ends[r]);
-        } else {
+        } else { /* the same call, which is then inlined without a mask */
             largest[r] = mask_row(row, b->starts[r], b->ends[r]);
         }
     }

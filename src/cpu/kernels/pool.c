@@ -23,7 +23,7 @@ typedef struct pool_axis {
 struct ig_pool {
     pool_axis axis[AXES];
     int64_t channels, window;
-    /* If not 0, each worker has this many floats, and first folds the window's rows into them. */
+    /* Unless it is empty, each worker first folds the window's rows into it. */
     ig_workspace line;
 };
 
