@@ -61,7 +61,6 @@ static ig_status open_choice(ig_request *r, ig_choice choice) {
     IG_TRY(ig_recode(ig_open_plan(engine, choice.plan, choice.built_for), IG_BAD_MODEL,
                      IG_BAD_ENGINE));
     bool has_run = choice.plan == engine->image.plans && choice.built_for == engine->backend;
-
     return has_run || engine->backend->place == IG_HOST ? IG_OK : check_first_load(r, choice.plan);
 }
 

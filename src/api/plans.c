@@ -143,7 +143,6 @@ ig_status ig_keep_fastest(ig_request *r, int level) {
         return IG_OK;
     }
     engine->backend = ig_cpu_backend(0);
-
     engine->settings.device = IG_CPU_DEVICE;
     engine->image.options = ig_encode_settings(&engine->arena, &engine->settings);
     return ig_adopt_plan(engine, plan);

@@ -12,7 +12,6 @@ static ig_status check_index(const char *what, size_t index, size_t count) {
 }
 
 static ig_status check_shape(const ig_type *type, int rank, const int64_t *dims) {
-
     if (type->rank == IG_UNKNOWN_RANK || type->kind == IG_SEQUENCE) return IG_OK;
     if (rank != type->rank)
         return REFUSE("shape %s has rank %d, expected %d", ig_dims_text(rank, dims).text, rank,

@@ -40,7 +40,6 @@ struct ig_engine {
     ig_engine_image image;
     bool maps_model; /* the source's blobs lie in the model's own files */
     ig_settings settings;
-
     const ig_backend *backend;
     const ig_backend *host; /* the CPU's, whatever the device */
     int gpu;                /* the number of the back end's device, if it has one */

@@ -10,9 +10,13 @@
 /* Whether the machine, and this process's control group, could ever hold a block of this size. */
 bool ig_could_hold(size_t size);
 
-/* What is left of the machine's `memory` and `cpus` for the control group, of either version, that
- * is mounted at `folder`. */
-uint64_t ig_memory_of_group(const char *folder, uint64_t memory);
-int64_t ig_cpus_of_group(const char *folder, int64_t cpus);
+/* A process's control groups, of either version: the file that lists them, and their folder. */
+typedef struct ig_groups {
+    const char *list, *mount;
+} ig_groups;
+
+/* What they leave it of the machine's `memory` and `cpus`. */
+int64_t ig_memory_of_groups(ig_groups groups, int64_t memory);
+int64_t ig_cpus_of_groups(ig_groups groups, int64_t cpus);
 
 #endif
