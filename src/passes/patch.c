@@ -132,31 +132,52 @@ ig_value *ig_patch_transpose(ig_patch *p, ig_value *x, const ig_axes *perm) {
     return ig_patch_infer(p, transpose);
 }
 
-/* Spells a shape with Reshape's placeholders: -1 for its one symbolic dimension, or 0 for each
- * that `x` has in the same place. */
-static bool spell_shape(const ig_value *x, const ig_type *shape, int64_t *items) {
-    int symbolic = 0, copied = 0, last_symbolic = 0;
+/* Reshape's placeholder 0, for each symbolic dimension: `x` must have it in the same place. */
+static ig_value *spell_by_copying(ig_patch *p, const ig_value *x, const ig_type *shape) {
+    int64_t items[IG_MAX_RANK] = {0};
     for (int i = 0; i < shape->rank; i++) {
         ig_dim dim = shape->dim[i];
-        if (ig_dim_is(dim, 0)) return false;
-        items[i] = ig_dim_is_const(dim) ? dim.value : 0;
-        if (items[i]) continue;
-        symbolic++;
-        last_symbolic = i;
-        copied += i < ig_rank_of(x) && ig_dim_same(dim, ig_dim_at(x, i));
+        if (ig_is_positive(dim))
+            items[i] = dim.value;
+        else if (ig_dim_is_const(dim) || i >= ig_rank_of(x) || !ig_dim_same(dim, ig_dim_at(x, i)))
+            return NULL;
     }
-    if (symbolic == 1) items[last_symbolic] = -1;
-    return symbolic == 1 || symbolic == copied;
+    return ig_add_ints(p->graph, items, shape->rank);
 }
 
+/* Its placeholder -1, for the one symbolic dimension. That takes whatever is left of `x`, so with
+ * `exactly` the two must be provably equal. */
+static ig_value *spell_by_dividing(ig_patch *p, const ig_value *x, const ig_type *shape,
+                                   bool exactly) {
+    int64_t items[IG_MAX_RANK] = {0};
+    int symbolic = -1;
+    ig_dim others = ig_dim_of(1);
+    for (int i = 0; i < shape->rank; i++) {
+        ig_dim dim = shape->dim[i];
+        if (ig_is_positive(dim)) {
+            items[i] = dim.value;
+            others = ig_dim_mul(others, dim);
+        } else {
+            if (ig_dim_is_const(dim) || symbolic >= 0) return NULL;
+            items[symbolic = i] = -1;
+        }
+    }
+    if (symbolic < 0) return NULL;
+    ig_dim left = ig_dim_div(ig_type_count(ig_type_at(x)), others);
+    if (exactly && !ig_dim_same(left, shape->dim[symbolic])) return NULL;
+    return ig_add_ints(p->graph, items, shape->rank);
+}
+
+/* The new Reshape refuses the inputs that do not fill `shape`, as the model's own would have. */
 ig_value *ig_patch_reshape(ig_patch *p, ig_value *x, const ig_type *shape) {
     if (ig_same_shape(ig_type_at(x), shape)) return x;
     p->abandoned |= shape->rank == IG_UNKNOWN_RANK;
     if (p->abandoned) return x;
-    int64_t items[IG_MAX_RANK] = {0};
-    bool spelled = spell_shape(x, shape, items);
-    ig_value *dims = spelled ? ig_add_ints(p->graph, items, shape->rank)
-                             : ig_patch_sizes(p, shape->dim, shape->rank);
+    ig_value *spelled = spell_by_dividing(p, x, shape, true);
+    if (!spelled) spelled = spell_by_copying(p, x, shape);
+    ig_value *dims = spelled ? spelled : ig_patch_sizes(p, shape->dim, shape->rank);
+    /* A size that depends on data can be had in no other way. */
+    if (!dims) dims = spelled = spell_by_dividing(p, x, shape, false);
     if (!dims) {
         p->abandoned = true;
         return x;

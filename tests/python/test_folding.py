@@ -145,6 +145,26 @@ def test_reshapes_merge():
 
 
 @pytest.mark.parametrize(
+    ("body", "first", "second"),
+    [
+        ("a = Reshape(x, first)  y = Reshape(a, second)", [0, 3, 2, 4], [0, 3, 8]),
+        ("a = Reshape(x, first)  y = Reshape(a, second)", [0, 3, 2, 4], [-1, 8]),
+        ("a = Flatten(x)  b = Reshape(a, first)  y = Reshape(b, second)", [0, 24], [6, -1]),
+        (
+            "a = Reshape(x, first)  t = Transpose <perm = [1, 0, 2]> (a)  y = Reshape(t, second)",
+            [0, 3, 8],
+            [0, 0, 2, 4],
+        ),
+    ],
+)
+def test_a_length_that_a_reshape_fixes_is_still_checked(body, first, second):
+    text = f"g (float[N,L,8] x) => (float[] y) {{ {body} }}"
+    proto = graph(text, first=np.int64(first), second=np.int64(second))
+    check(proto, {"x": random(2, 3, 8)})
+    refuses(proto, {"x": random(2, 6, 8)}, "cannot reshape")
+
+
+@pytest.mark.parametrize(
     ("shape", "second", "left"),
     [("2,3,4", "2,0,1", []), ("2,3,4", "0,2,1", ["Transpose"]), ("2,1,1", "0,2,1", [])],
 )
