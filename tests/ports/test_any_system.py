@@ -16,6 +16,10 @@ def test_model_passes_with_no_warning(command, folder):
 
 @pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
 @pytest.mark.parametrize("name", ["settings", "reference", "half", "int8", "gpu"])
-def test_an_engine_runs_with_one_notice(command, tmp_path, release, name):
+def test_an_engine_runs_with_one_notice(command, built, tmp_path, monkeypatch, release, name):
+    if (built / "ingot.exe").exists():
+        # A plan from Linux serves as it is, if the release and the instruction set are the same.
+        assert len(assert_release_answers(command, tmp_path, release / name)) <= 1
+        monkeypatch.setenv("INGOT_ISA", "scalar")
     (notice,) = assert_release_answers(command, tmp_path, release / name)
     assert "building a plan from its model" in notice
