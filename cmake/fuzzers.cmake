@@ -9,7 +9,7 @@ target_compile_options(ingot_fuzzer_support PRIVATE
                        -O2 -fno-sanitize=undefined -fno-sanitize-coverage=inline-8bit-counters,pc-table)
 target_link_options(ingot_fuzzer_support PUBLIC -fsanitize=fuzzer
                     LINKER:--wrap=ig_os_alloc,--wrap=ig_grow_pages,--wrap=ig_run_trip
-                    LINKER:--wrap=ig_card_compile)
+                    LINKER:--wrap=ig_card_compile,--wrap=ig_assign_offsets,--wrap=ig_lay_out_memory)
 
 add_custom_target(fuzzers)
 add_dependencies(fuzzers ingot_cli)

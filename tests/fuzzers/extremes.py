@@ -9,9 +9,10 @@ import numpy as np
 import onnx
 from onnx import AttributeProto, numpy_helper
 
-INTEGERS = (0, -1, 2**31 - 1, 2**32 + 1, 2**63 - 1, -(2**63))
+INTEGERS = (0, -1, -2, 2**31 - 1, 2**32 + 1, 2**63 - 1, -(2**63))
 FLOATS = (0.0, -1.0, 1e30, math.inf, math.nan)
 LONG_AXES = (2**31 + 1, 2**44)
+MOST_ELEMENTS = 4096  # of a feed, as in support/inputs.c
 
 
 def ends(count: int) -> set[int]:
@@ -74,7 +75,21 @@ def with_sizes(model: onnx.ModelProto) -> Iterator[bytes]:
         yield resized(model, {empty: 0, long: length})
 
 
+def with_no_ranks(model: onnx.ModelProto) -> Iterator[bytes]:
+    """Only the suggested feeds keep the shapes, so the build cannot tell which axis is meant."""
+    copy = onnx.ModelProto.FromString(model.SerializeToString())
+    known = {tensor.name for tensor in tensors_of(copy)}
+    suggested = (copy.training_info or [copy.training_info.add()])[0].initialization.initializer
+    for port in (p for p in copy.graph.input if p.type.HasField("tensor_type")):
+        shape = [dim.dim_value or 2 for dim in port.type.tensor_type.shape.dim]
+        if port.name not in known and math.prod(shape) <= MOST_ELEMENTS:
+            suggested.append(numpy_helper.from_array(np.zeros(shape, bool), port.name))
+        port.type.tensor_type.ClearField("shape")
+    yield copy.SerializeToString()
+    yield from with_attributes(copy)
+
+
 def extremes(seed: bytes) -> Iterator[bytes]:
     model = onnx.ModelProto.FromString(seed)
-    for vary in (with_attributes, with_elements, with_sizes):
+    for vary in (with_attributes, with_elements, with_sizes, with_no_ranks):
         yield from vary(model)
