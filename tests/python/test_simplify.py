@@ -318,3 +318,27 @@ def test_only_a_dropout_in_training_goes_unverified(tmp_path, caplog, training):
     onnx.save(model(text, {"ratio": np.float32(0.5), "on": training}), tmp_path / "in.onnx")
     ingot.simplify(tmp_path / "in.onnx", tmp_path / "out.onnx")
     assert ("draws random numbers" in caplog.text) == training
+
+
+@pytest.mark.parametrize("runtime", [None, "tensorrt-7"])
+@pytest.mark.parametrize(
+    "malformed",
+    [
+        "b = If <then_branch = n () => () {}, else_branch = m () => (r) { r = Neg(x) }> (yes)",
+        """a, b = If <then_branch = n () => (q) { q = Abs(x) },
+                      else_branch = m () => (r) { r = Neg(x) }> (yes)""",
+        "b = Loop <body = n (i) => (r) { r = Neg(x) }> (huge, yes, x)",
+    ],
+    ids=["empty branch", "too few outputs", "too few inputs"],
+)
+def test_malformed_control_flow_in_a_branch_is_left_alone(tmp_path, malformed, runtime):
+    text = f"""g (float[2] x, bool c) => (float[2] y) {{
+        y = If <then_branch = t () => (b) {{ {malformed} }},
+                else_branch = e () => (z) {{ z = Abs(x) }}> (c) }}"""
+    source = model(text, {"yes": np.array(True), "huge": np.array(2**62)})
+    onnx.save(source, tmp_path / "in.onnx")
+    ingot.simplify(tmp_path / "in.onnx", tmp_path / "out.onnx", runtime=runtime)
+    engine, x = ingot.build(tmp_path / "out.onnx"), random(2)
+    assert_close(engine.run({"x": x, "c": np.array(False)}), [abs(x)])
+    with pytest.raises(ingot.Error, match="expected"):
+        engine.run({"x": x, "c": np.array(True)})

@@ -69,27 +69,31 @@ static void fold_sizes(ig_arena *arena, ig_value *value) {
 }
 
 /* A body's copy of a value that it captures has the same name, and comes later. */
-static void record(ig_document *d, const ig_value *value) {
+static void record(ig_document *d, const ig_value *value, bool is_refused) {
     if (!value || !value->name || *value->name != *IG_ID_MARK) return;
     size_t id = strtoul(value->name + 1, NULL, 10);
-    if (id < d->values.count && !d->values.items[id]->known) d->values.items[id]->known = value;
+    if (id >= d->values.count || d->values.items[id]->known) return;
+    ig_doc_value *own = d->values.items[id];
+    own->known = value;
+    if (own->producer) own->producer->is_refused = is_refused;
 }
 
 /* A body may never run, so a node of it that is refused is passed over. */
 static ig_status analyse_graph(ig_document *d, ig_graph *g, ig_arena *folded, bool is_body) {
-    for (size_t i = 0; i < g->inputs.count; i++) record(d, g->inputs.items[i]);
+    for (size_t i = 0; i < g->inputs.count; i++) record(d, g->inputs.items[i], false);
     for (ig_node *node = g->first; node; node = node->next) {
         ig_status status = ig_infer_node(node);
         if (status && !is_body) return status;
-        if (!status && may_evaluate(node) && is_worth_folding(node))
-            fold_node(g->arena, folded, node);
+        bool is_refused = status != IG_OK;
         ig_status_free(status);
+        if (!is_refused && may_evaluate(node) && is_worth_folding(node))
+            fold_node(g->arena, folded, node);
         for (size_t i = 0; i < node->attrs.count; i++)
             if (node->attrs.items[i].kind == IG_ATTR_GRAPH)
                 IG_TRY(analyse_graph(d, node->attrs.items[i].graph, folded, true));
         for (int i = 0; i < node->out_count; i++) {
             fold_sizes(g->arena, node->out[i]);
-            record(d, node->out[i]);
+            record(d, node->out[i], is_refused);
         }
     }
     return IG_OK;

@@ -33,6 +33,7 @@ struct ig_doc_node {
     const char *name, *op, *domain, *overload;
     ig_doc_values in, out; /* NULL where left out */
     IG_LIST(ig_doc_attribute) attributes;
+    bool is_refused; /* by its shape rule, in a subgraph. Set by ig_analyse */
 };
 
 typedef struct ig_doc_port {
@@ -88,7 +89,7 @@ int64_t ig_count_trips(const ig_node *loop);
 /* Returns whether the node stays. New nodes go ahead of it. */
 typedef bool (*ig_doc_rule)(ig_document *d, ig_doc_node *node);
 
-/* Offers the rule every node, subgraphs first, and then tidies. */
+/* Offers the rule every node that is not refused, subgraphs first, and then tidies. */
 void ig_sweep(ig_document *d, ig_doc_rule rule);
 /* Follows replacements, drops the nodes that nothing reads, and counts readers. Returns the number
  * of nodes. */

@@ -142,7 +142,7 @@ static void sweep_graph(ig_document *d, ig_doc_graph *g, ig_doc_rule rule) {
             if (node->attributes.items[k].graph)
                 sweep_graph(d, node->attributes.items[k].graph, rule);
         d->rewritten = &kept;
-        if (rule(d, node))
+        if (node->is_refused || rule(d, node))
             IG_PUSH(d->arena, kept, node);
         else
             d->changed = true;
