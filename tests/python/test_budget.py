@@ -215,12 +215,13 @@ numpy.save("y.npy", ingot.Engine.load("a.engine").run({"x": numpy.load("x.npy")}
     assert ("its own error was not measured" in elsewhere.stderr) == rebuilt
 
 
-def test_a_rebuilt_plan_is_still_unmeasured_once_it_is_saved(caplog):
+def test_a_rebuilt_plan_is_still_unmeasured_once_it_is_saved(caplog, monkeypatch):
     def is_unmeasured(opening, *arguments):
         caplog.clear()
         opening(*arguments)
         return "its own error was not measured" in caplog.text
 
+    monkeypatch.setenv("INGOT_ISA", "scalar")  # so that the file's own plan cannot serve
     rebuilt = ingot.Engine.load(ROOT / "tests/releases/0.1.0/half.engine")
     measured = int8(stack(1))
     for engine in rebuilt, measured:
