@@ -197,6 +197,8 @@ def job(folder: str, threads: int) -> dict[str, float]:
     figures["memory"] = (memory_kib("VmHWM") - resident) / 1000
     timed("save", engine.save, f"{folder}/engine")
     del engine
+    # Both sizes are timed from the page cache, which the larger file may have left by now.
+    ingot.Engine.load(f"{folder}/engine", threads=threads)
     engine = timed("load", ingot.Engine.load, f"{folder}/engine", threads=threads)
     shape = [dim if isinstance(dim, int) else 3 for dim in engine.inputs[0].shape]
     timed("run", engine.run, {"x": np.ones(shape, np.float32)})
