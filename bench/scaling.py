@@ -222,7 +222,7 @@ def measure(
 
 
 def main() -> int:
-    parser = new_parser(__doc__, rounds=1)
+    parser = new_parser(__doc__, rounds=3)
     parser.add_argument("scratch", type=Path)
     parser.add_argument("forms", nargs="*", help=", ".join(form.__name__ for form in SIZES))
     parser.set_defaults(threads=1)  # Threads that spin would count.
