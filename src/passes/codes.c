@@ -114,12 +114,7 @@ static void gather_codes(ig_patch *p, ig_node *gather) {
     const ig_node *table = ig_made_by(gather->in[0], "DequantizeLinear");
     ig_coding coding;
     if (!table || !table->in[0]->fact.constant || !read_coding(table, &coding)) return;
-    ig_node *lookup = ig_patch_copy(p, gather);
-    ig_set_input(lookup, 0, table->in[0]);
-    ig_value *codes = ig_patch_infer(p, lookup);
-    ig_node *dequantize = ig_patch_copy(p, table);
-    ig_set_input(dequantize, 0, codes);
-    ig_patch_replace(p, gather->out[0], ig_patch_infer(p, dequantize));
+    ig_patch_swap(p, table, gather);
 }
 
 /* Narrower codes and blocks are left for the tactics that read them as they are. */

@@ -12,12 +12,7 @@ static void pool_first(ig_patch *p, ig_node *pool) {
     if (!ig_attr_is(pool, "auto_pad", "NOTSET") || !ig_attr_is_all(pool, "pads", 0)) return;
     if (ig_attr_int(pool, "ceil_mode") || ig_attr_is_all(pool, "strides", 1)) return;
     if (ig_feeds_step_function(pool)) return;
-    ig_node *early = ig_patch_copy(p, pool);
-    ig_set_input(early, 0, conv->in[0]);
-    ig_value *pooled = ig_patch_infer(p, early);
-    ig_node *late = ig_patch_copy(p, conv);
-    ig_set_input(late, 0, pooled);
-    ig_patch_replace(p, pool->out[0], ig_patch_infer(p, late));
+    ig_patch_swap(p, conv, pool);
 }
 
 const ig_rule ig_downsampling_rules[] = {

@@ -132,6 +132,15 @@ ig_value *ig_patch_transpose(ig_patch *p, ig_value *x, const ig_axes *perm) {
     return ig_patch_infer(p, transpose);
 }
 
+void ig_patch_swap(ig_patch *p, const ig_node *first, const ig_node *second) {
+    ig_node *early = ig_patch_copy(p, second);
+    ig_set_input(early, 0, first->in[0]);
+    ig_value *between = ig_patch_infer(p, early);
+    ig_node *late = ig_patch_copy(p, first);
+    ig_set_input(late, 0, between);
+    ig_patch_replace(p, second->out[0], ig_patch_infer(p, late));
+}
+
 /* Reshape's placeholder 0, for each symbolic dimension: `x` must have it in the same place. */
 static ig_value *spell_by_copying(ig_patch *p, const ig_value *x, const ig_type *shape) {
     int64_t items[IG_MAX_RANK] = {0};

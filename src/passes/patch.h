@@ -69,6 +69,8 @@ bool ig_is_marked(const ig_patch *p, const ig_value *value);
 
 /* A patch that replaces nothing is no match. Types that provably differ abandon it. */
 void ig_patch_replace(ig_patch *p, ig_value *old, ig_value *with);
+/* Moves `second` ahead of `first`, whose result is its first input. */
+void ig_patch_swap(ig_patch *p, const ig_node *first, const ig_node *second);
 
 /* ---- For the driver ---- */
 
