@@ -17,6 +17,7 @@ ROOT = Path(__file__).resolve().parent.parent
 SOURCES = [
     "cli",
     "cmake",
+    "examples/plugin",
     "include",
     "integrations",
     "python",
@@ -27,6 +28,7 @@ SOURCES = [
 ]
 PROGRAMS = [
     "ingot",
+    "libgate.so",
     "ptxsim/libcuda.so.1",
     "python/ingot/*.so",
     "tests/run_kernel",
