@@ -116,9 +116,9 @@ def parse_arguments() -> argparse.Namespace:
 
 def main() -> int:
     args = parse_arguments()
-    if missing := support.missing_modules("torch", "timm", "transformers"):
-        sys.exit(f"exporting the zoo needs {missing}")
     card = support.open_card(args.rehearse)
+    if missing := support.missing_modules("torch", "timm", "transformers"):
+        sys.exit(f"exporting the zoo needs {missing}, which `make .venv/bench` installs")
     report = Report(args.out, "gpu-bench", card)
     skipped = {r: reason for r in args.runtimes if (reason := reason_to_skip(r, card))}
     notes = [f"- Skipped {runtime}: {reason}." for runtime, reason in skipped.items()]
