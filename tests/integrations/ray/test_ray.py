@@ -282,7 +282,7 @@ class TestTwoNodes:
         image = images(3001, 0)
         items = [{"id": index, "image": cell} for index, cell in enumerate(image)]
         dataset = ray.data.from_items(items, override_num_blocks=24)
-        ray.data.DataContext.get_current().wait_for_min_actors_s = PATIENCE
+        dataset.context.wait_for_min_actors_s = PATIENCE  # or the first to start may do it all
         job = ingot.ray.predict(dataset, engines / "digits.engine", max_batch=32, workers=2)
         done = job.materialize()
         rows = sorted(done.take_all(), key=lambda row: row["id"])
