@@ -145,10 +145,13 @@ bench-precision: everything $(VENV)/bench
 trained-int8: everything $(VENV)/bench
 	$(IN_TREE) $(PYTHON) tests/trained/quality.py $(BUILD)/quality
 
-.PHONY: bench-call bench-packages
+.PHONY: bench-call bench-weights bench-packages
 
 bench-call: everything
 	$(IN_TREE) $(PYTHON) bench/call.py
+
+bench-weights: everything
+	$(IN_TREE) $(PYTHON) bench/weights.py $(BENCH_FLAGS)
 
 bench-packages: everything $(BUILD)/environments/packages/ready
 	PYTHONPATH=$(abspath $(BUILD))/python:tests/integrations/packages \
