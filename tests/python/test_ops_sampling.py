@@ -133,6 +133,13 @@ def test_max_roi_pool():
     )
 
 
+@pytest.mark.parametrize("sides", [(2**44, 0), (0, 2**44)])
+def test_max_roi_pool_of_a_long_image_with_no_pixels(sides):
+    image, region = np.empty((1, 1, *sides), np.float32), np.float32([[0, 0, 0, 1e15, 1e15]])
+    zeros = np.zeros((1, 1, 2, 3), np.float32)
+    gives(zeros, "MaxRoiPool", image, region, pooled_shape=[2, 3])
+
+
 @pytest.mark.parametrize("centered", [0, 1])
 @pytest.mark.parametrize("limits", [(), (5,), (2**63 - 1, 0.2), (4, 0.1, 0.5), (3, 0.5, 9.0)])
 def test_non_max_suppression(limits, centered):

@@ -150,7 +150,9 @@ static void split_side(const ig_call *c, int64_t region, int axis, ig_span *bins
 }
 
 static double largest_in(const double *plane, int64_t width, ig_span rows, ig_span columns) {
-    double largest = rows.first < rows.end && columns.first < columns.end ? -INFINITY : 0;
+    /* An image with no columns may have any number of rows, so those must not be walked. */
+    if (rows.first >= rows.end || columns.first >= columns.end) return 0;
+    double largest = -INFINITY;
     for (int64_t i = rows.first; i < rows.end; i++)
         for (int64_t j = columns.first; j < columns.end; j++)
             largest = fmax(largest, plane[i * width + j]);
